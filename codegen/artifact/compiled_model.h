@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graph/ir/tensor.h"
+
+namespace ingot {
+
+/// An address that the runtime resolves.
+struct BufferRef {
+  enum class Space : uint8_t { Arena, Parameter, Input, Output };
+
+  Space space = Space::Arena;
+  /// Which parameter, input or output. Zero for the arena.
+  int index = 0;
+  /// In bytes.
+  int64_t offset = 0;
+};
+
+/// A tensor that a kernel reads or writes.
+struct KernelArgument {
+  BufferRef buffer;
+  /// The graph value that it holds, by which `verify` finds the interpreter's. A name that the
+  /// imported graph has always means that graph's value.
+  std::string name;
+  DType dtype = DType::Float32;
+  Extents extents;
+  /// In elements.
+  Extents strides;
+  /// For each dimension that depends on data, the int64 that holds its true size.
+  std::vector<std::optional<BufferRef>> sizes;
+};
+
+struct Step;
+
+/// Calls a kernel with the inputs' addresses followed by the outputs'.
+struct KernelStep {
+  int kernel = 0;
+  std::vector<KernelArgument> inputs;
+  std::vector<KernelArgument> outputs;
+  std::vector<std::string> origins;
+};
+
+/// Copies `bytes` bytes. With a `slot` (an int64), the destination moves on by slot times `bytes`.
+struct CopyStep {
+  BufferRef from;
+  BufferRef to;
+  int64_t bytes = 0;
+  std::optional<BufferRef> slot;
+};
+
+struct IfStep {
+  BufferRef condition;  // bool
+  std::vector<Step> then_steps;
+  std::vector<Step> else_steps;
+};
+
+/// for (counter = 0; counter < trip_count && condition; ++counter) body. The run fails when the
+/// body would start with the counter at `max_iterations`.
+struct LoopStep {
+  BufferRef counter;     // int64
+  BufferRef trip_count;  // int64
+  BufferRef condition;   // bool
+  int64_t max_iterations = 0;
+  std::vector<Step> body;
+  std::vector<std::string> origins;
+};
+
+struct Step {
+  std::variant<KernelStep, CopyStep, IfStep, LoopStep> action;
+};
+
+/// An input or output of the model. Steps see it row-major at its bounds; the runtime packs an
+/// output whose true sizes are smaller.
+struct Port {
+  std::string name;
+  DType dtype = DType::Float32;
+  Extents extents;
+  /// As in KernelArgument. These stay valid until the run ends.
+  std::vector<std::optional<BufferRef>> sizes;
+};
+
+/// How to run the model for one set of input shapes.
+struct Plan {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  int64_t arena_bytes = 0;
+  std::vector<Step> steps;
+};
+
+struct KernelInfo {
+  /// The IngotKernel that the library exports.
+  std::string symbol;
+  /// The key of its task, as in tuning databases.
+  std::string task_key;
+  /// The template and its choices, as text.
+  std::string schedule;
+  /// Arithmetic operations per call, by the task's definition.
+  int64_t flop = 0;
+  int64_t shared_scratch_bytes = 0;
+  int64_t thread_scratch_bytes = 0;
+};
+
+struct Parameter {
+  std::string name;
+  Tensor data;
+};
+
+/// All that goes into the three files.
+struct CompiledModel {
+  /// The target's canonical spelling.
+  std::string target;
+  /// "x86_64" or "aarch64".
+  std::string architecture;
+  /// The instruction set extensions that the code may use, by LLVM's names ("avx2", "fma").
+  std::vector<std::string> cpu_features;
+  /// The thread count that schedules were chosen for.
+  int threads = 1;
+
+  /// A shared library that exports each kernel and has no undefined symbol.
+  std::vector<std::byte> library;
+  std::vector<KernelInfo> kernels;
+  std::vector<Parameter> parameters;
+  std::vector<Plan> plans;
+  std::map<std::string, std::string> metadata;
+};
+
+}  // namespace ingot

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "codegen/artifact/compiled_model.h"
+#include "codegen/schedule.h"
+#include "codegen/target.h"
+#include "graph/tasks/program.h"
+
+namespace ingot {
+
+/// A stage of compilation that can be written as text.
+enum class Listing : uint8_t { Graph, Loops, Llvm, Assembly };
+
+struct GenerateOptions {
+  AlgorithmLimits limits;
+  /// The answers to replay for a task. Without any, it gets its defaults.
+  std::function<std::optional<Schedule>(const Task&)> schedule_for;
+
+  std::set<Listing> listings;
+  /// Receives each listing asked for, with a file name such as "model.ll".
+  std::function<void(const std::string& file_name, const std::string& text)> on_listing;
+  /// Called, one call at a time but from any thread, as kernels are finished.
+  std::function<void(size_t done, size_t total)> on_progress;
+};
+
+/// Compiles a model, given as one program per set of input shapes (see graph/pipeline.h). Equal
+/// tasks become one kernel, and equal weights one parameter.
+CompiledModel generate(const std::vector<Program>& programs, const Target& target,
+                       const GenerateOptions& options = {});
+
+}  // namespace ingot

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/ir/graph.h"
+
+namespace ingot {
+
+/// Builds a graph node by node. A node that reads only constants is evaluated at once and its
+/// result is a constant, unless that would be far larger than what it is made from.
+///
+/// Kernels are matched by structure, so write these forms to get the fast ones:
+/// - A contraction is reduce(Add, ..., a(i) * b(j)): two plain loads, each perhaps under a cast.
+/// - A window (convolution, pooling) loads at `position * stride + tap * dilation`.
+/// - Padding, and any other work on an operand, is a node of its own: guard(inside, x(i), fill).
+/// Small nodes cost nothing, since fusion joins them again.
+class GraphBuilder {
+ public:
+  GraphBuilder();
+
+  /// Sets the origin of the nodes that follow, and the name that their values are named after.
+  void set_origin(std::string origin, std::string value_name);
+  /// A name that no other value of this graph has.
+  std::string unique_name();
+
+  Value input(const std::string& name, DType type, const Extents& extents);
+  Value constant(Tensor data);
+  Value compute(const Shape& shape, const std::function<Expr(const Indices&)>& element);
+  Value concat(const std::vector<Value>& pieces, int axis);
+  /// Adds any node. Returns its outputs, or constants in their place.
+  std::vector<Value> add(Primitive primitive, std::vector<Value> outputs);
+  /// A new value for add()'s outputs or a block's parameters.
+  Value declare(DType type, Shape shape);
+  /// A dimension whose size is the int64 expression `size`, clamped to [0, bound]. Equal
+  /// expressions give the same symbol, and a constant one gives a static dimension.
+  Dim dimension(const Expr& size, int64_t bound);
+
+  /// Collects the nodes that `build` adds, and the results that it returns, as an inner block.
+  Block block(std::vector<Value> parameters, const std::function<std::vector<Value>()>& build);
+
+  void output(const std::string& name, const Value& value);
+  Graph finish() &&;
+
+ private:
+  struct Scope {
+    std::vector<Node> nodes;
+    std::unordered_map<Expr, Value> symbols;
+  };
+
+  Graph graph_;
+  std::vector<Scope> scopes_;
+  std::string origin_;
+  std::string value_name_ = "value";
+  std::unordered_map<std::string, int> name_uses_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include "graph/tasks/task.h"
+
+namespace ingot {
+
+struct Instruction;
+
+/// Copies a row-major value. With a `slot` (an int64 scalar), into that row of `to`.
+struct Copy {
+  Value from;
+  Value to;
+  Value slot;
+};
+
+struct Branch {
+  Value condition;
+  std::vector<Instruction> then_body;
+  std::vector<Instruction> else_body;
+};
+
+/// for (counter = 0; counter < trip_count && condition; ++counter) body.
+struct Repeat {
+  Value counter;
+  Value trip_count;
+  Value condition;
+  int64_t max_iterations = 0;
+  std::vector<Instruction> body;
+  std::vector<std::string> origins;
+};
+
+struct Instruction {
+  std::variant<Task, Copy, Branch, Repeat> action;
+};
+
+/// Where a value lies within the buffer of its `root`, which is itself unless it is a piece of a
+/// concatenation. In elements.
+struct Placement {
+  Value root;
+  int64_t offset = 0;
+  Extents strides;
+};
+
+using Placements = std::unordered_map<Value, Placement>;
+
+/// A graph, fused into tasks and given its storage. Unlike in a graph, a value is a place, and may
+/// be written more than once. Inputs and outputs are distinct, row-major roots.
+struct Program {
+  std::vector<Value> inputs;
+  std::vector<Value> outputs;
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
+  std::map<std::string, std::string> metadata;
+
+  std::vector<Instruction> body;
+  /// Every value that is not a constant.
+  Placements placements;
+  /// The byte offset of each root that is neither an input nor an output.
+  std::unordered_map<Value, int64_t> arena_offsets;
+  int64_t arena_bytes = 0;
+};
+
+/// Equal tasks, which share a kernel.
+struct TaskGroup {
+  std::string key;
+  /// The first of them. Points into the programs.
+  const Task* task = nullptr;
+  int count = 0;
+};
+
+/// In order of first appearance.
+std::vector<TaskGroup> group_tasks(const std::vector<Program>& programs);
+
+std::string to_string(const Program& program);
+
+}  // namespace ingot

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/ir/graph.h"
+
+namespace ingot {
+
+/// What one kernel computes: a small DAG of nodes, with the layout of the tensors at its edge.
+struct Task {
+  /// In order. The last one's outputs are the task's; the others' are never seen outside.
+  std::vector<Node> stages;
+  /// What the stages read from outside, constants too, in order of first use.
+  std::vector<Value> inputs;
+  /// The strides, in elements, of each input and output.
+  std::unordered_map<Value, Extents> strides;
+
+  const std::vector<Value>& outputs() const { return stages.back().outputs; }
+};
+
+/// A task of `stages` with every tensor row-major.
+Task make_task(std::vector<Node> stages);
+
+/// Equal for tasks that differ only in names and in the data of their constants, in any model.
+std::string key_of(const Task& task);
+
+/// Arithmetic operations by the task's definition, at the bounds of its shapes.
+int64_t count_flop(const Task& task);
+
+/// The model's nodes that the task stands for, each once.
+std::vector<std::string> origins_of(const Task& task);
+
+/// One line for tables, such as "contraction 1x64x80x80 over 64x3x3".
+std::string summarize(const Task& task);
+
+std::string to_string(const Task& task);
+
+}  // namespace ingot

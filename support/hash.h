@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace ingot {
+
+/// XXH64 with seed 0: the checksum of the three files.
+uint64_t checksum(std::span<const std::byte> bytes);
+uint64_t checksum(std::string_view text);
+
+/// 32 hexadecimal digits (XXH3, 128 bits), wide enough to stand for the content's identity.
+std::string fingerprint(std::span<const std::byte> bytes);
+std::string fingerprint(std::string_view text);
+
+}  // namespace ingot

@@ -1,0 +1,13 @@
+find_package(GTest REQUIRED)
+
+# Makes one GoogleTest program of the sources below tests/<folder>, linked with the other arguments.
+function(ingot_add_tests folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE GTest::gtest_main ${ARGN})
+  target_include_directories(${folder}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  # Test code spends its time in the libraries, and builds three times as fast unoptimised.
+  target_compile_options(${folder}_tests PRIVATE -O0)
+  ingot_set_warnings(${folder}_tests)
+  add_test(NAME ${folder} COMMAND ${folder}_tests)
+endfunction()
