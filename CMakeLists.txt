@@ -16,6 +16,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 include(cmake/Components.cmake)
 find_package(Threads REQUIRED)
 
+add_subdirectory(runtime)
 add_subdirectory(support)
 add_subdirectory(graph)
 

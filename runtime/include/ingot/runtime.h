@@ -1,0 +1,215 @@
+/* Loads and runs models that `ingot compile` made. For C99 and C++; runtime.hpp wraps it in
+ * classes.
+ *
+ * A model is immutable: any threads may use it at once. An executor holds the state of one run at a
+ * time: use each from one thread at a time, and make several to run in parallel.
+ *
+ * A function that returns a status changes nothing when it fails, and ingot_last_error() then names
+ * the cause. No function keeps a pointer that it is given unless it says so. */
+#ifndef INGOT_RUNTIME_H
+#define INGOT_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define INGOT_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Later releases may add values to each enumeration, so they travel as plain integers. */
+
+typedef int32_t IngotStatus;
+enum {
+  INGOT_OK = 0,
+  /* The call is at fault: a null pointer, an unknown name, a wrong type or shape. */
+  INGOT_ERROR_ARGUMENT = 1,
+  /* A file cannot be read. */
+  INGOT_ERROR_FILE = 2,
+  /* The files are damaged or do not belong together. */
+  INGOT_ERROR_DAMAGED = 3,
+  /* The model needs another processor, a device or a newer runtime. */
+  INGOT_ERROR_UNSUPPORTED = 4,
+  /* The system has no more memory or threads to give. */
+  INGOT_ERROR_RESOURCES = 5,
+  /* The inputs' data made the run fail: an index out of range, a loop that does not end. */
+  INGOT_ERROR_RUN = 6,
+  /* A bug in Ingot. */
+  INGOT_ERROR_INTERNAL = 7
+};
+
+/* The numbers are those of ONNX's TensorProto.DataType. */
+typedef int32_t IngotDType;
+enum {
+  INGOT_FLOAT32 = 1,
+  INGOT_UINT8 = 2,
+  INGOT_INT8 = 3,
+  INGOT_UINT16 = 4,
+  INGOT_INT16 = 5,
+  INGOT_INT32 = 6,
+  INGOT_INT64 = 7,
+  INGOT_BOOL = 9, /* One byte, 0 or 1. */
+  INGOT_FLOAT16 = 10,
+  INGOT_FLOAT64 = 11,
+  INGOT_UINT32 = 12,
+  INGOT_UINT64 = 13,
+  INGOT_BFLOAT16 = 16
+};
+
+/* Where a tensor's data lies. */
+typedef int32_t IngotMemory;
+enum { INGOT_MEMORY_HOST = 0 };
+
+typedef struct IngotModel IngotModel;
+typedef struct IngotExecutor IngotExecutor;
+
+/* A dense row-major array. It owns nothing. */
+typedef struct IngotTensor {
+  void* data;
+  const int64_t* shape;
+  int32_t rank;
+  IngotDType dtype;
+  IngotMemory memory;
+} IngotTensor;
+
+/* An input or output. Its pointers are valid as long as the model is. */
+typedef struct IngotPort {
+  const char* name;
+  /* The upper bound, for a dimension that depends on data. */
+  const int64_t* shape;
+  int32_t rank;
+  IngotDType dtype;
+  /* The size of the data at `shape`. */
+  size_t bytes;
+  /* Nonzero if a run may give a smaller shape. */
+  int32_t data_dependent;
+} IngotPort;
+
+/* Later releases may add fields at the end of each structure that starts with `struct_size`. Fill
+ * it with zeros, which are the defaults, and set `struct_size` to its sizeof. */
+
+typedef struct IngotModelOptions {
+  size_t struct_size;
+  /* Which device holds the model. A model for the CPU takes only 0. */
+  int64_t device;
+} IngotModelOptions;
+
+/* The contents of the three files. */
+typedef struct IngotModelFiles {
+  const void* graph; /* deploy_graph.json */
+  size_t graph_bytes;
+  const void* library; /* deploy_lib.so */
+  size_t library_bytes;
+  const void* parameters; /* deploy_param.params */
+  size_t parameter_bytes;
+} IngotModelFiles;
+
+typedef struct IngotExecutorOptions {
+  size_t struct_size;
+  /* The threads that share a run, the caller's included. 0 means ingot_default_threads(). */
+  int32_t threads;
+  /* Nonzero to pin each worker to one of the cores that the creating thread may use, from the
+   * second on. The caller's own thread is never pinned. */
+  int32_t pin_threads;
+} IngotExecutorOptions;
+
+/* ---- General. Safe on any thread. Returned text is never freed by the caller. ---- */
+
+/* Such as "0.1.0". */
+INGOT_API const char* ingot_version(void);
+
+/* The message of this thread's latest failed call, valid until its next. */
+INGOT_API const char* ingot_last_error(void);
+
+/* The cores that this thread's affinity and the process's cgroup quota allow. */
+INGOT_API int32_t ingot_default_threads(void);
+
+/* NumPy's spelling, such as "float32", and the bytes per element. Null and 0 for an unknown type.
+ */
+INGOT_API const char* ingot_dtype_name(IngotDType dtype);
+INGOT_API size_t ingot_dtype_size(IngotDType dtype);
+
+/* ---- Models. Safe on any thread. ---- */
+
+/* Loads the three files in `directory`, after checking every byte. The parameters are mapped, so
+ * replace their file only by renaming another over it, as `ingot compile` does. `options` may be
+ * null. The caller releases `*model`. */
+INGOT_API IngotStatus ingot_model_load(const char* directory, const IngotModelOptions* options,
+                                       IngotModel** model);
+
+/* The same from memory. The parameters must stay unchanged until the model and its executors are
+ * released: they are used in place if they start at a multiple of 64, and copied otherwise. */
+INGOT_API IngotStatus ingot_model_load_from_memory(const IngotModelFiles* files,
+                                                   const IngotModelOptions* options,
+                                                   IngotModel** model);
+
+/* Its executors stay usable, and keep the weights alive. Accepts null. */
+INGOT_API void ingot_model_release(IngotModel* model);
+
+/* A model has one plan for each set of input shapes that it was compiled for. All plans have the
+ * same inputs and outputs, by name, type and order. Each count is 0 for a null model. */
+INGOT_API size_t ingot_model_plan_count(const IngotModel* model);
+INGOT_API size_t ingot_model_input_count(const IngotModel* model);
+INGOT_API size_t ingot_model_output_count(const IngotModel* model);
+
+INGOT_API IngotStatus ingot_model_input(const IngotModel* model, size_t plan, size_t index,
+                                        IngotPort* port);
+INGOT_API IngotStatus ingot_model_output(const IngotModel* model, size_t plan, size_t index,
+                                         IngotPort* port);
+
+INGOT_API IngotStatus ingot_model_find_input(const IngotModel* model, const char* name,
+                                             size_t* index);
+INGOT_API IngotStatus ingot_model_find_output(const IngotModel* model, const char* name,
+                                              size_t* index);
+
+/* What the model was compiled for, such as "llvm -mcpu=znver3". The model owns the text. */
+INGOT_API const char* ingot_model_target(const IngotModel* model);
+
+/* The ONNX file's own metadata, such as "names" for a detector's classes. Null for an index past
+ * the last key, and for a key that is not there. The model owns the text. */
+INGOT_API const char* ingot_model_metadata_key(const IngotModel* model, size_t index);
+INGOT_API const char* ingot_model_metadata(const IngotModel* model, const char* key);
+
+/* ---- Executors. Creating one is safe on any thread; the rest need one thread at a time. ---- */
+
+/* Reserves all the memory and threads that runs need. `options` may be null. The caller releases
+ * `*executor`. It does not survive fork(): make a new one in the child. */
+INGOT_API IngotStatus ingot_executor_create(const IngotModel* model,
+                                            const IngotExecutorOptions* options,
+                                            IngotExecutor** executor);
+
+/* Accepts null. */
+INGOT_API void ingot_executor_release(IngotExecutor* executor);
+
+INGOT_API int32_t ingot_executor_threads(const IngotExecutor* executor);
+
+/* Copies `tensor` into the executor. An input keeps its value from run to run. */
+INGOT_API IngotStatus ingot_executor_set_input(IngotExecutor* executor, size_t index,
+                                               const IngotTensor* tensor);
+
+/* The same without a copy: each run reads `tensor->data`, and never writes it, until this input is
+ * set or bound again. The data must be aligned to its element's size. */
+INGOT_API IngotStatus ingot_executor_bind_input(IngotExecutor* executor, size_t index,
+                                                const IngotTensor* tensor);
+
+/* Makes each run write this output to `data`, until it is bound again; null gives it back to the
+ * executor. The buffer must hold the port's `bytes`, be aligned to the element's size, and overlap
+ * no input or other output. */
+INGOT_API IngotStatus ingot_executor_bind_output(IngotExecutor* executor, size_t index, void* data,
+                                                 size_t bytes, IngotMemory memory);
+
+/* Runs the plan that fits the inputs' shapes, and returns when the outputs are written. It
+ * allocates nothing unless it fails, and leaves the thread's floating-point mode and flags as they
+ * were. After a failure there are no outputs, and the executor can run again. */
+INGOT_API IngotStatus ingot_executor_run(IngotExecutor* executor);
+
+/* An output of the latest run, at its true shape. Valid until the next run or the release. */
+INGOT_API IngotStatus ingot_executor_get_output(const IngotExecutor* executor, size_t index,
+                                                IngotTensor* tensor);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

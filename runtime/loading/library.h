@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "ingot/kernel_abi.h"
+#include "runtime/platform/memory.h"
+
+namespace ingot::engine {
+
+/// A loaded library of kernels. It is never confused with one that was loaded earlier from the
+/// same path, as it would be by dlopen alone.
+class Library {
+ public:
+  /// Loads a private copy of `image`. Where the system cannot (there is no /proc), loads the file
+  /// at `path`, if one is given and still has that content.
+  explicit Library(Bytes image, const std::string& path = "");
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+  ~Library();
+
+  IngotKernel kernel(const std::string& symbol) const;
+
+ private:
+  /// Stays open, so that no other library gets the same name.
+  Descriptor copy_;
+  void* handle_ = nullptr;
+};
+
+}  // namespace ingot::engine

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ingot::engine {
+
+/// "x86_64" or "aarch64".
+std::string_view host_architecture();
+
+/// The instruction set extensions that this processor and system support, by LLVM's names.
+std::vector<std::string> host_cpu_features();
+
+/// Throws unless this machine can run code for `architecture` that uses `features`.
+void require_cpu(const std::string& architecture, const std::vector<std::string>& features);
+
+/// The numbers of the cores that this thread may run on.
+std::vector<int> allowed_cores();
+
+/// How many cores' worth of time the process's cgroups allow, of either version, rounded up.
+/// `root` is put before every path that is read.
+std::optional<int> cgroup_core_limit(const std::string& root = "");
+
+/// The lesser of those two counts.
+int default_threads();
+
+}  // namespace ingot::engine
