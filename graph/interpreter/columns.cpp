@@ -1,0 +1,117 @@
+#include "graph/interpreter/columns.h"
+
+#include <algorithm>
+
+#include "support/arithmetic.h"
+
+namespace ingot {
+namespace {
+
+template <typename Function>
+bool combine(Column a, Column b, Column result, Function function) {
+  for (size_t i = 0; i < result.size(); ++i) result[i] = function(a[i], b[i]);
+  return true;
+}
+
+bool is_positive(Column column) {
+  return std::all_of(column.begin(), column.end(), [](int64_t x) { return x > 0; });
+}
+
+/// False if `op` has no quick loop.
+bool apply_to_indices(Op op, Column a, Column b, Column result) {
+  const auto each = [&](auto function) { return combine(a, b, result, function); };
+  switch (op) {
+    case Op::Add: return each([](uint64_t x, uint64_t y) { return static_cast<int64_t>(x + y); });
+    case Op::Sub: return each([](uint64_t x, uint64_t y) { return static_cast<int64_t>(x - y); });
+    case Op::Mul: return each([](uint64_t x, uint64_t y) { return static_cast<int64_t>(x * y); });
+    case Op::FloorDiv:
+      return is_positive(b) && each([](int64_t x, int64_t y) { return floor_div(x, y); });
+    case Op::FloorMod:
+      return is_positive(b) && each([](int64_t x, int64_t y) { return floor_mod(x, y); });
+    case Op::Min: return each([](int64_t x, int64_t y) { return std::min(x, y); });
+    case Op::Max: return each([](int64_t x, int64_t y) { return std::max(x, y); });
+    case Op::And: return each([](int64_t x, int64_t y) { return x & y; });
+    case Op::Or: return each([](int64_t x, int64_t y) { return x | y; });
+    case Op::Eq: return each([](int64_t x, int64_t y) { return x == y; });
+    case Op::Lt: return each([](int64_t x, int64_t y) { return x < y; });
+    case Op::Le: return each([](int64_t x, int64_t y) { return x <= y; });
+    default: return false;
+  }
+}
+
+/// False if `op` has no quick loop.
+template <typename T>
+bool apply_to_floats(Op op, Column a, Column b, Column result) {
+  const auto each = [&](auto function) {
+    return combine(a, b, result, [&](int64_t x, int64_t y) {
+      const auto rounded =
+          static_cast<T>(function(std::bit_cast<double>(x), std::bit_cast<double>(y)));
+      return std::bit_cast<int64_t>(static_cast<double>(rounded));
+    });
+  };
+  switch (op) {
+    case Op::Add: return each([](double x, double y) { return x + y; });
+    case Op::Sub: return each([](double x, double y) { return x - y; });
+    case Op::Mul: return each([](double x, double y) { return x * y; });
+    case Op::Div: return each([](double x, double y) { return x / y; });
+    default: return false;
+  }
+}
+
+bool apply_quickly(Op op, DType type, Column a, Column b, Column result) {
+  switch (type) {
+    case DType::Bool: return (op == Op::And || op == Op::Or) && apply_to_indices(op, a, b, result);
+    case DType::Int64: return apply_to_indices(op, a, b, result);
+    case DType::Float32: return apply_to_floats<float>(op, a, b, result);
+    case DType::Float64: return apply_to_floats<double>(op, a, b, result);
+    default: return false;
+  }
+}
+
+}  // namespace
+
+void apply_unary(Op op, DType from, DType to, Column a, Column result) {
+  for (size_t i = 0; i < result.size(); ++i) {
+    const Scalar x = scalar_of_bits(from, a[i]);
+    if (op == Op::Cast) {
+      result[i] = cast(to, x).bits();
+    } else if (op == Op::Bitcast) {
+      result[i] = bitcast(to, x).bits();
+    } else {
+      result[i] = apply(op, x).bits();
+    }
+  }
+}
+
+void apply_binary(Op op, DType type, Column a, Column b, Column result) {
+  if (apply_quickly(op, type, a, b, result)) return;
+  combine(a, b, result, [&](int64_t x, int64_t y) {
+    return apply(op, scalar_of_bits(type, x), scalar_of_bits(type, y)).bits();
+  });
+}
+
+void gather(const Tensor& tensor, Column positions, Column result) {
+  if (tensor.dtype() == DType::Float32) {
+    const float* data = tensor.data<float>();
+    for (size_t i = 0; i < result.size(); ++i) {
+      result[i] = std::bit_cast<int64_t>(static_cast<double>(data[positions[i]]));
+    }
+    return;
+  }
+  for (size_t i = 0; i < result.size(); ++i) result[i] = tensor.get(positions[i]).bits();
+}
+
+void scatter(Column values, Column positions, const Tensor& tensor) {
+  if (tensor.dtype() == DType::Float32) {
+    auto* data = tensor.data<float>();
+    for (size_t i = 0; i < values.size(); ++i) {
+      data[positions[i]] = static_cast<float>(std::bit_cast<double>(values[i]));
+    }
+    return;
+  }
+  for (size_t i = 0; i < values.size(); ++i) {
+    tensor.set(positions[i], scalar_of_bits(tensor.dtype(), values[i]));
+  }
+}
+
+}  // namespace ingot

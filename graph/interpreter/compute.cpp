@@ -1,0 +1,163 @@
+// The primitives that are written as expressions: Compute and Scatter.
+
+#include <algorithm>
+
+#include "graph/interpreter/contraction.h"
+#include "graph/interpreter/evaluator.h"
+#include "graph/interpreter/primitives.h"
+#include "graph/interpreter/strided.h"
+#include "graph/ir/traverse.h"
+#include "support/arithmetic.h"
+
+namespace ingot {
+namespace {
+
+/// Points per run: enough to spread the cost of a step, and few enough to stay in cache.
+constexpr int64_t kWidth = 256;
+
+/// Walks over the points of some axes in row-major order, a run at a time.
+class Points {
+ public:
+  Points(const Store& store, const std::vector<Axis>& axes) : next_(axes.size(), 0) {
+    for (const Axis& axis : axes) {
+      variables_.push_back(axis.variable);
+      extents_.push_back(axis.is_static() ? axis.bound() : size_of_axis(store, axis));
+    }
+    left_ = product(extents_);
+    width_ = std::clamp<int64_t>(left_, 1, kWidth);
+  }
+
+  const std::vector<Expr>& variables() const { return variables_; }
+  size_t width() const { return width_; }
+
+  /// Sets the evaluator's first variables to the next points, and returns how many there are.
+  size_t advance(const Evaluator& evaluator) {
+    const int64_t count = std::min(left_, width_);
+    for (int64_t point = 0; point < count; ++point) {
+      for (size_t axis = 0; axis < next_.size(); ++axis) {
+        evaluator.variable(axis)[point] = next_[axis];
+      }
+      for (size_t axis = next_.size(); axis-- > 0 && ++next_[axis] == extents_[axis];) {
+        next_[axis] = 0;
+      }
+    }
+    left_ -= count;
+    return count;
+  }
+
+ private:
+  static int64_t size_of_axis(const Store& store, const Axis& axis) {
+    Evaluator evaluator(store, {}, {axis.extent}, 1);
+    evaluator.run(1);
+    const int64_t size = evaluator.result(0)[0];
+    INGOT_CHECK(size <= axis.bound());
+    return std::max<int64_t>(size, 0);
+  }
+
+  std::vector<Expr> variables_;
+  Extents extents_;
+  Extents next_;
+  int64_t left_ = 0;
+  int64_t width_ = 1;
+};
+
+Tensor evaluate_each_element(const std::vector<Axis>& axes, const Expr& body, const Value& output,
+                             const Store& store) {
+  Tensor result(output.dtype(), output.extents());
+  Points points(store, axes);
+  const Expr position = flatten(indices_of(axes), row_major_strides(output.extents()));
+  Evaluator evaluator(store, points.variables(), {body, position}, points.width());
+  while (const size_t count = points.advance(evaluator)) {
+    evaluator.run(count);
+    scatter(evaluator.result(0), evaluator.result(1), result);
+  }
+  return result;
+}
+
+std::optional<Tensor> evaluate_view(const Compute& compute, const Value& output,
+                                    const Store& store) {
+  if (compute.body.op() != Op::Load) return std::nullopt;
+  const std::optional<StridedAccess> access = strided_access(compute.body, compute.axes);
+  if (!access) return std::nullopt;
+  const Tensor result(output.dtype(), output.extents());
+  copy_box(output.extents(), store[compute.body.source()], *access, result,
+           {0, row_major_strides(output.extents())});
+  return result;
+}
+
+std::optional<Tensor> evaluate_contraction(const Compute& compute, const Value& output,
+                                           const Store& store) {
+  const std::vector<Expr> reductions = find_all(compute.body, Op::Reduce);
+  if (reductions.size() != 1) return std::nullopt;
+  std::optional<Tensor> sums = contract(store, compute.axes, reductions[0]);
+  if (!sums || reductions[0] == compute.body) return sums;
+  const Expr sum = Value("sums", *sums)(indices_of(compute.axes));
+  const Expr epilogue = substitute(compute.body, Substitution{{reductions[0], sum}});
+  return evaluate_each_element(compute.axes, epilogue, output, store);
+}
+
+/// Copies the first `variables` variables of one point between evaluators.
+void copy_point(size_t variables, const Evaluator& from, size_t source, const Evaluator& to,
+                size_t destination) {
+  for (size_t i = 0; i < variables; ++i) to.variable(i)[destination] = from.variable(i)[source];
+}
+
+int64_t scattered_position(const Evaluator& indices, size_t point, const Value& output) {
+  int64_t position = 0;
+  for (size_t dim = 0; dim < output.extents().size(); ++dim) {
+    const int64_t index = indices.result(dim)[point];
+    const int64_t extent = output.extents()[dim];
+    if (index < 0 || index >= extent) {
+      bug("'{}' is written at index {} of dimension {}", output.name(), index, dim);
+    }
+    position = position * extent + index;
+  }
+  return position;
+}
+
+}  // namespace
+
+Tensor evaluate(const Compute& compute, const Value& output, const Store& store) {
+  INGOT_CHECK(compute.body.dtype() == output.dtype() && std::ssize(compute.axes) == output.rank());
+  if (output.count() == 0) return {output.dtype(), output.extents()};
+  if (output.is_static()) {
+    if (std::optional<Tensor> view = evaluate_view(compute, output, store)) return *view;
+    if (std::optional<Tensor> sums = evaluate_contraction(compute, output, store)) return *sums;
+  }
+  return evaluate_each_element(compute.axes, compute.body, output, store);
+}
+
+Tensor evaluate(const Scatter& update, const Value& output, const Store& store) {
+  Tensor result(output.dtype(), output.extents());
+  const std::span<std::byte> base = store[update.base].bytes();
+  INGOT_CHECK(base.size() == result.bytes().size());
+  std::copy(base.begin(), base.end(), result.bytes().begin());
+
+  Points points(store, update.axes);
+  const size_t rank = update.axes.size();
+  std::vector<Expr> with_current = points.variables();
+  with_current.push_back(update.current.has_value() ? update.current
+                                                    : variable("current", output.dtype()));
+  Evaluator condition(store, points.variables(), {update.condition}, points.width());
+  Evaluator indices(store, points.variables(), update.indices, points.width());
+  // One point at a time, since each may read what the one before it wrote.
+  Evaluator element(store, with_current, {update.update}, 1);
+  while (const size_t count = points.advance(condition)) {
+    condition.run(count);
+    size_t chosen = 0;
+    for (size_t point = 0; point < count; ++point) {
+      if (condition.result(0)[point] != 0) copy_point(rank, condition, point, indices, chosen++);
+    }
+    indices.run(chosen);
+    for (size_t point = 0; point < chosen; ++point) {
+      const int64_t position = scattered_position(indices, point, output);
+      copy_point(rank, indices, point, element, 0);
+      element.variable(rank)[0] = result.get(position).bits();
+      element.run(1);
+      result.set(position, scalar_of_bits(output.dtype(), element.result(0)[0]));
+    }
+  }
+  return result;
+}
+
+}  // namespace ingot

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <unordered_map>
+#include <utility>
+
+#include "graph/ir/value.h"
+#include "support/error.h"
+
+namespace ingot {
+
+/// The data of the values that are alive, each laid out at its bounds.
+class Store {
+ public:
+  void set(const Value& value, Tensor data) {
+    INGOT_CHECK(data.dtype() == value.dtype() && data.extents() == value.extents());
+    tensors_[value] = std::move(data);
+  }
+  void release(const Value& value) { tensors_.erase(value); }
+
+  const Tensor& operator[](const Value& value) const {
+    if (value.is_constant()) return value.constant();
+    const auto found = tensors_.find(value);
+    if (found == tensors_.end()) bug("'{}' is read before it is computed", value.name());
+    return found->second;
+  }
+  Scalar scalar(const Value& value) const { return (*this)[value].get(0); }
+
+  /// The sizes that `value` has in this run.
+  Extents true_extents(const Value& value) const {
+    Extents extents;
+    for (const Dim& dim : value.shape()) {
+      extents.push_back(dim.is_static() ? dim.bound : scalar(dim.size).as_integer());
+      INGOT_CHECK(extents.back() >= 0 && extents.back() <= dim.bound);
+    }
+    return extents;
+  }
+
+ private:
+  std::unordered_map<Value, Tensor> tensors_;
+};
+
+}  // namespace ingot
