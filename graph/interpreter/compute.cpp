@@ -37,7 +37,8 @@ class Points {
       for (size_t axis = 0; axis < next_.size(); ++axis) {
         evaluator.variable(axis)[point] = next_[axis];
       }
-      for (size_t axis = next_.size(); axis-- > 0 && ++next_[axis] == extents_[axis];) {
+      for (size_t axis = next_.size(); axis-- > 0;) {
+        if (++next_[axis] < extents_[axis]) break;
         next_[axis] = 0;
       }
     }
@@ -79,7 +80,7 @@ std::optional<Tensor> evaluate_view(const Compute& compute, const Value& output,
   if (compute.body.op() != Op::Load) return std::nullopt;
   const std::optional<StridedAccess> access = strided_access(compute.body, compute.axes);
   if (!access) return std::nullopt;
-  const Tensor result(output.dtype(), output.extents());
+  Tensor result(output.dtype(), output.extents());
   copy_box(output.extents(), store[compute.body.source()], *access, result,
            {0, row_major_strides(output.extents())});
   return result;

@@ -188,7 +188,7 @@ std::optional<Tensor> contract(const Store& store, const std::vector<Axis>& axes
   if (is_integer(type) && a->largest_magnitude() * b->largest_magnitude() * terms >= 0x1p53) {
     return std::nullopt;
   }
-  const Tensor result(type, bounds_of_axes(axes));
+  Tensor result(type, bounds_of_axes(axes));
   multiply(assign_parts(outer, depth, *a, *b), *a, *b, result);
   return result;
 }
