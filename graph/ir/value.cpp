@@ -59,7 +59,8 @@ const Tensor& Value::constant() const {
 
 Expr Value::operator()(std::vector<Expr> indices) const {
   INGOT_CHECK(std::ssize(indices) == rank());
-  bool is_known = is_constant();
+  // A constant may withhold its data, from code that must not depend on it.
+  bool is_known = is_constant() && constant().bytes().data() != nullptr;
   int64_t position = 0;
   for (int d = 0; d < rank(); ++d) {
     INGOT_CHECK(indices[d].dtype() == DType::Int64 && indices[d].lanes() == 1);

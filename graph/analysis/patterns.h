@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "graph/ir/graph.h"
+
+namespace ingot {
+
+/// The Reduce in `compute`, or no expression.
+Expr reduction_of(const Compute& compute);
+
+/// An output axis and a reduction axis that index one dimension of an operand together, as
+/// position * stride + tap * dilation + offset.
+struct Slide {
+  int dimension;
+  Axis position;
+  Axis tap;
+  int64_t stride;
+  int64_t dilation;
+  int64_t offset;
+};
+
+/// A reduction over static axes whose operands are loaded at affine indices. Its axes are the
+/// node's own, refined, with the roles that a register-tiled kernel gives them.
+struct TiledReduction {
+  /// Where the result goes, and the result: the epilogue around `reduction`.
+  Indices output_index;
+  Expr body;
+  Expr reduction;
+
+  /// The axis that vector lanes run along.
+  Axis column;
+  /// Output axes along which only the data moves, and the output axes that are left.
+  std::vector<Axis> rows;
+  std::vector<Axis> batch;
+  std::vector<Axis> depth;
+
+  /// The Load that moves along the rows, and its sliding dimensions in order.
+  Expr data;
+  std::vector<Slide> slides;
+};
+
+/// out[batch, rows, column] = sum over depth of data[batch, rows, depth] * weight[batch, depth,
+/// column]: a matrix product or a convolution. Either load may be cast to the reduction's type.
+struct Contraction : TiledReduction {
+  Expr weight;
+};
+
+/// out[rows, column] = a combination over taps of data[rows + taps, column] and of values that do
+/// not depend on the rows: pooling, or a depthwise convolution.
+struct Window : TiledReduction {};
+
+std::optional<Contraction> match_contraction(const Compute& compute);
+std::optional<Window> match_window(const Compute& compute);
+
+/// Either of the two. Such a node anchors a task of its own.
+std::optional<TiledReduction> match_anchor(const Node& node);
+
+}  // namespace ingot

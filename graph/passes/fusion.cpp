@@ -1,0 +1,130 @@
+#include <algorithm>
+
+#include "graph/analysis/iteration_space.h"
+#include "graph/analysis/patterns.h"
+#include "graph/analysis/uses.h"
+#include "graph/ir/traverse.h"
+#include "graph/passes/inlining.h"
+#include "graph/passes/passes.h"
+
+namespace ingot {
+namespace {
+
+// Keeps kernels, and the depth of recursion over them, bounded however long a chain is.
+constexpr int kLargestBody = 256;
+
+int size_of(const Expr& expr) {
+  int size = 0;
+  for_each_subexpression(expr, [&](const Expr&) { ++size; });
+  return size;
+}
+
+// Inlines the node at `from` into the Compute at `to`, unless that would be unsound or too large.
+bool try_inline(Block& block, Uses& uses, size_t from, size_t to) {
+  const Node& producer = block.nodes[from];
+  Node& reader = block.nodes[to];
+  auto* compute = std::get_if<Compute>(&reader.primitive);
+  if (compute == nullptr) return false;
+  const std::vector<Expr> loads = loads_of(compute->body, producer.output());
+  // A definition may ignore an index, and would take that index's check with it.
+  const auto is_checked = [](const Expr& load) {
+    return !find_all(load, Op::CheckedIndex).empty();
+  };
+  if (loads.empty() || std::any_of(loads.begin(), loads.end(), is_checked)) return false;
+  const Expr body = inline_into(compute->body, producer);
+  if (size_of(body) > kLargestBody) return false;
+
+  uses.forget(to, reader);
+  compute->body = body;
+  merge_origins(reader.origins, producer.origins);
+  uses.record(to, reader);
+  if (uses.readers(producer.output()).empty() && !uses.is_pinned(producer.output())) {
+    uses.forget(from, producer);
+  }
+  return true;
+}
+
+// Whether `reader` takes each element of `value` exactly once, at the point with the same indices
+// in some order.
+bool reads_one_to_one(const Compute& reader, const Value& value) {
+  const std::vector<Expr> loads = loads_of(reader.body, value);
+  if (loads.size() != 1 || count_points(reader.axes) != value.count()) return false;
+  const Indices& index = loads[0].operands();
+  return std::all_of(reader.axes.begin(), reader.axes.end(), [&](const Axis& axis) {
+    const auto found = std::find(index.begin(), index.end(), axis.variable);
+    return axis.extent == Expr(1) ||
+           (found != index.end() && value.shape()[found - index.begin()].extent() == axis.extent);
+  });
+}
+
+bool is_under_guard(const Expr& body, const Value& value) {
+  const std::vector<Expr> guards = find_all(body, Op::Guard);
+  return std::any_of(guards.begin(), guards.end(),
+                     [&](const Expr& guard) { return !loads_of(guard, value).empty(); });
+}
+
+// Tries each node, last first, with its only reader. So a value with several readers is taken in
+// once those have been joined, as x is in x * sigmoid(x).
+void inline_into_sole_readers(Block& block,
+                              const std::function<bool(const Node&, const Node&)>& should) {
+  Uses uses(block);
+  for (size_t i = block.nodes.size(); i-- > 0;) {
+    const Node& node = block.nodes[i];
+    if (node.as<Compute>() == nullptr) continue;
+    const auto reader = uses.sole_reader(node.output());
+    if (reader && block.nodes[*reader].as<Compute>() != nullptr &&
+        should(node, block.nodes[*reader])) {
+      try_inline(block, uses, i, *reader);
+    }
+  }
+  remove_dead_nodes(block);
+}
+
+// Whether the reduction in `reader` loads `value` and needs that to stay a plain load.
+bool is_anchor_operand(const Node& reader, const Value& value) {
+  const auto anchor = match_anchor(reader);
+  return anchor && !loads_of(anchor->reduction, value).empty();
+}
+
+}  // namespace
+
+void inline_views(Block& block) {
+  Uses uses(block);
+  for (size_t i = 0; i < block.nodes.size(); ++i) {
+    if (!is_view(block.nodes[i])) continue;
+    const Value view = block.nodes[i].output();
+    for (const size_t reader : std::set(uses.readers(view))) {
+      if (!is_anchor_operand(block.nodes[reader], view)) try_inline(block, uses, i, reader);
+    }
+  }
+  remove_dead_nodes(block);
+}
+
+void fuse_epilogues(Block& block) {
+  const auto is_elementwise_reader = [](const Node& node, const Node& reader) {
+    return is_map(reader) && reads_one_to_one(*reader.as<Compute>(), node.output());
+  };
+  inline_into_sole_readers(block, [&](const Node& node, const Node& reader) {
+    return is_map(node) && is_elementwise_reader(node, reader);
+  });
+  inline_into_sole_readers(block, [&](const Node& node, const Node& reader) {
+    return !is_map(node) && is_elementwise_reader(node, reader) &&
+           !is_under_guard(reader.as<Compute>()->body, node.output());
+  });
+}
+
+void inline_maps(Block& block) {
+  inline_into_sole_readers(block, [](const Node& node, const Node& reader) {
+    const Value& value = node.output();
+    if (!is_map(node) || is_anchor_operand(reader, value)) return false;
+    const Compute& compute = *reader.as<Compute>();
+    int64_t reads = count_points(compute.axes) * std::ssize(loads_of(compute.body, value));
+    const Expr reduction = reduction_of(compute);
+    if (reduction.has_value() && !loads_of(reduction, value).empty()) {
+      reads *= count_points(reduction_axes(reduction));
+    }
+    return reads <= value.count();
+  });
+}
+
+}  // namespace ingot

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "graph/ir/graph.h"
+
+namespace ingot {
+
+// Each pass rewrites one block, without entering inner ones, and keeps what it computes. A value
+// that survives a pass keeps its meaning. graph/pipeline.cpp gives their order.
+
+/// Removes nodes whose outputs nothing reads.
+void remove_dead_nodes(Block& block);
+
+/// Keeps one of each set of nodes that compute the same from the same values.
+void merge_common_nodes(Block& block);
+
+/// Evaluates the constant operands of contractions that were too large to fold on import.
+void fold_constant_weights(Block& block);
+
+/// Makes readers index through views, casts and padding. Anchors keep plain loads.
+void inline_views(Block& block);
+
+/// Joins chains of elementwise maps, then joins each to the reduction that feeds it.
+void fuse_epilogues(Block& block);
+
+/// Inlines each remaining map into its only reader, if no element is then computed twice.
+void inline_maps(Block& block);
+
+/// Moves per-channel factors after a contraction, as of BatchNormalization, into its weights.
+void fold_scales_into_weights(Block& block);
+
+}  // namespace ingot

@@ -1,0 +1,44 @@
+#include "graph/pipeline.h"
+
+#include "graph/passes/passes.h"
+#include "graph/tasks/lowering.h"
+#include "graph/tasks/memory_plan.h"
+
+namespace ingot {
+namespace {
+
+void apply_everywhere(Block& block, void (*pass)(Block&)) {
+  for (Node& node : block.nodes) {
+    for (Block* inner : blocks_of(node)) apply_everywhere(*inner, pass);
+  }
+  pass(block);
+}
+
+}  // namespace
+
+Program build_program(Graph graph, const PassObserver& observer) {
+  const auto run = [&](std::string_view name, void (*pass)(Block&)) {
+    apply_everywhere(graph.body, pass);
+    if (observer) observer(name, graph);
+  };
+  verify(graph);
+
+  // Fusion counts readers, so dead and doubled ones go first.
+  run("remove_dead_nodes", remove_dead_nodes);
+  run("merge_common_nodes", merge_common_nodes);
+  // Before views are inlined, which would hide that an operand is a constant.
+  run("fold_constant_weights", fold_constant_weights);
+  run("inline_views", inline_views);
+  // A map is cheapest as an epilogue, on values still in registers, so that has first pick.
+  run("fuse_epilogues", fuse_epilogues);
+  run("inline_maps", inline_maps);
+  // Needs the whole epilogue in one body.
+  run("fold_scales_into_weights", fold_scales_into_weights);
+  verify(graph);
+
+  Program program = lower_to_program(graph);
+  plan_memory(program);
+  return program;
+}
+
+}  // namespace ingot

@@ -1,0 +1,156 @@
+#include "graph/tasks/concat_placement.h"
+
+#include <algorithm>
+
+#include "graph/analysis/iteration_space.h"
+#include "graph/ir/linear_form.h"
+
+namespace ingot {
+namespace {
+
+bool is_same_place(const Placement& a, const Placement& b) {
+  return a.offset == b.offset && a.strides == b.strides;
+}
+
+// The place for the source of `view`, a plain Load, that puts each element it reads just where
+// the view's own would go.
+std::optional<Placement> place_through(const Compute& view, const Placement& place) {
+  const IterationSpace space =
+      refine_axes({view.axes, {view.body, flatten(indices_of(view.axes), place.strides)}});
+  const Expr& load = space.expressions[0];
+  if (load.op() != Op::Load) return std::nullopt;
+  const LinearForm address(space.expressions[1]);
+
+  Placement result{place.root, place.offset, {}};
+  for (const Expr& index : load.operands()) {
+    const LinearForm form(index);
+    if (!form.is_affine()) return std::nullopt;
+    const auto& terms = form.terms();
+    const int64_t stride = terms.empty() ? 1 : address.factor_of(terms[0].atom) / terms[0].factor;
+    if (stride <= 0 || (terms.empty() && form.constant() != 0)) return std::nullopt;
+    result.strides.push_back(stride);
+    result.offset -= form.constant() * stride;
+  }
+  const bool agrees = flatten(load.operands(), result.strides) + result.offset ==
+                      space.expressions[1] + place.offset;
+  return agrees ? std::optional(result) : std::nullopt;
+}
+
+class ConcatPlacer {
+ public:
+  ConcatPlacer(std::vector<NodeGroup>& groups, const Layouts& layouts,
+               const std::unordered_set<Value>& immovable, Placements& placements)
+      : groups_(groups), layouts_(layouts), immovable_(immovable), placements_(placements) {
+    for (size_t i = 0; i < groups.size(); ++i) {
+      const Node& last = groups[i].back();
+      if (last.as<Compute>() != nullptr || last.as<Concat>() != nullptr) {
+        producers_.emplace(last.output(), i);
+      }
+    }
+  }
+
+  void run() {
+    // Last first, so that a Concat within another knows its own place before it hands out parts.
+    std::vector<NodeGroup> reversed;
+    for (size_t i = groups_.size(); i-- > 0;) {
+      if (groups_[i].empty()) continue;
+      if (groups_[i].back().as<Concat>() != nullptr) {
+        place_pieces(groups_[i].back(), reversed);
+      } else {
+        reversed.push_back(std::move(groups_[i]));
+      }
+    }
+    groups_.assign(std::make_move_iterator(reversed.rbegin()),
+                   std::make_move_iterator(reversed.rend()));
+  }
+
+ private:
+  struct Piece {
+    Value value;
+    Placement place;
+  };
+
+  bool can_move(const Value& value) const {
+    return producers_.contains(value) && !immovable_.contains(value) && value.is_static() &&
+           !placements_.contains(value);
+  }
+
+  void place_pieces(const Node& node, std::vector<NodeGroup>& copies) {
+    const Concat& concat = *node.as<Concat>();
+    const Value& whole = node.output();
+    Placement place =
+        placements_.try_emplace(whole, Placement{whole, 0, strides_in(layouts_, whole)})
+            .first->second;
+    std::vector<Piece> moved;
+    for (const Value& piece : concat.pieces) {
+      if (can_move(piece)) {
+        placements_.emplace(piece, place);
+        moved.push_back({piece, place});
+      } else {
+        const Value copy(whole.name() + "@" + std::to_string(place.offset), piece.dtype(),
+                         piece.shape());
+        const std::vector<Axis> axes = make_axes("i", piece.shape());
+        copies.push_back({Node{Compute{axes, piece(indices_of(axes))}, {copy}, node.origins}});
+        placements_.emplace(copy, place);
+      }
+      place.offset += piece.extents()[concat.axis] * place.strides[concat.axis];
+    }
+    dissolve_views(moved);
+  }
+
+  const Compute* view_of(const Value& piece) const {
+    const NodeGroup& group = groups_[producers_.at(piece)];
+    const auto* compute = group.size() == 1 ? group[0].as<Compute>() : nullptr;
+    return compute != nullptr && compute->body.op() == Op::Load ? compute : nullptr;
+  }
+
+  // A kernel whose lanes would land far apart loses more than the copy costs.
+  bool keeps_innermost_dimension(const Value& value, const Placement& place) const {
+    const Extents own = strides_in(layouts_, value);
+    for (int d = 0; d < value.rank(); ++d) {
+      if (own[d] == 1 && value.extents()[d] > 1 && place.strides[d] != 1) return false;
+    }
+    return true;
+  }
+
+  // Pieces lie apart, so views that agree on their source's place read distinct elements. If
+  // their sizes add up to the source's, they cover it, and it overlaps nothing else.
+  void dissolve_views(const std::vector<Piece>& pieces) {
+    struct Claim {
+      Placement place;
+      std::vector<Value> views;
+      int64_t covered = 0;
+    };
+    std::unordered_map<Value, Claim> claims;
+    for (const auto& [piece, place] : pieces) {
+      const Compute* view = view_of(piece);
+      const auto wanted = view != nullptr ? place_through(*view, place) : std::nullopt;
+      if (!wanted) continue;
+      const Value source = view->body.source();
+      Claim& claim = claims.try_emplace(source, Claim{*wanted, {}}).first->second;
+      if (!is_same_place(claim.place, *wanted)) continue;
+      claim.views.push_back(piece);
+      claim.covered += piece.count();
+      if (claim.covered == source.count() && can_move(source) &&
+          keeps_innermost_dimension(source, claim.place)) {
+        placements_.emplace(source, claim.place);
+        for (const Value& dissolved : claim.views) groups_[producers_.at(dissolved)].clear();
+      }
+    }
+  }
+
+  std::vector<NodeGroup>& groups_;
+  const Layouts& layouts_;
+  const std::unordered_set<Value>& immovable_;
+  Placements& placements_;
+  std::unordered_map<Value, size_t> producers_;
+};
+
+}  // namespace
+
+void place_concat_pieces(std::vector<NodeGroup>& groups, const Layouts& layouts,
+                         const std::unordered_set<Value>& immovable, Placements& placements) {
+  ConcatPlacer(groups, layouts, immovable, placements).run();
+}
+
+}  // namespace ingot

@@ -1,0 +1,136 @@
+#include "graph/tasks/lowering.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "graph/tasks/concat_placement.h"
+#include "graph/tasks/layout.h"
+#include "graph/tasks/partition.h"
+
+namespace ingot {
+namespace {
+
+using Body = std::vector<Instruction>;
+
+Value twin_of(const Value& value) { return {value.name() + "'", value.dtype(), value.shape()}; }
+
+class Lowering {
+ public:
+  Program run(const Graph& graph) {
+    program_.inputs = graph.body.parameters;
+    program_.input_names = graph.input_names;
+    program_.output_names = graph.output_names;
+    program_.metadata = graph.metadata;
+    find_row_major_values(graph.body);
+    for (const Value& input : program_.inputs) place(input);
+    program_.body = lower(graph.body);
+
+    std::unordered_set<Value> taken(program_.inputs.begin(), program_.inputs.end());
+    for (const Value& result : graph.body.results) {
+      const bool is_own = !result.is_constant() && taken.insert(result).second;
+      program_.outputs.push_back(is_own ? result : twin_of(result));
+      place(program_.outputs.back());
+      if (!is_own) copy(program_.body, result, program_.outputs.back());
+    }
+    return std::move(program_);
+  }
+
+ private:
+  // What crosses the edge of a block is copied as plain bytes, or is the user's.
+  void find_row_major_values(const Block& block) {
+    row_major_.insert(block.results.begin(), block.results.end());
+    for (const Node& node : block.nodes) {
+      if (const auto* loop = node.as<Loop>()) {
+        row_major_.insert(loop->initial.begin(), loop->initial.end());
+      }
+      for (const Block* inner : blocks_of(node)) find_row_major_values(*inner);
+    }
+  }
+
+  // Gives a buffer of its own to a value that has no place yet. Returns its strides.
+  Extents place(const Value& value) {
+    if (value.is_constant()) return row_major_strides(value.extents());
+    return program_.placements.try_emplace(value, Placement{value, 0, strides_in(layouts_, value)})
+        .first->second.strides;
+  }
+
+  void copy(Body& body, const Value& from, const Value& to, const Value& slot = {}) {
+    place(from);
+    place(to);
+    if (from != to && to.count() > 0) body.push_back({Copy{from, to, slot}});
+  }
+
+  Body lower(const Block& block) {
+    std::vector<NodeGroup> groups = partition(block);
+    choose_layouts(groups, row_major_, layouts_);
+    place_concat_pieces(groups, layouts_, row_major_, program_.placements);
+    Body body;
+    for (NodeGroup& group : groups) {
+      const Node& last = group.back();
+      if (const auto* branch = last.as<If>()) {
+        body.push_back({Branch{branch->condition, lower_branch(branch->then_block, last.outputs),
+                               lower_branch(branch->else_block, last.outputs)}});
+      } else if (const auto* loop = last.as<Loop>()) {
+        lower_loop(*loop, last, body);
+      } else {
+        lower_task(std::move(group), body);
+      }
+    }
+    return body;
+  }
+
+  void lower_task(NodeGroup stages, Body& body) {
+    Task task = make_task(std::move(stages));
+    for (auto& [value, strides] : task.strides) strides = place(value);
+    if (std::any_of(task.outputs().begin(), task.outputs().end(),
+                    [](const Value& output) { return output.count() > 0; })) {
+      body.push_back({std::move(task)});
+    }
+  }
+
+  Body lower_branch(const Block& block, const std::vector<Value>& outputs) {
+    Body body = lower(block);
+    for (size_t i = 0; i < outputs.size(); ++i) copy(body, block.results[i], outputs[i]);
+    return body;
+  }
+
+  void lower_loop(const Loop& loop, const Node& node, Body& outer) {
+    const std::vector<Value>& parameters = loop.body.parameters;
+    const Value& counter = parameters[0];
+    // The condition is carried like the other values, in the counter's position among the results.
+    std::vector<Value> carried = parameters;
+    carried[0] = twin_of(loop.condition);
+    place(counter);
+    copy(outer, loop.condition, carried[0]);
+    for (size_t i = 1; i < carried.size(); ++i) copy(outer, loop.initial[i - 1], carried[i]);
+
+    Body body = lower(loop.body);
+    std::vector<Value> next = loop.body.results;
+    for (size_t i = carried.size(); i < next.size(); ++i) {
+      copy(body, next[i], node.outputs[i], counter);
+    }
+    // A value that moves to another position must be saved before its own is overwritten.
+    for (size_t i = 0; i < carried.size(); ++i) {
+      if (next[i] != carried[i] && std::count(carried.begin(), carried.end(), next[i]) > 0) {
+        const Value saved = twin_of(next[i]);
+        copy(body, next[i], saved);
+        next[i] = saved;
+      }
+    }
+    for (size_t i = 0; i < carried.size(); ++i) copy(body, next[i], carried[i]);
+
+    outer.push_back({Repeat{counter, loop.trip_count, carried[0], loop.max_iterations,
+                            std::move(body), node.origins}});
+    for (size_t i = 0; i < parameters.size(); ++i) copy(outer, parameters[i], node.outputs[i]);
+  }
+
+  Program program_;
+  Layouts layouts_;
+  std::unordered_set<Value> row_major_;
+};
+
+}  // namespace
+
+Program lower_to_program(const Graph& graph) { return Lowering().run(graph); }
+
+}  // namespace ingot

@@ -1,0 +1,144 @@
+#include "graph/tasks/memory_plan.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "support/arithmetic.h"
+
+namespace ingot {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+
+struct Lifetime {
+  Value root;
+  int64_t first;
+  int64_t last;
+
+  int64_t bytes() const {
+    return round_up(std::max<int64_t>(root.count(), 1) * size_of(root.dtype()), kAlignment);
+  }
+};
+
+// Numbers the instructions in program order and finds when each arena buffer is first and last
+// used.
+class Liveness {
+ public:
+  explicit Liveness(const Program& program) : program_(program) {
+    external_.insert(program.inputs.begin(), program.inputs.end());
+    external_.insert(program.outputs.begin(), program.outputs.end());
+    visit(program.body);
+    ++now_;
+    for (const Value& output : program.outputs) touch(output);
+  }
+
+  /// In order of first use.
+  const std::vector<Lifetime>& lifetimes() const { return lifetimes_; }
+
+ private:
+  void touch(const Value& value) {
+    if (!value || value.is_constant()) return;
+    for (const Dim& dim : value.shape()) touch(dim.size);
+    const Value& root = program_.placements.at(value).root;
+    if (external_.contains(root)) return;
+    const auto [entry, is_new] = positions_.try_emplace(root, lifetimes_.size());
+    if (is_new) lifetimes_.push_back({root, now_, now_});
+    lifetimes_[entry->second].last = now_;
+    touched_.push_back(entry->second);
+  }
+
+  void visit(const std::vector<Instruction>& body) {
+    for (const Instruction& instruction : body) {
+      ++now_;
+      if (const auto* task = std::get_if<Task>(&instruction.action)) {
+        for (const Value& value : task->inputs) touch(value);
+        for (const Value& value : task->outputs()) touch(value);
+      } else if (const auto* copy = std::get_if<Copy>(&instruction.action)) {
+        for (const Value& value : {copy->from, copy->to, copy->slot}) touch(value);
+      } else if (const auto* branch = std::get_if<Branch>(&instruction.action)) {
+        touch(branch->condition);
+        visit(branch->then_body);
+        visit(branch->else_body);
+      } else {
+        visit(std::get<Repeat>(instruction.action));
+      }
+    }
+  }
+
+  // What a loop takes from before it, or fills row by row, lives through all of its iterations.
+  void visit(const Repeat& repeat) {
+    const int64_t start = now_;
+    const size_t first_touch = touched_.size();
+    for (const Value& value : {repeat.counter, repeat.trip_count, repeat.condition}) touch(value);
+    for (const Instruction& instruction : repeat.body) {
+      const auto* copy = std::get_if<Copy>(&instruction.action);
+      if (copy != nullptr && copy->slot) touch(copy->to);
+    }
+    visit(repeat.body);
+    for (size_t i = first_touch; i < touched_.size(); ++i) {
+      Lifetime& lifetime = lifetimes_[touched_[i]];
+      if (lifetime.first <= start) lifetime.last = now_;
+    }
+  }
+
+  const Program& program_;
+  std::unordered_set<Value> external_;
+  std::unordered_map<Value, size_t> positions_;
+  std::vector<Lifetime> lifetimes_;
+  std::vector<size_t> touched_;
+  int64_t now_ = 0;
+};
+
+// Hands out the lowest gap that fits, which keeps the part of the arena in use small and cached.
+class Arena {
+ public:
+  int64_t allocate(int64_t bytes) {
+    for (const auto [offset, size] : gaps_) {
+      if (size < bytes && offset + size < end_) continue;
+      gaps_.erase(offset);
+      if (size > bytes) gaps_.emplace(offset + bytes, size - bytes);
+      end_ = std::max(end_, offset + bytes);
+      return offset;
+    }
+    end_ += bytes;
+    return end_ - bytes;
+  }
+
+  void release(int64_t offset, int64_t bytes) {
+    if (const auto after = gaps_.find(offset + bytes); after != gaps_.end()) {
+      bytes += after->second;
+      gaps_.erase(after);
+    }
+    const auto gap = gaps_.emplace(offset, bytes).first;
+    if (gap == gaps_.begin()) return;
+    if (const auto before = std::prev(gap); before->first + before->second == offset) {
+      before->second += bytes;
+      gaps_.erase(gap);
+    }
+  }
+
+  int64_t size() const { return end_; }
+
+ private:
+  std::map<int64_t, int64_t> gaps_;
+  int64_t end_ = 0;
+};
+
+}  // namespace
+
+void plan_memory(Program& program) {
+  const Liveness liveness(program);
+  Arena arena;
+  std::multimap<int64_t, const Lifetime*> live_by_end;
+  for (const Lifetime& lifetime : liveness.lifetimes()) {
+    while (!live_by_end.empty() && live_by_end.begin()->first < lifetime.first) {
+      const Lifetime& ended = *live_by_end.extract(live_by_end.begin()).mapped();
+      arena.release(program.arena_offsets.at(ended.root), ended.bytes());
+    }
+    program.arena_offsets[lifetime.root] = arena.allocate(lifetime.bytes());
+    live_by_end.emplace(lifetime.last, &lifetime);
+  }
+  program.arena_bytes = arena.size();
+}
+
+}  // namespace ingot

@@ -1,0 +1,136 @@
+#include "graph/tasks/partition.h"
+
+#include <algorithm>
+
+#include "graph/analysis/patterns.h"
+#include "graph/analysis/shared_rows.h"
+#include "graph/analysis/uses.h"
+#include "graph/passes/inlining.h"
+
+namespace ingot {
+namespace {
+
+// A row of each inner stage should stay in the second-level cache.
+constexpr int64_t kLargestRow = int64_t{1} << 14;
+constexpr size_t kMostRowStages = 12;
+
+using Members = std::set<size_t>;
+
+class Partitioner {
+ public:
+  explicit Partitioner(const Block& block)
+      : nodes_(block.nodes), uses_(block), groups_(nodes_.size()), is_anchor_(nodes_.size()) {
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      groups_[i] = {i};
+      is_anchor_[i] = match_anchor(nodes_[i]).has_value();
+      if (nodes_[i].as<Compute>() != nullptr) producers_.emplace(nodes_[i].output(), i);
+    }
+  }
+
+  std::vector<NodeGroup> run() {
+    // Rows first: the last map of a normalisation is cheaper there than as a prologue.
+    for (size_t i = nodes_.size(); i-- > 0;) {
+      if (can_join_rows(i)) gather_rows(i);
+    }
+    for (size_t i = nodes_.size(); i-- > 0;) {
+      if (is_anchor_[i]) gather_prologues(i);
+    }
+    std::vector<NodeGroup> result;
+    for (const Members& members : groups_) {
+      if (!members.empty()) result.push_back(nodes_of(members));
+    }
+    return result;
+  }
+
+ private:
+  NodeGroup nodes_of(const Members& members) const {
+    NodeGroup group;
+    for (const size_t member : members) group.push_back(nodes_[member]);
+    return group;
+  }
+
+  bool can_join_rows(size_t i) const {
+    return groups_[i].size() == 1 && !is_anchor_[i] && nodes_[i].as<Compute>() != nullptr &&
+           nodes_[i].output().is_static();
+  }
+
+  bool has_small_shared_rows(const Members& members) const {
+    const NodeGroup stages = nodes_of(members);
+    const Value& output = stages.back().output();
+    int64_t rows = 1;
+    for (const SharedRow& row : find_shared_rows(stages)) rows *= output.extents()[row.at(output)];
+    return rows > 1 && std::all_of(stages.begin(), stages.end(), [&](const Node& stage) {
+             return stage.output().count() / rows <= kLargestRow;
+           });
+  }
+
+  Members producers_of(const Members& members) const {
+    Members found;
+    for (const size_t member : members) {
+      for (const Value& input : inputs_of(nodes_[member])) {
+        const auto producer = producers_.find(input);
+        if (producer != producers_.end() && !members.contains(producer->second)) {
+          found.insert(producer->second);
+        }
+      }
+    }
+    return found;
+  }
+
+  void gather_rows(size_t last) {
+    Members members = {last};
+    const auto can_take = [&](size_t candidate) {
+      if (!can_join_rows(candidate)) return false;
+      const Value& value = nodes_[candidate].output();
+      const Members& readers = uses_.readers(value);
+      Members wider = members;
+      wider.insert(candidate);
+      return !uses_.is_pinned(value) &&
+             std::includes(members.begin(), members.end(), readers.begin(), readers.end()) &&
+             has_small_shared_rows(wider);
+    };
+    while (members.size() < kMostRowStages) {
+      const Members candidates = producers_of(members);
+      const auto next = std::find_if(candidates.rbegin(), candidates.rend(), can_take);
+      if (next == candidates.rend()) break;
+      members.insert(*next);
+    }
+    if (std::all_of(members.begin(), members.end(), [&](size_t i) { return is_map(nodes_[i]); })) {
+      return;
+    }
+    for (const size_t member : members) groups_[member].clear();
+    groups_[last] = members;
+  }
+
+  void gather_prologues(size_t anchor) {
+    const Expr reduction = reduction_of(*nodes_[anchor].as<Compute>());
+    for (const size_t candidate : producers_of({anchor})) {
+      const Node& node = nodes_[candidate];
+      const Value& value = node.output();
+      const bool is_alone = groups_[candidate].size() == 1 && is_map(node);
+      if (!is_alone || !value.is_static() || loads_of(reduction, value).empty() ||
+          !(is_view(node) || uses_.sole_reader(value))) {
+        continue;
+      }
+      groups_[anchor].insert(candidate);
+      if (++takers_[candidate] == uses_.readers(value).size() && !uses_.is_pinned(value)) {
+        groups_[candidate].clear();
+      }
+    }
+  }
+
+  const std::vector<Node>& nodes_;
+  Uses uses_;
+  std::unordered_map<Value, size_t> producers_;
+  /// By the position of each group's last node. Empty where that node lives only inside others.
+  std::vector<Members> groups_;
+  std::vector<bool> is_anchor_;
+  /// How many anchors have taken each node as a prologue.
+  std::unordered_map<size_t, size_t> takers_;
+};
+
+}  // namespace
+
+std::vector<NodeGroup> partition(const Block& block) { return Partitioner(block).run(); }
+
+}  // namespace ingot

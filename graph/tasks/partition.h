@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/ir/graph.h"
+
+namespace ingot {
+
+/// The stages of one task, or a single Concat, If or Loop.
+using NodeGroup = std::vector<Node>;
+
+/// Groups the nodes of `block`, in an order in which the groups can run. An anchor takes in the
+/// maps that make its operands; a view is repeated in each anchor that reads it. Reductions and
+/// maps over shared rows, as in softmax, become one group.
+std::vector<NodeGroup> partition(const Block& block);
+
+}  // namespace ingot

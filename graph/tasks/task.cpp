@@ -1,0 +1,109 @@
+#include "graph/tasks/task.h"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "graph/analysis/iteration_space.h"
+#include "graph/analysis/patterns.h"
+#include "graph/ir/printer.h"
+#include "graph/ir/traverse.h"
+#include "graph/passes/inlining.h"
+#include "support/error.h"
+#include "support/hash.h"
+
+namespace ingot {
+namespace {
+
+std::string describe(const Task& task, Printer::Names names) {
+  Printer printer(names);
+  std::string text;
+  const auto declare = [&](std::string_view role, const Value& value) {
+    Extents strides = task.strides.at(value);
+    for (int d = 0; d < value.rank(); ++d) {
+      if (value.extents()[d] <= 1) strides[d] = 0;
+    }
+    text += fmt::format("{} {} strides {}\n", role, printer.declaration(value), to_string(strides));
+  };
+  for (const Value& input : task.inputs) declare("in", input);
+  for (const Value& output : task.outputs()) declare("out", output);
+  for (const Node& stage : task.stages) text += printer.text(stage);
+  return text;
+}
+
+// Operations on data, as opposed to on indices, outside any reduction.
+int64_t count_operations(const Expr& expr, std::unordered_set<Expr>& seen) {
+  if (expr.op() == Op::Load || expr.op() == Op::Reduce || !seen.insert(expr).second) return 0;
+  const bool is_arithmetic = (is_unary(expr.op()) || is_binary(expr.op())) &&
+                             expr.dtype() != DType::Int64 && expr.dtype() != DType::Bool;
+  int64_t count = is_arithmetic ? 1 : 0;
+  for (const Expr& operand : expr.operands()) count += count_operations(operand, seen);
+  return count;
+}
+
+}  // namespace
+
+Task make_task(std::vector<Node> stages) {
+  Task task{std::move(stages), {}, {}};
+  std::unordered_set<Value> seen;
+  for (const Node& stage : task.stages) {
+    for (const Value& input : inputs_of(stage)) {
+      if (seen.insert(input).second) task.inputs.push_back(input);
+    }
+    seen.insert(stage.outputs.begin(), stage.outputs.end());
+  }
+  for (const auto* values : {&std::as_const(task.inputs), &task.outputs()}) {
+    for (const Value& value : *values) task.strides[value] = row_major_strides(value.extents());
+  }
+  return task;
+}
+
+std::string key_of(const Task& task) {
+  return fingerprint(describe(task, Printer::Names::Canonical));
+}
+
+int64_t count_flop(const Task& task) {
+  int64_t flop = 0;
+  for (const Node& stage : task.stages) {
+    const auto* compute = stage.as<Compute>();
+    if (compute == nullptr) continue;
+    std::unordered_set<Expr> seen;
+    int64_t per_element = count_operations(compute->body, seen);
+    if (const Expr reduction = reduction_of(*compute); reduction.has_value()) {
+      per_element += (1 + count_operations(reduction.operand(0), seen)) *
+                     count_points(reduction_axes(reduction));
+    }
+    flop += per_element * count_points(compute->axes);
+  }
+  return flop;
+}
+
+std::vector<std::string> origins_of(const Task& task) {
+  std::vector<std::string> origins;
+  for (auto stage = task.stages.rbegin(); stage != task.stages.rend(); ++stage) {
+    merge_origins(origins, stage->origins);
+  }
+  return origins;
+}
+
+std::string summarize(const Task& task) {
+  const Node& last = task.stages.back();
+  const std::string shape = to_string(task.outputs().back().shape());
+  if (last.as<Scatter>() != nullptr) return "scatter " + shape;
+  if (last.as<Scan>() != nullptr) return "scan " + shape;
+  if (last.as<ArgSort>() != nullptr) return "sort " + shape;
+  const auto* compute = last.as<Compute>();
+  if (compute == nullptr) return "suppression " + shape;
+
+  const Expr reduction = reduction_of(*compute);
+  const std::string over =
+      reduction.has_value() ? " over " + to_string(bounds_of(reduction_axes(reduction))) : "";
+  if (match_contraction(*compute)) return "contraction " + shape + over;
+  if (match_window(*compute)) return "window " + shape + over;
+  if (task.stages.size() > 1) return fmt::format("rows {} in {} stages", shape, task.stages.size());
+  return (reduction.has_value() ? "reduction " : "map ") + shape + over;
+}
+
+std::string to_string(const Task& task) { return describe(task, Printer::Names::Original); }
+
+}  // namespace ingot
