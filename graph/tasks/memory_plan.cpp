@@ -93,7 +93,8 @@ class Liveness {
 class Arena {
  public:
   int64_t allocate(int64_t bytes) {
-    for (const auto [offset, size] : gaps_) {
+    for (const auto& gap : gaps_) {
+      const auto [offset, size] = gap;
       if (size < bytes && offset + size < end_) continue;
       gaps_.erase(offset);
       if (size > bytes) gaps_.emplace(offset + bytes, size - bytes);
