@@ -11,6 +11,8 @@ namespace ingot {
 /// XXH64 with seed 0: the checksum of the three files.
 uint64_t checksum(std::span<const std::byte> bytes);
 uint64_t checksum(std::string_view text);
+/// Of the pieces joined.
+uint64_t checksum_of_pieces(std::span<const std::span<const std::byte>> pieces);
 
 /// 32 hexadecimal digits (XXH3, 128 bits), wide enough to stand for the content's identity.
 std::string fingerprint(std::span<const std::byte> bytes);

@@ -1,0 +1,229 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <new>
+
+#include "ingot/runtime.h"
+#include "runtime/execution/executor.h"
+#include "runtime/platform/cpu.h"
+#include "runtime/platform/error.h"
+
+namespace engine = ingot::engine;
+
+struct IngotModel {
+  std::shared_ptr<const engine::Model> model;
+
+  const engine::Manifest& manifest() const { return model->manifest(); }
+  const engine::Plan& plan(size_t index = 0) const {
+    engine::require_index(index, manifest().plans.size(), "plan");
+    return manifest().plans[index];
+  }
+};
+
+struct IngotExecutor : engine::Executor {
+  using Executor::Executor;
+};
+
+namespace {
+
+using engine::fail;
+
+/// Of fixed size, so that it can report a lack of memory.
+thread_local std::array<char, 2048> last_error{};
+
+IngotStatus report(IngotStatus status, const char* message) noexcept {
+  std::strncpy(last_error.data(), message, last_error.size() - 1);
+  return status;
+}
+
+/// No exception crosses the C API.
+template <typename Body>
+IngotStatus guarded(const Body& body) noexcept {
+  try {
+    body();
+    return INGOT_OK;
+  } catch (const engine::Error& error) {
+    return report(error.status(), error.what());
+  } catch (const std::bad_alloc&) {
+    return report(INGOT_ERROR_RESOURCES, "out of memory");
+  } catch (const std::exception& error) {
+    return report(INGOT_ERROR_INTERNAL, error.what());
+  }
+}
+
+template <typename T>
+T& required(T* pointer, std::string_view name) {
+  if (pointer == nullptr) fail(INGOT_ERROR_ARGUMENT, {name, " is null"});
+  return *pointer;
+}
+
+/// The caller's options, which may be of an older or a newer release, in this release's layout.
+template <typename Options>
+Options read_options(const Options* given) {
+  Options options{};
+  if (given == nullptr) return options;
+  const size_t size = given->struct_size;
+  constexpr size_t kLargestEver = 4096;
+  if (size <= sizeof size || size > kLargestEver) {
+    fail(INGOT_ERROR_ARGUMENT, {"set the options' struct_size to their sizeof"});
+  }
+  const size_t known = std::min(size, sizeof options);
+  const auto* bytes = reinterpret_cast<const char*>(given);
+  if (std::any_of(bytes + known, bytes + size, [](char byte) { return byte != 0; })) {
+    fail(INGOT_ERROR_UNSUPPORTED, {"an option is set that needs a newer runtime"});
+  }
+  std::memcpy(&options, given, known);
+  return options;
+}
+
+template <typename Source>
+void load(const Source& source, const IngotModelOptions* options, IngotModel** model) {
+  IngotModel*& result = required(model, "model");
+  const int64_t device = read_options(options).device;
+  auto loaded = std::make_shared<const engine::Model>(source);
+  if (device != 0) fail(INGOT_ERROR_ARGUMENT, {"a model for the CPU takes only device 0"});
+  result = new IngotModel{std::move(loaded)};
+}
+
+IngotPort describe(const std::vector<engine::Port>& ports, size_t index, std::string_view noun) {
+  engine::require_index(index, ports.size(), noun);
+  const engine::Port& port = ports[index];
+  return {port.name.c_str(), port.shape.data(), static_cast<int32_t>(port.shape.size()),
+          port.type.code,    port.bytes,        port.sizes.empty() ? 0 : 1};
+}
+
+size_t find(const std::vector<engine::Port>& ports, const char* name, std::string_view noun) {
+  const std::string_view wanted = &required(name, "name");
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i].name == wanted) return i;
+  }
+  std::string names;
+  for (const engine::Port& port : ports) names += (names.empty() ? "'" : ", '") + port.name + "'";
+  fail(INGOT_ERROR_ARGUMENT,
+       {"the model has no ", noun, " '", wanted, "'; it has ", names.empty() ? "none" : names});
+}
+
+}  // namespace
+
+const char* ingot_version() { return INGOT_VERSION; }
+
+const char* ingot_last_error() { return last_error.data(); }
+
+int32_t ingot_default_threads() {
+  int32_t threads = 1;
+  guarded([&] { threads = engine::default_threads(); });
+  return threads;
+}
+
+const char* ingot_dtype_name(IngotDType dtype) { return engine::element_type(dtype).name; }
+
+size_t ingot_dtype_size(IngotDType dtype) { return engine::element_type(dtype).size; }
+
+IngotStatus ingot_model_load(const char* directory, const IngotModelOptions* options,
+                             IngotModel** model) {
+  return guarded([&] { load(std::string(&required(directory, "directory")), options, model); });
+}
+
+IngotStatus ingot_model_load_from_memory(const IngotModelFiles* files,
+                                         const IngotModelOptions* options, IngotModel** model) {
+  return guarded([&] { load(required(files, "files"), options, model); });
+}
+
+void ingot_model_release(IngotModel* model) { delete model; }
+
+size_t ingot_model_plan_count(const IngotModel* model) {
+  return model != nullptr ? model->manifest().plans.size() : 0;
+}
+
+size_t ingot_model_input_count(const IngotModel* model) {
+  return model != nullptr ? model->plan().inputs.size() : 0;
+}
+
+size_t ingot_model_output_count(const IngotModel* model) {
+  return model != nullptr ? model->plan().outputs.size() : 0;
+}
+
+IngotStatus ingot_model_input(const IngotModel* model, size_t plan, size_t index, IngotPort* port) {
+  return guarded([&] {
+    required(port, "port") = describe(required(model, "model").plan(plan).inputs, index, "input");
+  });
+}
+
+IngotStatus ingot_model_output(const IngotModel* model, size_t plan, size_t index,
+                               IngotPort* port) {
+  return guarded([&] {
+    required(port, "port") = describe(required(model, "model").plan(plan).outputs, index, "output");
+  });
+}
+
+IngotStatus ingot_model_find_input(const IngotModel* model, const char* name, size_t* index) {
+  return guarded([&] {
+    required(index, "index") = find(required(model, "model").plan().inputs, name, "input");
+  });
+}
+
+IngotStatus ingot_model_find_output(const IngotModel* model, const char* name, size_t* index) {
+  return guarded([&] {
+    required(index, "index") = find(required(model, "model").plan().outputs, name, "output");
+  });
+}
+
+const char* ingot_model_target(const IngotModel* model) {
+  return model != nullptr ? model->manifest().target.c_str() : nullptr;
+}
+
+const char* ingot_model_metadata_key(const IngotModel* model, size_t index) {
+  if (model == nullptr || index >= model->manifest().model_metadata.size()) return nullptr;
+  return model->manifest().model_metadata[index].first.c_str();
+}
+
+const char* ingot_model_metadata(const IngotModel* model, const char* key) {
+  if (model == nullptr || key == nullptr) return nullptr;
+  for (const auto& [name, value] : model->manifest().model_metadata) {
+    if (name == key) return value.c_str();
+  }
+  return nullptr;
+}
+
+IngotStatus ingot_executor_create(const IngotModel* model, const IngotExecutorOptions* options,
+                                  IngotExecutor** executor) {
+  return guarded([&] {
+    IngotExecutor*& result = required(executor, "executor");
+    const IngotExecutorOptions chosen = read_options(options);
+    result =
+        new IngotExecutor(required(model, "model").model, chosen.threads, chosen.pin_threads != 0);
+  });
+}
+
+void ingot_executor_release(IngotExecutor* executor) { delete executor; }
+
+int32_t ingot_executor_threads(const IngotExecutor* executor) {
+  return executor != nullptr ? executor->threads() : 0;
+}
+
+IngotStatus ingot_executor_set_input(IngotExecutor* executor, size_t index,
+                                     const IngotTensor* tensor) {
+  return guarded(
+      [&] { required(executor, "executor").set_input(index, required(tensor, "tensor")); });
+}
+
+IngotStatus ingot_executor_bind_input(IngotExecutor* executor, size_t index,
+                                      const IngotTensor* tensor) {
+  return guarded(
+      [&] { required(executor, "executor").bind_input(index, required(tensor, "tensor")); });
+}
+
+IngotStatus ingot_executor_bind_output(IngotExecutor* executor, size_t index, void* data,
+                                       size_t bytes, IngotMemory memory) {
+  return guarded([&] { required(executor, "executor").bind_output(index, data, bytes, memory); });
+}
+
+IngotStatus ingot_executor_run(IngotExecutor* executor) {
+  return guarded([&] { required(executor, "executor").run(); });
+}
+
+IngotStatus ingot_executor_get_output(const IngotExecutor* executor, size_t index,
+                                      IngotTensor* tensor) {
+  return guarded(
+      [&] { required(tensor, "tensor") = required(executor, "executor").output(index); });
+}

@@ -1,0 +1,347 @@
+#include "runtime/execution/executor.h"
+
+#include <algorithm>
+#include <cfenv>
+#include <cstring>
+
+#include "runtime/platform/cpu.h"
+#include "runtime/platform/error.h"
+
+namespace ingot::engine {
+namespace {
+
+constexpr int kMaxThreads = 4096;
+
+KernelHost::Options host_options(const Manifest& manifest, int threads, bool pin_threads) {
+  if (threads < 0 || threads > kMaxThreads) {
+    fail(INGOT_ERROR_ARGUMENT,
+         {"cannot run on ", std::to_string(threads), " threads; ask for 1 to ",
+          std::to_string(kMaxThreads), ", or 0 for the default"});
+  }
+  KernelHost::Options options{.threads = threads == 0 ? default_threads() : threads,
+                              .pin_threads = pin_threads};
+  for (const KernelInfo& kernel : manifest.kernels) {
+    options.shared_scratch_bytes =
+        std::max(options.shared_scratch_bytes, kernel.shared_scratch_bytes);
+    options.thread_scratch_bytes =
+        std::max(options.thread_scratch_bytes, kernel.thread_scratch_bytes);
+  }
+  return options;
+}
+
+template <typename Size>
+size_t largest(const std::vector<Plan>& plans, const Size& size_in) {
+  size_t most = 0;
+  for (const Plan& plan : plans) most = std::max(most, size_in(plan));
+  return most;
+}
+
+/// Keeps the workers awake and the floating-point mode standard, and undoes both.
+class RunScope {
+ public:
+  explicit RunScope(KernelHost& host) : host_(host) {
+    std::fegetenv(&callers_mode_);
+    std::fesetenv(FE_DFL_ENV);
+    host_.expect_calls(true);
+  }
+  RunScope(const RunScope&) = delete;
+  RunScope& operator=(const RunScope&) = delete;
+  ~RunScope() {
+    host_.expect_calls(false);
+    std::fesetenv(&callers_mode_);
+  }
+
+ private:
+  KernelHost& host_;
+  std::fenv_t callers_mode_{};
+};
+
+void require_host_memory(IngotMemory memory, const Port& port) {
+  if (memory == INGOT_MEMORY_HOST) return;
+  fail(INGOT_ERROR_ARGUMENT, {"the data of '", port.name, "' must be in host memory"});
+}
+
+void require_aligned(const void* data, const Port& port) {
+  if (reinterpret_cast<uintptr_t>(data) % port.type.size == 0) return;
+  fail(INGOT_ERROR_ARGUMENT, {"the data of '", port.name, "' must be aligned to ",
+                              std::to_string(port.type.size), " bytes"});
+}
+
+bool is_channels_last_form(std::span<const int64_t> given, std::span<const int64_t> wanted) {
+  if (given.size() < 3 || wanted.size() < 3) return false;
+  const auto image = given.last(3);
+  const auto planes = wanted.last(3);
+  return image[0] == planes[1] && image[1] == planes[2] && image[2] == planes[0] &&
+         image[2] != image[0];
+}
+
+[[noreturn]] void reject_shape(const std::vector<Plan>& plans, size_t index,
+                               std::span<const int64_t> shape) {
+  std::vector<std::string> seen;
+  std::string compiled;
+  std::string_view remedy = "; give one of those, or compile for this one with --input-shape";
+  for (const Plan& plan : plans) {
+    const std::string text = shape_text(plan.inputs[index].shape);
+    if (std::find(seen.begin(), seen.end(), text) != seen.end()) continue;
+    compiled += (seen.empty() ? "" : ", ") + text;
+    seen.push_back(text);
+    if (is_channels_last_form(shape, plan.inputs[index].shape)) {
+      remedy = "; this looks like a channels-last image, so transpose it to channels first";
+    }
+  }
+  fail(INGOT_ERROR_ARGUMENT,
+       {"input '", plans[0].inputs[index].name, "' has shape ", shape_text(shape),
+        ", and the model is compiled for ", compiled, remedy});
+}
+
+std::string source_of(const std::vector<std::string>& origins) {
+  std::string text;
+  for (const std::string& origin : origins) text += (text.empty() ? " in " : ", ") + origin;
+  return text;
+}
+
+/// Moves the elements within `sizes` of an array laid out at `bounds` together, to `to`, which is
+/// not after `from`. `bytes` is the size at the bounds. Returns the end of what it wrote.
+std::byte* pack(std::byte* to, const std::byte* from, size_t bytes, std::span<const int64_t> sizes,
+                std::span<const int64_t> bounds) {
+  if (bytes == 0 || std::equal(sizes.begin(), sizes.end(), bounds.begin())) {
+    if (to != from) std::memmove(to, from, bytes);
+    return to + bytes;
+  }
+  const size_t row_bytes = bytes / bounds[0];
+  if (std::equal(sizes.begin() + 1, sizes.end(), bounds.begin() + 1)) {
+    return pack(to, from, row_bytes * sizes[0], {}, {});
+  }
+  for (int64_t row = 0; row < sizes[0]; ++row) {
+    to = pack(to, from + (row * row_bytes), row_bytes, sizes.subspan(1), bounds.subspan(1));
+  }
+  return to;
+}
+
+}  // namespace
+
+void require_index(size_t index, size_t count, std::string_view noun) {
+  if (index < count) return;
+  fail(INGOT_ERROR_ARGUMENT, {"there is no ", noun, " ", std::to_string(index), ": the model has ",
+                              std::to_string(count), ", counted from 0"});
+}
+
+Executor::Executor(std::shared_ptr<const Model> model, int threads, bool pin_threads)
+    : model_(std::move(model)),
+      host_(host_options(model_->manifest(), threads, pin_threads)),
+      arguments_(model_->manifest().max_arguments) {
+  const std::vector<Plan>& plans = model_->manifest().plans;
+  arena_ = Mapping(largest(plans, [](const Plan& plan) { return plan.arena_bytes; }));
+  // The manifest's reader makes sure that no step writes to the parameters.
+  buffers_ = {arena_.data(), const_cast<std::byte*>(model_->parameters())};
+  for (size_t i = 0; i < plans[0].inputs.size(); ++i) {
+    const size_t bytes = largest(plans, [&](const Plan& plan) { return plan.inputs[i].bytes; });
+    buffers_.push_back(inputs_.emplace_back(Input{Mapping(bytes)}).own.data());
+  }
+  for (size_t i = 0; i < plans[0].outputs.size(); ++i) {
+    const size_t bytes = largest(plans, [&](const Plan& plan) { return plan.outputs[i].bytes; });
+    Output& output = outputs_.emplace_back(Output{Mapping(bytes), bytes});
+    output.shape.reserve(
+        largest(plans, [&](const Plan& plan) { return plan.outputs[i].shape.size(); }));
+    buffers_.push_back(output.own.data());
+  }
+}
+
+const Port& Executor::port_for(size_t index, const IngotTensor& tensor) const {
+  require_index(index, inputs_.size(), "input");
+  const std::vector<Plan>& plans = model_->manifest().plans;
+  const Port& first = plans[0].inputs[index];
+  require_host_memory(tensor.memory, first);
+  if (tensor.dtype != first.type.code) {
+    const char* given = element_type(tensor.dtype).name;
+    fail(INGOT_ERROR_ARGUMENT, {"input '", first.name, "' must be ", first.type.name, ", not ",
+                                given != nullptr ? given : "an unknown type"});
+  }
+  if (tensor.rank < 0 || (tensor.rank > 0 && tensor.shape == nullptr)) {
+    fail(INGOT_ERROR_ARGUMENT, {"input '", first.name, "' has no shape"});
+  }
+  const std::span<const int64_t> shape(tensor.shape, tensor.rank);
+  for (const Plan& plan : plans) {
+    const Port& port = plan.inputs[index];
+    if (!std::equal(shape.begin(), shape.end(), port.shape.begin(), port.shape.end())) continue;
+    if (tensor.data == nullptr && port.bytes > 0) {
+      fail(INGOT_ERROR_ARGUMENT, {"input '", port.name, "' has no data"});
+    }
+    return port;
+  }
+  reject_shape(plans, index, shape);
+}
+
+void Executor::set_input(size_t index, const IngotTensor& tensor) {
+  const Port& port = port_for(index, tensor);
+  Input& input = inputs_[index];
+  std::copy_n(static_cast<const std::byte*>(tensor.data), port.bytes, input.own.data());
+  input.port = &port;
+  buffers_[Manifest::kFirstInput + index] = input.own.data();
+}
+
+void Executor::bind_input(size_t index, const IngotTensor& tensor) {
+  const Port& port = port_for(index, tensor);
+  require_aligned(tensor.data, port);
+  inputs_[index].port = &port;
+  buffers_[Manifest::kFirstInput + index] =
+      port.bytes > 0 ? static_cast<std::byte*>(tensor.data) : inputs_[index].own.data();
+}
+
+void Executor::bind_output(size_t index, void* data, size_t bytes, IngotMemory memory) {
+  require_index(index, outputs_.size(), "output");
+  const Manifest& manifest = model_->manifest();
+  require_host_memory(memory, manifest.plans[0].outputs[index]);
+  require_aligned(data, manifest.plans[0].outputs[index]);
+  Output& output = outputs_[index];
+  output.capacity = data != nullptr ? bytes : output.own.size();
+  buffers_[manifest.first_output() + index] =
+      data != nullptr ? static_cast<std::byte*>(data) : output.own.data();
+}
+
+const Plan& Executor::pick_plan() const {
+  const std::vector<Plan>& plans = model_->manifest().plans;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i].port != nullptr) continue;
+    fail(INGOT_ERROR_ARGUMENT, {"input '", plans[0].inputs[i].name, "' has not been set"});
+  }
+  const auto fits = [](const Input& input, const Port& port) {
+    return input.port->shape == port.shape;
+  };
+  for (const Plan& plan : plans) {
+    if (std::equal(inputs_.begin(), inputs_.end(), plan.inputs.begin(), fits)) return plan;
+  }
+  std::string text = "the model is not compiled for these shapes together:";
+  for (const Input& input : inputs_) {
+    text += " " + input.port->name + "=" + shape_text(input.port->shape);
+  }
+  text += ". It is for:";
+  for (const Plan& plan : plans) {
+    text += "\n ";
+    for (const Port& port : plan.inputs) text += " " + port.name + "=" + shape_text(port.shape);
+  }
+  fail(INGOT_ERROR_ARGUMENT, {text});
+}
+
+void Executor::check_output_buffers(const Plan& plan) const {
+  const size_t ports = inputs_.size() + outputs_.size();
+  const auto port_at = [&](size_t i) -> const Port& {
+    return i < inputs_.size() ? plan.inputs[i] : plan.outputs[i - inputs_.size()];
+  };
+  const auto start = [&](size_t i) {
+    return reinterpret_cast<uintptr_t>(buffers_[Manifest::kFirstInput + i]);
+  };
+  for (size_t i = inputs_.size(); i < ports; ++i) {
+    const Port& port = port_at(i);
+    const size_t capacity = outputs_[i - inputs_.size()].capacity;
+    if (capacity < port.bytes) {
+      fail(INGOT_ERROR_ARGUMENT, {"output '", port.name, "' needs ", std::to_string(port.bytes),
+                                  " bytes, and its buffer has ", std::to_string(capacity)});
+    }
+    for (size_t j = 0; j < i; ++j) {
+      if (std::max(start(i), start(j)) >=
+          std::min(start(i) + port.bytes, start(j) + port_at(j).bytes)) {
+        continue;
+      }
+      fail(INGOT_ERROR_ARGUMENT,
+           {"the buffers of '", port_at(j).name, "' and '", port.name,
+            "' overlap; to feed an output back, set the input instead of binding it"});
+    }
+  }
+}
+
+void Executor::run(StepObserver* observer) {
+  has_outputs_ = false;
+  const Plan& plan = pick_plan();
+  check_output_buffers(plan);
+  observer_ = observer;
+  const RunScope scope(host_);
+  execute(plan.steps);
+  finish_outputs(plan);
+  has_outputs_ = true;
+}
+
+void Executor::finish_outputs(const Plan& plan) {
+  // Sizes may lie in outputs, so all are read before anything moves.
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    std::vector<int64_t>& shape = outputs_[i].shape;
+    shape.resize(plan.outputs[i].shape.size());
+    for (size_t d = 0; d < shape.size(); ++d) shape[d] = true_size(plan.outputs[i], d);
+  }
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    Output& output = outputs_[i];
+    const Port& port = plan.outputs[i];
+    std::byte* data = buffers_[model_->manifest().first_output() + i];
+    pack(data, data, port.bytes, output.shape, port.shape);
+    output.result = {data, output.shape.data(), static_cast<int32_t>(output.shape.size()),
+                     port.type.code, INGOT_MEMORY_HOST};
+  }
+}
+
+IngotTensor Executor::output(size_t index) const {
+  require_index(index, outputs_.size(), "output");
+  if (!has_outputs_) fail(INGOT_ERROR_ARGUMENT, {"there are no outputs until a run succeeds"});
+  return outputs_[index].result;
+}
+
+template <typename T>
+T Executor::read(Address address) const {
+  T value{};
+  std::memcpy(&value, locate(address), sizeof value);
+  return value;
+}
+
+int64_t Executor::true_size(const View& view, size_t dimension) const {
+  const std::optional<Address> address = view.sizes.empty() ? std::nullopt : view.sizes[dimension];
+  if (!address) return view.shape[dimension];
+  const auto size = read<int64_t>(*address);
+  if (size < 0 || size > view.shape[dimension]) {
+    fail(INGOT_ERROR_RUN, {"'", view.name, "' has a size of ", std::to_string(size),
+                           ", outside its bound of ", std::to_string(view.shape[dimension])});
+  }
+  return size;
+}
+
+void Executor::execute(const std::vector<Step>& steps) {
+  for (const Step& step : steps) {
+    std::visit([this](const auto& action) { execute(action); }, step.action);
+  }
+}
+
+void Executor::execute(const KernelStep& step) {
+  for (size_t i = 0; i < step.addresses.size(); ++i) arguments_[i] = locate(step.addresses[i]);
+  if (observer_ != nullptr) observer_->before(step);
+  if (host_.call(model_->kernel(step.kernel), arguments_.data()) != INGOT_FAULT_NONE) {
+    fail(INGOT_ERROR_RUN,
+         {"an index is out of range", source_of(step.origins), "; check the inputs' values"});
+  }
+  if (observer_ != nullptr) observer_->after(step);
+}
+
+void Executor::execute(const CopyStep& step) {
+  size_t slot = 0;
+  if (step.slot) {
+    slot = read<uint64_t>(*step.slot);
+    if (slot >= step.slot_count) fail(INGOT_ERROR_RUN, {"a loop outgrew its output's buffer"});
+  }
+  std::memmove(locate(step.to) + (slot * step.bytes), locate(step.from), step.bytes);
+}
+
+void Executor::execute(const IfStep& step) {
+  execute(read<uint8_t>(step.condition) != 0 ? step.then_steps : step.else_steps);
+}
+
+void Executor::execute(const LoopStep& step) {
+  for (int64_t counter = 0;; ++counter) {
+    std::memcpy(locate(step.counter), &counter, sizeof counter);
+    if (counter >= read<int64_t>(step.trip_count) || read<uint8_t>(step.condition) == 0) return;
+    if (counter >= step.max_iterations) {
+      fail(INGOT_ERROR_RUN,
+           {"the loop", source_of(step.origins), " needs more than the ",
+            std::to_string(step.max_iterations), " iterations that it was compiled for"});
+    }
+    execute(step.body);
+  }
+}
+
+}  // namespace ingot::engine

@@ -1,0 +1,337 @@
+#include "runtime/loading/manifest.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "ingot/file_format.h"
+#include "ingot/kernel_abi.h"
+#include "runtime/loading/checksum.h"
+#include "runtime/loading/json.h"
+#include "runtime/platform/error.h"
+
+namespace ingot::engine {
+namespace {
+
+constexpr auto kElementTypes = std::to_array<ElementType>({
+    {INGOT_FLOAT32, "float32", 4},
+    {INGOT_UINT8, "uint8", 1},
+    {INGOT_INT8, "int8", 1},
+    {INGOT_UINT16, "uint16", 2},
+    {INGOT_INT16, "int16", 2},
+    {INGOT_INT32, "int32", 4},
+    {INGOT_INT64, "int64", 8},
+    {INGOT_BOOL, "bool", 1},
+    {INGOT_FLOAT16, "float16", 2},
+    {INGOT_FLOAT64, "float64", 8},
+    {INGOT_UINT32, "uint32", 4},
+    {INGOT_UINT64, "uint64", 8},
+    {INGOT_BFLOAT16, "bfloat16", 2},
+});
+
+/// More than any machine can address, and small enough that sums of sizes do not overflow.
+constexpr size_t kMaxSize = size_t{1} << 48;
+
+void require(bool condition, std::string_view complaint) {
+  if (!condition) fail(INGOT_ERROR_DAMAGED, {complaint});
+}
+
+template <typename Read>
+auto read_list(const Json& json, const Read& read) {
+  std::vector<std::remove_cvref_t<decltype(read(json))>> list;
+  list.reserve(json.items().size());
+  for (const Json& item : json.items()) list.push_back(read(item));
+  return list;
+}
+
+std::vector<std::string> read_strings(const Json& json) {
+  return read_list(json, [](const Json& item) { return item.string(); });
+}
+
+std::vector<int64_t> read_integers(const Json& json) {
+  return read_list(json, [](const Json& item) { return item.integer(); });
+}
+
+size_t read_size(const Json& json) {
+  require(static_cast<size_t>(json.integer()) <= kMaxSize, "a size is out of range");
+  return json.integer();
+}
+
+uint64_t read_digits(std::string_view text) {
+  uint64_t value = 0;
+  // Only lower case, or a flipped bit could go unnoticed.
+  require(text.size() == file_format::kDigits &&
+              text.find_first_not_of("0123456789abcdef") == std::string_view::npos,
+          "a checksum is malformed");
+  std::from_chars(text.begin(), text.end(), value, 16);
+  return value;
+}
+
+FileInfo read_file_info(const Json& json) {
+  return {read_size(json["bytes"]), read_digits(json["checksum"].string())};
+}
+
+KernelInfo read_kernel(const Json& json) {
+  return {json["symbol"].string(),
+          json["task"].string(),
+          json["schedule"].string(),
+          json["flop"].integer(),
+          read_size(json["shared_scratch_bytes"]),
+          read_size(json["thread_scratch_bytes"])};
+}
+
+void read_name_type_and_shape(const Json& json, View& view) {
+  view.name = json["name"].string();
+  view.shape = read_integers(json["shape"]);
+  for (const ElementType& type : kElementTypes) {
+    if (json["dtype"].string() == type.name) view.type = type;
+  }
+  require(view.type.name != nullptr, "an element type is unknown");
+}
+
+Port read_port(const Json& json) {
+  Port port;
+  read_name_type_and_shape(json, port);
+  port.bytes = port.type.size;
+  for (const int64_t extent : port.shape) {
+    require(extent >= 0 && !__builtin_mul_overflow(port.bytes, extent, &port.bytes) &&
+                port.bytes <= kMaxSize,
+            "a shape is out of range");
+  }
+  return port;
+}
+
+/// A stretch of a buffer that addresses in the file are relative to.
+struct Region {
+  Address start;
+  size_t bytes = 0;
+};
+
+class PlanReader {
+ public:
+  PlanReader(Manifest& manifest, const std::vector<Region>& parameters)
+      : manifest_(manifest), parameters_(parameters) {}
+
+  Plan read(const Json& json) {
+    plan_.inputs = read_list(json["inputs"], read_port);
+    plan_.outputs = read_list(json["outputs"], read_port);
+    plan_.arena_bytes = read_size(json["arena_bytes"]);
+    for (size_t i = 0; i < plan_.outputs.size(); ++i) {
+      read_sizes(json["outputs"].items()[i], plan_.outputs[i]);
+    }
+    plan_.steps = steps(json["steps"]);
+    return std::move(plan_);
+  }
+
+ private:
+  Region region(const std::string& space, size_t index) const {
+    const size_t first_output = Manifest::kFirstInput + plan_.inputs.size();
+    if (space == "arena") return {{Manifest::kArena}, plan_.arena_bytes};
+    if (space == "parameter" && index < parameters_.size()) return parameters_[index];
+    if (space == "input" && index < plan_.inputs.size()) {
+      return {{Manifest::kFirstInput + index}, plan_.inputs[index].bytes};
+    }
+    require(space == "output" && index < plan_.outputs.size(), "an address names no buffer");
+    return {{first_output + index}, plan_.outputs[index].bytes};
+  }
+
+  /// From the address [space, index, offset] to the end of its region.
+  Region rest_of_region(const Json& json) const {
+    const std::vector<Json>& parts = json.items();
+    require(parts.size() == 3, "an address is malformed");
+    const Region whole = region(parts[0].string(), read_size(parts[1]));
+    // An empty tensor may be placed anywhere, even past the end.
+    const size_t offset = std::min(read_size(parts[2]), whole.bytes);
+    return {{whole.start.buffer, whole.start.offset + offset}, whole.bytes - offset};
+  }
+
+  Address address(const Json& json, size_t bytes) const {
+    const Region rest = rest_of_region(json);
+    require(bytes <= rest.bytes, "an address is out of range");
+    return rest.start;
+  }
+
+  Address writable(const Json& json, size_t bytes) const {
+    const Address result = address(json, bytes);
+    require(result.buffer == Manifest::kArena ||
+                result.buffer >= Manifest::kFirstInput + plan_.inputs.size(),
+            "a step writes to an input or a parameter");
+    return result;
+  }
+
+  void read_sizes(const Json& json, View& view) const {
+    const Json* sizes = json.find("sizes");
+    if (sizes == nullptr) return;
+    view.sizes = read_list(*sizes, [&](const Json& size) -> std::optional<Address> {
+      if (size.kind() == Json::Kind::Null) return std::nullopt;
+      return address(size, sizeof(int64_t));
+    });
+    require(view.sizes.size() == view.shape.size(), "sizes do not match their shape");
+  }
+
+  Argument output(const Json& json) const {
+    Argument argument;
+    read_name_type_and_shape(json, argument);
+    read_sizes(json, argument);
+    argument.strides = read_integers(json["strides"]);
+    require(argument.strides.size() == argument.shape.size(), "strides do not match their shape");
+    argument.address = writable(json["at"], 0);
+    return argument;
+  }
+
+  KernelStep kernel_step(const Json& json) {
+    KernelStep step{read_size(json["kernel"]),
+                    read_list(json["inputs"], [&](const Json& input) { return address(input, 0); }),
+                    read_list(json["outputs"], [&](const Json& item) { return output(item); }),
+                    read_strings(json["origins"])};
+    require(step.kernel < manifest_.kernels.size(), "a step names no kernel");
+    for (const Argument& argument : step.outputs) step.addresses.push_back(argument.address);
+    manifest_.max_arguments = std::max(manifest_.max_arguments, step.addresses.size());
+    return step;
+  }
+
+  CopyStep copy_step(const Json& json) const {
+    const size_t bytes = read_size(json["bytes"]);
+    const Json* slot = json.find("slot");
+    CopyStep step{address(json["from"], bytes), writable(json["to"], slot != nullptr ? 0 : bytes),
+                  bytes};
+    if (slot != nullptr && bytes > 0) {
+      step.slot = address(*slot, sizeof(int64_t));
+      step.slot_count = rest_of_region(json["to"]).bytes / bytes;
+    }
+    return step;
+  }
+
+  Step step(const Json& json) {
+    const std::string& action = json["do"].string();
+    if (action == "call") return {kernel_step(json)};
+    if (action == "copy") return {copy_step(json)};
+    if (action == "if") {
+      return {IfStep{address(json["condition"], 1), steps(json["then"]), steps(json["else"])}};
+    }
+    require(action == "loop", "a step is of an unknown kind");
+    return {LoopStep{writable(json["counter"], sizeof(int64_t)),
+                     address(json["trip_count"], sizeof(int64_t)), address(json["condition"], 1),
+                     json["max_iterations"].integer(), steps(json["body"]),
+                     read_strings(json["origins"])}};
+  }
+
+  std::vector<Step> steps(const Json& json) {
+    return read_list(json, [&](const Json& item) { return step(item); });
+  }
+
+  Manifest& manifest_;
+  const std::vector<Region>& parameters_;
+  Plan plan_;
+};
+
+bool alike(const std::vector<Port>& a, const std::vector<Port>& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const Port& x, const Port& y) {
+    return x.name == y.name && x.type.code == y.type.code;
+  });
+}
+
+void read_plans(const Json& json, Manifest& manifest) {
+  const std::vector<Region> parameters = read_list(json["parameters"], [&](const Json& item) {
+    const Region region{{Manifest::kParameters, read_size(item["offset"])},
+                        read_size(item["bytes"])};
+    require(region.start.offset % INGOT_BUFFER_ALIGNMENT == 0 &&
+                region.start.offset + region.bytes <= manifest.parameters.bytes,
+            "a parameter is misplaced");
+    return region;
+  });
+  manifest.plans = read_list(
+      json["plans"], [&](const Json& item) { return PlanReader(manifest, parameters).read(item); });
+  require(!manifest.plans.empty(), "there is no plan");
+  for (const Plan& plan : manifest.plans) {
+    require(alike(plan.inputs, manifest.plans[0].inputs) &&
+                alike(plan.outputs, manifest.plans[0].outputs),
+            "the plans' inputs or outputs differ");
+  }
+}
+
+Manifest read_metadata(const Json& json) {
+  Manifest manifest;
+  manifest.build = json["build"].string();
+  const Json& target = json["target"];
+  manifest.target = target["name"].string();
+  manifest.device = target["device"].string();
+  manifest.architecture = target["architecture"].string();
+  manifest.cpu_features = read_strings(target["cpu_features"]);
+  manifest.threads = target["threads"].integer();
+  manifest.library = read_file_info(json["files"][file_format::kLibraryFile]);
+  manifest.parameters = read_file_info(json["files"][file_format::kParameterFile]);
+  manifest.kernels = read_list(json["kernels"], read_kernel);
+  for (const Json& entry : json["model"].members()) {
+    manifest.model_metadata.emplace_back(entry.key(), entry.string());
+  }
+  read_plans(json, manifest);
+  return manifest;
+}
+
+void require_version(const Json& metadata, std::string_view key, int64_t newest,
+                     const std::string& name) {
+  const int64_t version = metadata[key].integer();
+  if (version <= newest) return;
+  fail(INGOT_ERROR_UNSUPPORTED,
+       {name, " has ", key, " ", std::to_string(version), ", and this runtime reads up to ",
+        std::to_string(newest), "; use a newer runtime, or compile again with Ingot ",
+        INGOT_VERSION});
+}
+
+void require_checksum(std::string_view text) {
+  constexpr size_t kTail = file_format::kDigits + file_format::kGraphEnding.size();
+  require(text.size() >= kTail && text.ends_with(file_format::kGraphEnding),
+          "it does not end with its checksum; was it edited, or its line endings converted?");
+  const std::string_view covered = text.substr(0, text.size() - kTail);
+  require(read_digits(text.substr(covered.size(), file_format::kDigits)) ==
+              xxh64(std::as_bytes(std::span(covered))),
+          "its checksum differs");
+}
+
+}  // namespace
+
+ElementType element_type(IngotDType code) {
+  for (const ElementType& type : kElementTypes) {
+    if (type.code == code) return type;
+  }
+  return {};
+}
+
+std::string shape_text(std::span<const int64_t> shape) {
+  std::string text;
+  for (const int64_t extent : shape) text += (text.empty() ? "" : "x") + std::to_string(extent);
+  return shape.empty() ? "scalar" : text;
+}
+
+Manifest parse_manifest(std::string_view text, const std::string& name) {
+  try {
+    const Json root = Json::parse(text);
+    const Json* metadata = root.find("metadata");
+    if (metadata == nullptr || metadata->find("format") == nullptr) {
+      fail(INGOT_ERROR_UNSUPPORTED,
+           {name, " was not written by Ingot; compile the model with `ingot compile`"});
+    }
+    require_version(*metadata, "format", file_format::kVersion, name);
+    require_checksum(text);
+    require_version(*metadata, "kernel_abi", INGOT_KERNEL_ABI_VERSION, name);
+    return read_metadata(*metadata);
+  } catch (const Error& error) {
+    if (error.status() != INGOT_ERROR_DAMAGED) throw;
+    fail(INGOT_ERROR_DAMAGED,
+         {name, " is damaged (", error.what(), "); copy it again, or compile the model again"});
+  }
+}
+
+Manifest read_manifest(const std::string& directory) {
+  const std::string path = directory + "/" + std::string(file_format::kGraphFile);
+  Mapping file;
+  try {
+    file = Mapping::of_file(path);
+  } catch (const Error& error) {
+    fail(error.status(), {error.what(), "; give the folder that `ingot compile -o` wrote"});
+  }
+  return parse_manifest({reinterpret_cast<const char*>(file.data()), file.size()}, path);
+}
+
+}  // namespace ingot::engine

@@ -1,0 +1,144 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "ingot/runtime.h"
+
+// The `metadata` of deploy_graph.json, as the runtime holds it. docs/formats.md gives the meaning.
+namespace ingot::engine {
+
+struct ElementType {
+  IngotDType code = 0;
+  const char* name = nullptr;
+  size_t size = 0;
+};
+
+/// All null for an unknown code.
+ElementType element_type(IngotDType code);
+
+/// Such as "1x3x640x640", or "scalar".
+std::string shape_text(std::span<const int64_t> shape);
+
+/// A place in one of a run's buffers, which are numbered as Manifest says.
+struct Address {
+  size_t buffer = 0;
+  size_t offset = 0;
+};
+
+/// A tensor that a kernel or the caller sees.
+struct View {
+  std::string name;
+  ElementType type;
+  std::vector<int64_t> shape;
+  /// Empty, or for each dimension that depends on data, the int64 that holds its true size.
+  std::vector<std::optional<Address>> sizes;
+};
+
+struct Port : View {
+  size_t bytes = 0;
+};
+
+struct Argument : View {
+  Address address;
+  /// In elements.
+  std::vector<int64_t> strides;
+};
+
+struct Step;
+
+struct KernelStep {
+  size_t kernel = 0;
+  /// The inputs' addresses and then the outputs'.
+  std::vector<Address> addresses;
+  std::vector<Argument> outputs;
+  std::vector<std::string> origins;
+};
+
+struct CopyStep {
+  Address from;
+  Address to;
+  size_t bytes = 0;
+  std::optional<Address> slot;
+  /// How many slots fit in the destination's buffer.
+  size_t slot_count = 0;
+};
+
+struct IfStep {
+  Address condition;
+  std::vector<Step> then_steps;
+  std::vector<Step> else_steps;
+};
+
+struct LoopStep {
+  Address counter;
+  Address trip_count;
+  Address condition;
+  int64_t max_iterations = 0;
+  std::vector<Step> body;
+  std::vector<std::string> origins;
+};
+
+struct Step {
+  std::variant<KernelStep, CopyStep, IfStep, LoopStep> action;
+};
+
+struct Plan {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  size_t arena_bytes = 0;
+  std::vector<Step> steps;
+};
+
+struct KernelInfo {
+  std::string symbol;
+  std::string task_key;
+  std::string schedule;
+  int64_t flop = 0;
+  size_t shared_scratch_bytes = 0;
+  size_t thread_scratch_bytes = 0;
+};
+
+struct FileInfo {
+  size_t bytes = 0;
+  uint64_t checksum = 0;
+};
+
+struct Manifest {
+  /// The buffers of a run: these two, then each input, then each output.
+  static constexpr size_t kArena = 0;
+  static constexpr size_t kParameters = 1;
+  static constexpr size_t kFirstInput = 2;
+  size_t first_output() const { return kFirstInput + plans.front().inputs.size(); }
+
+  std::string build;
+  std::string target;
+  std::string device;
+  std::string architecture;
+  std::vector<std::string> cpu_features;
+  int64_t threads = 1;
+  FileInfo library;
+  FileInfo parameters;
+  std::vector<KernelInfo> kernels;
+  /// The most that any kernel takes.
+  size_t max_arguments = 0;
+  /// At least one. Their ports agree in all but shape.
+  std::vector<Plan> plans;
+  std::vector<std::pair<std::string, std::string>> model_metadata;
+};
+
+/// Checks the version and checksum of `text`, and that each address lies within its buffer.
+/// Messages call the file `name`.
+Manifest parse_manifest(std::string_view text, const std::string& name);
+
+/// Reads the one in `directory`, which may be for another machine.
+Manifest read_manifest(const std::string& directory);
+
+}  // namespace ingot::engine

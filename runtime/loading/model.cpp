@@ -1,0 +1,83 @@
+#include "runtime/loading/model.h"
+
+#include <algorithm>
+
+#include "ingot/file_format.h"
+#include "runtime/loading/checksum.h"
+#include "runtime/platform/cpu.h"
+#include "runtime/platform/error.h"
+
+namespace ingot::engine {
+namespace {
+
+using file_format::kStampBytes;
+
+Bytes bytes_at(const void* data, size_t size) {
+  if (data == nullptr) fail(INGOT_ERROR_ARGUMENT, {"each of the three files must be given"});
+  return {static_cast<const std::byte*>(data), size};
+}
+
+std::string_view text_of(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+/// Throws unless `content` is what `expected` describes. The stamp only tells why it is not.
+void check_file(Bytes content, const FileInfo& expected, size_t stamp_offset,
+                const std::string& build, const std::string& name) {
+  if (content.size() == expected.bytes && xxh64(content) == expected.checksum) return;
+
+  constexpr std::string_view kRemedy = "; copy all three files again, or compile the model again";
+  const std::string_view stamp =
+      text_of(content).substr(std::min(stamp_offset, content.size()), kStampBytes);
+  if (stamp.size() == kStampBytes && stamp.starts_with(file_format::kStampPrefix) &&
+      !stamp.ends_with(build)) {
+    fail(INGOT_ERROR_DAMAGED, {name, " and ", file_format::kGraphFile,
+                               " do not belong together: their build ids differ", kRemedy});
+  }
+  if (content.size() != expected.bytes) {
+    fail(INGOT_ERROR_DAMAGED, {name, " is damaged (it has ", std::to_string(content.size()),
+                               " bytes, not ", std::to_string(expected.bytes), ")", kRemedy});
+  }
+  fail(INGOT_ERROR_DAMAGED, {name, " is damaged (its checksum differs)", kRemedy});
+}
+
+}  // namespace
+
+Model::Model(const std::string& directory) : manifest_(read_manifest(directory)) {
+  const std::string prefix = directory + "/";
+  const Mapping library = Mapping::of_file(prefix + std::string(file_format::kLibraryFile));
+  parameter_storage_ = Mapping::of_file(prefix + std::string(file_format::kParameterFile));
+  parameters_ = parameter_storage_.bytes();
+  check_and_link(library.bytes(), prefix);
+}
+
+Model::Model(const IngotModelFiles& files)
+    : manifest_(parse_manifest(text_of(bytes_at(files.graph, files.graph_bytes)),
+                               std::string(file_format::kGraphFile))),
+      parameters_(bytes_at(files.parameters, files.parameter_bytes)) {
+  if (reinterpret_cast<uintptr_t>(files.parameters) % INGOT_BUFFER_ALIGNMENT != 0) {
+    parameter_storage_ = Mapping(parameters_.size());
+    std::copy(parameters_.begin(), parameters_.end(), parameter_storage_.data());
+    parameters_ = parameter_storage_.bytes();
+  }
+  check_and_link(bytes_at(files.library, files.library_bytes), "");
+}
+
+void Model::check_and_link(Bytes library, const std::string& prefix) {
+  const std::string library_name = prefix + std::string(file_format::kLibraryFile);
+  check_file(library, manifest_.library, library.size() - kStampBytes, manifest_.build,
+             library_name);
+  check_file(parameters_, manifest_.parameters, file_format::kParameterStampOffset, manifest_.build,
+             prefix + std::string(file_format::kParameterFile));
+  if (manifest_.device != "cpu") {
+    fail(INGOT_ERROR_UNSUPPORTED,
+         {"the model is for a ", manifest_.device, " device, which this runtime cannot drive"});
+  }
+  require_cpu(manifest_.architecture, manifest_.cpu_features);
+
+  library_ = std::make_unique<Library>(library, prefix.empty() ? "" : library_name);
+  for (const KernelInfo& info : manifest_.kernels)
+    kernels_.push_back(library_->kernel(info.symbol));
+}
+
+}  // namespace ingot::engine

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Every function throws UserError, with the path and the system's reason, where it fails.
+namespace ingot {
+
+/// The content of a file, in pieces that need not be adjacent in memory.
+using Pieces = std::vector<std::span<const std::byte>>;
+
+inline std::span<const std::byte> bytes_of(std::string_view text) {
+  return std::as_bytes(std::span(text));
+}
+
+/// Reads to the end, from a pipe too.
+std::string read_file(const std::string& path);
+
+bool is_directory(const std::string& path);
+bool file_exists(const std::string& path);
+
+/// What errno means.
+std::string errno_text();
+
+/// Writes every byte to a descriptor, or returns false with errno set.
+bool write_all(int descriptor, std::span<const std::byte> bytes);
+
+/// Replaces files in one folder, each by a rename once all are safely written. Without commit(),
+/// the folder is left as it was. Other processes that stage files there wait their turn.
+class StagedFiles {
+ public:
+  /// Makes the folder and its parents if need be.
+  explicit StagedFiles(std::string folder);
+  StagedFiles(const StagedFiles&) = delete;
+  StagedFiles& operator=(const StagedFiles&) = delete;
+  ~StagedFiles();
+
+  void add(std::string_view name, const Pieces& content);
+  /// Renames in the order of add().
+  void commit();
+
+ private:
+  std::string staged_path(const std::string& name) const;
+  void remove_leftovers();
+
+  std::string folder_;
+  int lock_ = -1;
+  std::vector<std::string> made_folders_;
+  std::vector<std::string> names_;
+};
+
+/// Replaces one file in that way.
+void write_file(const std::string& path, const Pieces& content);
+
+}  // namespace ingot
