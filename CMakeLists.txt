@@ -19,6 +19,7 @@ find_package(Threads REQUIRED)
 add_subdirectory(runtime)
 add_subdirectory(support)
 add_subdirectory(graph)
+add_subdirectory(codegen)
 add_subdirectory(models)
 
 if(INGOT_BUILD_TESTS)

@@ -11,3 +11,13 @@ function(ingot_add_tests folder)
   ingot_set_warnings(${folder}_tests)
   add_test(NAME ${folder} COMMAND ${folder}_tests)
 endfunction()
+
+ingot_add_tests(runtime ingot_engine ingot_codegen)
+foreach(variant IN ITEMS 0 1)
+  add_library(runtime_test_kernels_${variant} MODULE runtime/kernels.c)
+  target_link_libraries(runtime_test_kernels_${variant} PRIVATE ingot_runtime_headers)
+  target_compile_definitions(runtime_test_kernels_${variant} PRIVATE VARIANT=${variant})
+  target_compile_definitions(runtime_tests PRIVATE
+                             KERNELS_${variant}="$<TARGET_FILE:runtime_test_kernels_${variant}>")
+  add_dependencies(runtime_tests runtime_test_kernels_${variant})
+endforeach()

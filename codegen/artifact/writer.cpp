@@ -1,0 +1,249 @@
+#include "codegen/artifact/writer.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "codegen/artifact/parameter_file.h"
+#include "codegen/artifact/viewer_graph.h"
+#include "ingot/file_format.h"
+#include "ingot/kernel_abi.h"
+#include "support/error.h"
+#include "support/hash.h"
+
+namespace ingot {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string digits(uint64_t value) { return fmt::format("{:016x}", value); }
+
+template <typename Items, typename Convert>
+Json list_of(const Items& items, const Convert& convert) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(convert(item));
+  return list;
+}
+
+Json address_json(const BufferRef& buffer) {
+  constexpr std::array kSpaces = {"arena", "parameter", "input", "output"};
+  return Json::array({kSpaces.at(static_cast<size_t>(buffer.space)), buffer.index, buffer.offset});
+}
+
+/// Of a Port or a KernelArgument.
+template <typename View>
+Json view_json(const View& view) {
+  Json json = {{"name", view.name}, {"dtype", to_string(view.dtype)}, {"shape", view.extents}};
+  const auto depends_on_data = [](const auto& size) { return size.has_value(); };
+  if (std::any_of(view.sizes.begin(), view.sizes.end(), depends_on_data)) {
+    json["sizes"] =
+        list_of(view.sizes, [](const auto& size) { return size ? address_json(*size) : Json(); });
+  }
+  return json;
+}
+
+Json output_json(const KernelArgument& argument) {
+  Json json = view_json(argument);
+  json["strides"] = argument.strides;
+  json["at"] = address_json(argument.buffer);
+  return json;
+}
+
+Json steps_json(const std::vector<Step>& steps);
+
+Json step_json(const KernelStep& step) {
+  const auto address = [](const KernelArgument& input) { return address_json(input.buffer); };
+  return {{"do", "call"},
+          {"kernel", step.kernel},
+          {"inputs", list_of(step.inputs, address)},
+          {"outputs", list_of(step.outputs, output_json)},
+          {"origins", step.origins}};
+}
+
+Json step_json(const CopyStep& step) {
+  Json json = {{"do", "copy"},
+               {"from", address_json(step.from)},
+               {"to", address_json(step.to)},
+               {"bytes", step.bytes}};
+  if (step.slot) json["slot"] = address_json(*step.slot);
+  return json;
+}
+
+Json step_json(const IfStep& step) {
+  return {{"do", "if"},
+          {"condition", address_json(step.condition)},
+          {"then", steps_json(step.then_steps)},
+          {"else", steps_json(step.else_steps)}};
+}
+
+Json step_json(const LoopStep& step) {
+  return {{"do", "loop"},
+          {"counter", address_json(step.counter)},
+          {"trip_count", address_json(step.trip_count)},
+          {"condition", address_json(step.condition)},
+          {"max_iterations", step.max_iterations},
+          {"origins", step.origins},
+          {"body", steps_json(step.body)}};
+}
+
+Json steps_json(const std::vector<Step>& steps) {
+  return list_of(steps, [](const Step& step) {
+    return std::visit([](const auto& action) { return step_json(action); }, step.action);
+  });
+}
+
+Json plan_json(const Plan& plan) {
+  return {{"inputs", list_of(plan.inputs, view_json<Port>)},
+          {"outputs", list_of(plan.outputs, view_json<Port>)},
+          {"arena_bytes", plan.arena_bytes},
+          {"steps", steps_json(plan.steps)}};
+}
+
+Json kernel_json(const KernelInfo& kernel) {
+  return {{"symbol", kernel.symbol},
+          {"task", kernel.task_key},
+          {"schedule", kernel.schedule},
+          {"flop", kernel.flop},
+          {"shared_scratch_bytes", kernel.shared_scratch_bytes},
+          {"thread_scratch_bytes", kernel.thread_scratch_bytes}};
+}
+
+/// All but what depends on the build id.
+Json metadata_json(const CompiledModel& model, const ParameterFile& file) {
+  Json parameters = Json::array();
+  for (size_t i = 0; i < model.parameters.size(); ++i) {
+    parameters.push_back({{"name", file.names()[i]},
+                          {"offset", file.offsets()[i]},
+                          {"bytes", model.parameters[i].data.bytes().size()}});
+  }
+  return {{"format", file_format::kVersion},
+          {"kernel_abi", INGOT_KERNEL_ABI_VERSION},
+          {"target",
+           {{"name", model.target},
+            {"device", "cpu"},
+            {"architecture", model.architecture},
+            {"cpu_features", model.cpu_features},
+            {"threads", model.threads}}},
+          {"model", model.metadata},
+          {"kernels", list_of(model.kernels, kernel_json)},
+          {"parameters", std::move(parameters)},
+          {"plans", list_of(model.plans, plan_json)}};
+}
+
+Json edge_json(const ViewerGraph::Edge& edge) { return Json::array({edge.node, edge.output, 0}); }
+
+Json node_json(const ViewerGraph::Node& node) {
+  Json json = {{"op", node.function.empty() ? "null" : "tvm_op"},
+               {"name", node.name},
+               {"inputs", list_of(node.inputs, edge_json)}};
+  if (!node.function.empty()) {
+    json["attrs"] = {{"func_name", node.function},
+                     {"num_inputs", std::to_string(node.inputs.size())},
+                     {"num_outputs", std::to_string(node.outputs.size())},
+                     {"flatten_data", "0"}};
+  }
+  return json;
+}
+
+Json viewer_json(const ViewerGraph& graph) {
+  std::vector<size_t> sources;
+  std::vector<size_t> row_starts = {0};
+  std::vector<size_t> storage;
+  std::vector<std::string> types;
+  std::vector<Extents> shapes;
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    if (graph.nodes[i].function.empty()) sources.push_back(i);
+    for (const ViewerGraph::Output& output : graph.nodes[i].outputs) {
+      storage.push_back(storage.size());
+      types.emplace_back(to_string(output.dtype));
+      shapes.push_back(output.extents);
+    }
+    row_starts.push_back(storage.size());
+  }
+  return {{"nodes", list_of(graph.nodes, node_json)},
+          {"arg_nodes", sources},
+          {"node_row_ptr", row_starts},
+          {"heads", list_of(graph.heads, edge_json)},
+          {"attrs",
+           {{"dltype", Json::array({"list_str", types})},
+            {"shape", Json::array({"list_shape", shapes})},
+            {"storage_id", Json::array({"list_int", storage})}}}};
+}
+
+/// On one line. Bytes of a name that are not UTF-8 become U+FFFD.
+std::string compact(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+/// Gives each node, kernel, parameter and step a line of its own.
+void lay_out(const Json& json, size_t depth, std::string& text) {
+  const bool spread = json.is_object() ? depth <= 1 || json.contains("steps")
+                                       : json.is_array() && !json.empty() && json[0].is_object();
+  if (!spread) {
+    text += compact(json);
+    return;
+  }
+  text += json.is_object() ? '{' : '[';
+  for (auto item = json.begin(); item != json.end(); ++item) {
+    text += (item == json.begin() ? "\n" : ",\n") + std::string(depth + 1, ' ');
+    if (json.is_object()) text += compact(item.key()) + ": ";
+    lay_out(*item, depth + 1, text);
+  }
+  text += "\n" + std::string(depth, ' ') + (json.is_object() ? '}' : ']');
+}
+
+/// The text of `root`, whose last member is "metadata", ending with its own checksum.
+std::string sealed_text(Json root) {
+  root["metadata"]["checksum"] = "";
+  std::string text;
+  lay_out(root, 0, text);
+  text += '\n';
+  INGOT_CHECK(text.ends_with(file_format::kGraphEnding));
+  text.insert(text.size() - file_format::kGraphEnding.size(),
+              digits(checksum(text.substr(0, text.size() - file_format::kGraphEnding.size()))));
+  return text;
+}
+
+Json file_json(const Pieces& content) {
+  size_t bytes = 0;
+  for (const std::span<const std::byte> piece : content) bytes += piece.size();
+  return {{"bytes", bytes}, {"checksum", digits(checksum_of_pieces(content))}};
+}
+
+std::string stamp_for(uint64_t build) {
+  return std::string(file_format::kStampPrefix) + digits(build);
+}
+
+}  // namespace
+
+void write_artifact(const CompiledModel& model, const std::string& folder,
+                    const std::map<std::string, std::string>& extra_files) {
+  INGOT_CHECK(!model.plans.empty());
+  // The build id is the checksum of all three files' content without it.
+  const ParameterFile unstamped(model.parameters, stamp_for(0));
+  Json metadata = metadata_json(model, unstamped);
+  const std::string metadata_text = compact(metadata);
+  Pieces everything = unstamped.pieces();
+  everything.emplace_back(model.library);
+  everything.push_back(bytes_of(metadata_text));
+  const uint64_t build = checksum_of_pieces(everything);
+
+  const std::string stamp = stamp_for(build);
+  const ParameterFile parameters(model.parameters, stamp);
+  const Pieces library = {model.library, bytes_of(stamp)};
+  metadata["build"] = digits(build);
+  metadata["files"] = {{file_format::kLibraryFile, file_json(library)},
+                       {file_format::kParameterFile, file_json(parameters.pieces())}};
+  Json root = viewer_json(viewer_graph(model, parameters.names()));
+  root["metadata"] = std::move(metadata);
+  const std::string graph = sealed_text(std::move(root));
+
+  StagedFiles files(folder);
+  for (const auto& [name, content] : extra_files) files.add(name, {bytes_of(content)});
+  files.add(file_format::kLibraryFile, library);
+  files.add(file_format::kParameterFile, parameters.pieces());
+  files.add(file_format::kGraphFile, {bytes_of(graph)});
+  files.commit();
+}
+
+}  // namespace ingot

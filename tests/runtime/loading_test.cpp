@@ -1,0 +1,208 @@
+#include <dirent.h>
+
+#include <algorithm>
+#include <random>
+
+#include "codegen/artifact/writer.h"
+#include "common/helpers.h"
+#include "ingot/file_format.h"
+#include "runtime/handmade.h"
+#include "runtime/loading/checksum.h"
+#include "runtime/loading/json.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/hash.h"
+
+namespace ingot::handmade {
+namespace {
+
+using engine::Json;
+using runtime::Executor;
+using runtime::Model;
+
+/// The contents of the three files.
+struct Files {
+  explicit Files(const TemporaryFolder& folder)
+      : graph(read_file(folder / file_format::kGraphFile)),
+        library(read_file(folder / file_format::kLibraryFile)),
+        parameters(read_file(folder / file_format::kParameterFile)) {}
+  bool operator==(const Files&) const = default;
+
+  Model load() const {
+    return Model(IngotModelFiles{graph.data(), graph.size(), library.data(), library.size(),
+                                 parameters.data(), parameters.size()});
+  }
+
+  /// Edits the graph, and gives it a right checksum again.
+  void rewrite(const std::string& from, const std::string& to) {
+    graph.replace(graph.rfind(from), from.size(), to);
+    const size_t covered = graph.size() - file_format::kGraphEnding.size() - file_format::kDigits;
+    graph.replace(covered, file_format::kDigits,
+                  fmt::format("{:016x}", checksum(graph.substr(0, covered))));
+  }
+
+  std::string graph;
+  std::string library;
+  std::string parameters;
+};
+
+Files files_of(const CompiledModel& model) {
+  const TemporaryFolder folder;
+  write_artifact(model, folder.path());
+  return Files(folder);
+}
+
+float result_for_one(const Model& model) {
+  Executor executor(model, 1);
+  return run_scale(executor, {1}).at(0);
+}
+
+size_t count_entries(const std::string& folder) {
+  DIR* listing = opendir(folder.c_str());
+  size_t count = 0;
+  while (listing != nullptr && readdir(listing) != nullptr) ++count;
+  if (listing != nullptr) closedir(listing);
+  return count - 2;
+}
+
+TEST(Loading, WorksFromMemoryAtAnyAlignment) {
+  const Files files = files_of(scale_model({1}));
+  std::string buffer(files.parameters.size() + 128, '\0');
+  for (size_t shift = 0; shift < 64; ++shift) {
+    std::copy(files.parameters.begin(), files.parameters.end(), &buffer[shift]);
+    const IngotModelFiles shifted{files.graph.data(),   files.graph.size(),
+                                  files.library.data(), files.library.size(),
+                                  &buffer[shift],       files.parameters.size()};
+    EXPECT_EQ(result_for_one(Model(shifted)), 3);
+  }
+}
+
+TEST(Loading, GetsNewCodeFromTheSamePathAndKeepsTheOld) {
+  const TemporaryFolder folder;
+  write_artifact(scale_model({1}, 0), folder.path());
+  const Model before(folder.path());
+  write_artifact(scale_model({1}, 1), folder.path());
+  const Model after(folder.path());
+  EXPECT_EQ(result_for_one(before), 3);
+  EXPECT_EQ(result_for_one(after), 4);
+}
+
+TEST(Loading, CatchesAFlippedBitAnywhere) {
+  Files files = files_of(scale_model({1}));
+  std::mt19937 random(1);
+  for (std::string* content : {&files.graph, &files.library, &files.parameters}) {
+    for (size_t i = 0; i < content->size(); i += content == &files.library ? 13 : 1) {
+      const auto bit = static_cast<char>(1 << (random() % 8));
+      (*content)[i] ^= bit;
+      ASSERT_TRUE(refuses([&] { files.load(); }, "deploy_")) << "byte " << i;
+      (*content)[i] ^= bit;
+    }
+  }
+  EXPECT_EQ(result_for_one(files.load()), 3);
+}
+
+TEST(Loading, NamesWhatIsWrongWithTheFiles) {
+  const Files good = files_of(scale_model({1}));
+  const Files other = files_of(scale_model({1}, 1));
+  const auto load_changed = [&](const std::function<void(Files&)>& change) {
+    Files files = good;
+    change(files);
+    files.load();
+  };
+  EXPECT_REFUSAL(load_changed([&](Files& f) { f.library = other.library; }), "do not belong");
+  EXPECT_REFUSAL(load_changed([&](Files& f) { f.parameters = other.parameters; }), "do not belong");
+  EXPECT_REFUSAL(load_changed([](Files& f) { f.library.resize(9); }), "it has 9 bytes");
+  EXPECT_REFUSAL(load_changed([](Files& f) { f.parameters.clear(); }), "it has 0 bytes");
+  EXPECT_REFUSAL(load_changed([](Files& f) { f.graph.resize(100); }), "graph.json is damaged");
+  EXPECT_REFUSAL(load_changed([](Files& f) { f.graph = R"({"nodes": []})"; }), "not written by");
+  EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite("\"format\": 1", "\"format\": 2"); }),
+                 "has format 2, and this runtime reads up to 1");
+  EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite("\"cpu\"", "\"cuda\""); }), "cuda device");
+  EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite("\"output\",0", "\"input\",0"); }),
+                 "writes to an input");
+  EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite("\"parameter\",0", "\"parameter\",1"); }),
+                 "names no buffer");
+  EXPECT_REFUSAL(Model("/no/such/folder"), "/no/such/folder/deploy_graph.json: No such file");
+}
+
+TEST(Loading, RefusesCodeForAnotherProcessor) {
+  CompiledModel model = scale_model({1});
+  model.cpu_features.emplace_back("amx-future");
+  EXPECT_REFUSAL(load(model), "uses amx-future, which this processor lacks");
+  model.architecture = "riscv64";
+  EXPECT_REFUSAL(load(model), "the code is for riscv64");
+}
+
+TEST(Loading, LeaksNoDescriptorOrMapping) {
+  const TemporaryFolder folder;
+  write_artifact(scale_model({1}), folder.path());
+  const auto use = [&] {
+    EXPECT_EQ(Executor(Model(folder.path()), 2).threads(), 2);
+    const std::string maps = read_file("/proc/self/maps");
+    return std::pair(count_entries("/proc/self/fd"), std::count(maps.begin(), maps.end(), '\n'));
+  };
+  const auto before = use();
+  for (int i = 0; i < 200; ++i) use();
+  EXPECT_EQ(use().first, before.first);
+  EXPECT_LT(use().second, before.second + 20);
+}
+
+TEST(Artifact, IsTheSameEachTimeAndHasGraphEdges) {
+  CompiledModel model = scale_model({1, 2});
+  model.plans[0].inputs[0].name = model.plans[1].inputs[0].name = "\"\\\n\xff";
+  const Files files = files_of(model);
+  EXPECT_TRUE(files == files_of(model));
+  EXPECT_EQ(files.load().inputs()[0].name, "\"\\\n\uFFFD");
+  EXPECT_TRUE(contains(files.graph, R"("inputs":[[0,0,0],[1,0,0]],"attrs":{"func_name":"scale")"));
+  EXPECT_TRUE(contains(files.graph, R"("heads": [[3,0,0]])"));
+}
+
+TEST(Artifact, AFailedWriteLeavesTheFolderAsItWas) {
+  const TemporaryFolder folder;
+  write_artifact(scale_model({1}), folder.path(), {{"notes.txt", "mine"}});
+  const Files before(folder);
+  CompiledModel large = scale_model({1}, 1);
+  large.parameters.push_back({"large", Tensor(DType::Int8, {1 << 20})});
+  {
+    const FileSizeLimit limit(1 << 19);
+    EXPECT_REFUSAL(write_artifact(large, folder.path()), "deploy_param.params: File too large");
+    EXPECT_REFUSAL(write_artifact(large, folder / "new/deep"), "File too large");
+  }
+  EXPECT_TRUE(Files(folder) == before);
+  EXPECT_EQ(count_entries(folder.path()), 4);
+  EXPECT_REFUSAL(write_artifact(large, folder / "notes.txt/x"), "Not a directory");
+}
+
+TEST(Checksum, EqualsTheRealXxh64) {
+  std::mt19937 random(2);
+  std::string text;
+  for (int length = 0; length < 300; ++length, text += static_cast<char>(random())) {
+    ASSERT_EQ(engine::xxh64(bytes_of(text)), checksum(text)) << length;
+  }
+}
+
+TEST(Json, ReadsEveryKindOfValue) {
+  const Json json = Json::parse(
+      R"( {"a": [0, -9223372036854775808, 9223372036854775808, 1.5e-3, true, null, {}, []],
+           "\u0062": "\"\\\/\b\f\n\r\t\u0000\u00e9\u20ac\ud83d\ude00"} )");
+  const std::vector<Json>& items = json["a"].items();
+  ASSERT_EQ(items.size(), 8);
+  EXPECT_EQ(items[1].integer(), INT64_MIN);
+  EXPECT_EQ(items[2].kind(), Json::Kind::OtherNumber);
+  EXPECT_EQ(items[3].kind(), Json::Kind::OtherNumber);
+  EXPECT_TRUE(items[4].boolean());
+  EXPECT_EQ(json["b"].string(), std::string("\"\\/\b\f\n\r\t") + '\0' + "\u00e9\u20ac\U0001F600");
+  EXPECT_REFUSAL(json["c"], "\"c\" is missing");
+  EXPECT_REFUSAL(json["a"].string(), "a has the wrong type");
+}
+
+TEST(Json, RefusesMalformedText) {
+  for (const char* text : {"", "[1,]", "[1 2]", "{\"a\"}", "{1: 2}", "01", "-", "1.", "1e", "tru",
+                           "\"a", "\"\n\"", R"("\x")", R"("\u12")", R"("\ud800")", "{} x"}) {
+    EXPECT_REFUSAL(Json::parse(text), "expected") << text;
+  }
+  EXPECT_REFUSAL(Json::parse(std::string(100000, '[')), "less nesting");
+}
+
+}  // namespace
+}  // namespace ingot::handmade
