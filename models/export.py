@@ -1,0 +1,201 @@
+"""Exports the models of the benchmark and of the slow tests to ONNX, with their makers' tools.
+
+Run it through models/export, which installs those tools. Each model NAME becomes NAME.onnx, and
+NAME.npz with inputs for it. A model is trained where Hugging Face has weights that we name below;
+the others have seeded weights and calibrated batch-norm statistics.
+"""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Inputs = dict[str, Any]
+# Writes the model to the path, and returns inputs for it.
+Exporter = Callable[[Path], Inputs]
+
+OPSET = 17
+
+
+def noise(*shape: int) -> Any:
+    return np.random.default_rng(0).random(shape, dtype=np.float32)
+
+
+def tokens(*names: str) -> Inputs:
+    """128 tokens of one sentence."""
+    values = {
+        "input_ids": np.random.default_rng(0).integers(1000, 20000, (1, 128)),
+        "attention_mask": np.ones((1, 128), np.int64),
+        "token_type_ids": np.zeros((1, 128), np.int64),
+    }
+    return {name: values[name] for name in names}
+
+
+def calibrate(network: Any, side: int) -> None:
+    """Gives each batch norm the statistics of its input, so that activations keep their size."""
+    import torch
+
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.reset_running_stats()
+            layer.momentum = None
+            # Centred on zero, a deep random network amplifies rounding as no trained one does.
+            torch.nn.init.uniform_(layer.weight, 0.4, 0.6)
+            torch.nn.init.uniform_(layer.bias, 0.8, 1.2)
+    with torch.no_grad():
+        network.train()(torch.rand(2, 3, side, side))
+    network.eval()
+
+
+def trace(
+    path: Path, network: Any, inputs: Inputs, outputs: tuple[str, ...] = (), *, dynamo: bool = False
+) -> Inputs:
+    """Exports `network`. With `outputs`, it is called by keyword and those fields are kept."""
+    import torch
+
+    def forward(_: Any, *tensors: Any) -> Any:
+        if not outputs:
+            return network(*tensors)
+        result = network(**dict(zip(inputs, tensors, strict=True)))
+        return tuple(result[name] for name in outputs)
+
+    wrapper = type("Model", (torch.nn.Module,), {"forward": forward})()
+    wrapper.network = network
+    torch.onnx.export(
+        wrapper.eval(),
+        tuple(torch.from_numpy(array) for array in inputs.values()),
+        str(path),
+        input_names=list(inputs),
+        output_names=list(outputs or ["output"]),
+        opset_version=None if dynamo else OPSET,
+        dynamo=dynamo,
+        external_data=False,
+    )
+    return inputs
+
+
+def export_yolo(name: str, path: Path) -> Inputs:
+    import ultralytics
+
+    ultralytics.settings.update({"sync": False})
+    yolo = ultralytics.YOLO(f"{name}.yaml")
+    calibrate(yolo.model, 320)
+    # The exporter writes beside the file that the model claims to come from.
+    yolo.model.pt_path = str(path)
+    # Without NMS, a model that has the head for it picks its final boxes itself.
+    yolo.export(format="onnx", imgsz=640, opset=OPSET, simplify=False, device="cpu", nms=False)
+    return {"images": noise(1, 3, 640, 640)}
+
+
+def export_timm(name: str, path: Path, *, trained: bool) -> Inputs:
+    import timm
+
+    network = timm.create_model(name, pretrained=trained)
+    if not trained:
+        calibrate(network, 224)
+    return trace(path, network, {"images": noise(1, 3, 224, 224)})
+
+
+def pretrained(kind: str, name: str, **options: Any) -> Any:
+    import transformers
+
+    return getattr(transformers, kind).from_pretrained(name, attn_implementation="eager", **options)
+
+
+def export_minilm(path: Path) -> Inputs:
+    network = pretrained("AutoModel", "sentence-transformers/all-MiniLM-L6-v2")
+    return trace(path, network, tokens("input_ids", "attention_mask"), ("last_hidden_state",))
+
+
+def export_vit(path: Path) -> Inputs:
+    network = pretrained("ViTForImageClassification", "google/vit-base-patch16-224")
+    return trace(path, network, {"pixel_values": noise(1, 3, 224, 224)}, ("logits",))
+
+
+def export_gpt2(path: Path) -> Inputs:
+    network = pretrained("GPT2LMHeadModel", "distilbert/distilgpt2", use_cache=False)
+    return trace(path, network, tokens("input_ids", "attention_mask"), ("logits",), dynamo=True)
+
+
+def export_whisper(path: Path) -> Inputs:
+    network = pretrained("WhisperModel", "openai/whisper-tiny").encoder
+    return trace(path, network, {"input_features": noise(1, 80, 3000)}, ("last_hidden_state",))
+
+
+def export_detr(path: Path) -> Inputs:
+    network = pretrained(
+        "DetrForObjectDetection", "facebook/detr-resnet-50", use_pretrained_backbone=False
+    )
+    return trace(path, network, {"pixel_values": noise(1, 3, 480, 640)}, ("logits", "pred_boxes"))
+
+
+def fetch_minilm(file: str, path: Path) -> Inputs:
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}.onnx"), path)
+    return tokens("input_ids", "attention_mask", "token_type_ids")
+
+
+YOLOS = ["yolo11n", "yolo11n-seg", "yolov8s", "yolo26n", "yolo11n-pose", "yolo11n-obb"]
+EXPORTERS: dict[str, Exporter] = {
+    "resnet50": partial(export_timm, "resnet50.a1_in1k", trained=True),
+    "mobilenetv2": partial(export_timm, "mobilenetv2_100", trained=False),
+    "efficientnet-b0": partial(export_timm, "efficientnet_b0", trained=False),
+    "minilm": export_minilm,
+    "vit": export_vit,
+    **{name: partial(export_yolo, name) for name in YOLOS},
+    "distilgpt2": export_gpt2,
+    "whisper-tiny-encoder": export_whisper,
+    "detr": export_detr,
+    "minilm-published": partial(fetch_minilm, "model"),
+    "minilm-published-quantized": partial(fetch_minilm, "model_quantized"),
+}
+
+
+def export(name: str, folder: Path) -> None:
+    import torch
+
+    torch.manual_seed(0)
+    with tempfile.TemporaryDirectory(dir=folder) as staging:
+        path = Path(staging) / f"{name}.onnx"
+        np.savez(folder / f"{name}.npz", **EXPORTERS[name](path))
+        path.rename(folder / path.name)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="models/export", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(EXPORTERS)}")
+    parser.add_argument("-o", "--output", type=Path, default=Path(__file__).parent / "exported")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(EXPORTERS):
+        parser.error(f"no model is named {', '.join(sorted(unknown))}; see --help")
+    settings = options.output / ".settings"
+    settings.mkdir(parents=True, exist_ok=True)
+    os.environ.update(
+        HF_HUB_DISABLE_TELEMETRY="1",
+        YOLO_OFFLINE="true",
+        YOLO_AUTOINSTALL="false",
+        YOLO_CONFIG_DIR=str(settings),
+    )
+    failures = 0
+    for name in options.names or EXPORTERS:
+        if (options.output / f"{name}.onnx").exists():
+            continue
+        print(f"==> Exporting {name}", file=sys.stderr, flush=True)
+        try:
+            export(name, options.output)
+        except Exception as error:
+            print(f"error: cannot export {name}: {error!r}", file=sys.stderr)
+            failures += 1
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
