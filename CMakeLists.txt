@@ -21,6 +21,7 @@ add_subdirectory(support)
 add_subdirectory(graph)
 add_subdirectory(codegen)
 add_subdirectory(models)
+add_subdirectory(bench)
 
 if(INGOT_BUILD_TESTS)
   enable_testing()

@@ -31,3 +31,18 @@ def mismatch(got: Array, want: Array) -> str | None:
     error = np.linalg.norm(actual[finite] - wanted[finite])
     allowed = relative * np.linalg.norm(wanted[finite]) + absolute * np.sqrt(finite.sum())
     return None if error <= allowed else f"error {error:.3g}, allowed {allowed:.3g}"
+
+
+def model_mismatch(name: str, got: list[Array], want: list[Array]) -> str | None:
+    """The first mismatch among the outputs of the model `name`."""
+    if len(got) != len(want):
+        return f"got {len(got)} outputs, want {len(want)}"
+    parts = {f"output {i}": pair for i, pair in enumerate(zip(got, want, strict=True))}
+    if name.startswith("yolo") and got[0].shape == want[0].shape:
+        # Boxes, masks and key points dominate the norm, and would hide wrong class scores.
+        fields = int(np.argmin(want[0].shape[1:])) + 1
+        pieces = [np.split(outputs[0], [4, 5, 84], fields)[1:3] for outputs in (got, want)]
+        parts["first scores"] = (pieces[0][0], pieces[1][0])
+        parts["other scores"] = (pieces[0][1], pieces[1][1])
+    problems = ((label, mismatch(*pair)) for label, pair in parts.items())
+    return next((f"{label}: {problem}" for label, problem in problems if problem), None)

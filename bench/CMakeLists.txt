@@ -1,0 +1,8 @@
+add_executable(ingot-footprint footprint.cpp)
+target_link_libraries(ingot-footprint PRIVATE ingot_runtime)
+ingot_set_warnings(ingot-footprint)
+
+add_executable(ingot-peak peak.cpp)
+target_compile_options(ingot-peak PRIVATE -O3 -march=native -ffp-contract=fast)
+target_link_libraries(ingot-peak PRIVATE Threads::Threads)
+ingot_set_warnings(ingot-peak)

@@ -1,0 +1,38 @@
+"""One module per engine. To add one, write the two functions of `Engine` and list it in PEERS."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, cast
+
+from bench.match import Array
+
+PEERS = ["onnxruntime", "openvino", "ncnn", "iree", "tvm"]
+
+# Runs the model once, from inputs to outputs in the model's own layout.
+Run = Callable[[], list[Array]]
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Path
+    inputs: dict[str, Array]
+    # For whatever the engine makes of the model.
+    folder: Path
+    threads: int
+    tune_seconds: int
+
+
+class Engine(Protocol):
+    VERSION: str
+
+    def prepare(self, job: Job) -> None:
+        """Does the work that a user does once, ahead of time."""
+
+    def load(self, job: Job) -> Run:
+        """Does the work of each start of a program, in true float32 on `job.threads` threads."""
+
+
+def find(name: str) -> Engine:
+    return cast(Engine, importlib.import_module(f"bench.engines.{name}"))

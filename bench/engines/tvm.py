@@ -1,0 +1,70 @@
+"""Apache TVM through Relax. MetaSchedule gets the tuning time that Ingot gets."""
+
+import contextlib
+import os
+import time
+from typing import Any
+
+import onnx
+import tvm
+from tvm import relax
+from tvm.relax.frontend.onnx import from_onnx
+from tvm.s_tir import meta_schedule
+
+from bench.engines import Job, Run
+from bench.match import Array
+
+VERSION: str = tvm.__version__
+
+
+def tune(module: Any, target: Any, job: Job) -> None:
+    """MetaSchedule counts trials, not time, so it is interrupted. Its database keeps each trial."""
+    deadline = time.monotonic() + job.tune_seconds
+
+    def stop_when_late(*_: Any) -> None:
+        if time.monotonic() > deadline:
+            raise TimeoutError
+
+    callbacks = meta_schedule.measure_callback
+    timer = type("Timer", (callbacks.PyMeasureCallback,), {"apply": stop_when_late})
+    with contextlib.suppress(TimeoutError):
+        meta_schedule.relax_integration.tune_relax(
+            module,
+            {},
+            target,
+            str(job.folder),
+            max_trials_global=1 << 30,
+            # Few at a time, so that a short budget reaches as many tasks as it can.
+            num_trials_per_iter=4,
+            measure_callbacks=[
+                *callbacks.MeasureCallback.create("default"),
+                meta_schedule.derived_object(timer)(),
+            ],
+        )
+
+
+def prepare(job: Job) -> None:
+    os.environ["TVM_NUM_THREADS"] = str(job.threads)
+    processor = tvm.target.codegen.llvm_get_system_cpu()
+    target = tvm.target.Target({"kind": "llvm", "mcpu": processor, "num-cores": job.threads})
+    shapes = {name: list(array.shape) for name, array in job.inputs.items()}
+    module = from_onnx(onnx.load(job.model), shapes)
+    with target, tvm.transform.PassContext(opt_level=3):
+        module = relax.get_pipeline("zero")(relax.transform.DecomposeOpsForInference()(module))
+    if job.tune_seconds:
+        tune(module, target, job)
+        with target:
+            module = relax.transform.MetaScheduleApplyDatabase(str(job.folder))(module)
+    tvm.compile(module, target).export_library(str(job.folder / "model.so"))
+
+
+def load(job: Job) -> Run:
+    os.environ["TVM_NUM_THREADS"] = str(job.threads)
+    machine = relax.VirtualMachine(tvm.runtime.load_module(str(job.folder / "model.so")), tvm.cpu())
+    inputs = [tvm.runtime.tensor(array) for array in job.inputs.values()]
+
+    def run() -> list[Array]:
+        results = machine["main"](*inputs)
+        return [x.numpy() for x in ([results] if hasattr(results, "numpy") else results)]
+
+    return run
