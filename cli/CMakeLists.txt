@@ -1,0 +1,7 @@
+find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(ingot ${sources})
+target_link_libraries(ingot PRIVATE ingot_compiler Boost::program_options)
+ingot_expose_folder(ingot)
+ingot_set_warnings(ingot)

@@ -1,0 +1,50 @@
+#include <fmt/core.h>
+
+#include "cli/shared_options.h"
+#include "cli/terminal.h"
+#include "compiler/profile.h"
+
+namespace ingot::cli {
+namespace {
+
+ExitStatus run(const Arguments& arguments) {
+  const std::optional<int64_t> runs = read_runs(arguments);
+  Console console;
+  const Stopwatch loading;
+  Session session(arguments.operands[0], read_threads(arguments));
+  const double load = loading.seconds();
+  prepare_inputs(session, arguments, console);
+  const std::vector<double> times = time_runs(session, runs, console);
+  console.erase();
+
+  const double middle = median(times);
+  const double least = quantile(times, 0);
+  const double p99 = quantile(times, 0.99);
+  const int threads = session.executor().threads();
+  if (arguments.has("json")) {
+    print(fmt::format(R"({{"median_ms": {:.6f}, "min_ms": {:.6f}, "p99_ms": {:.6f}, "runs": {}, )"
+                      R"("threads": {}, "load_ms": {:.6f}}})",
+                      1e3 * middle, 1e3 * least, 1e3 * p99, times.size(), threads, 1e3 * load));
+  } else {
+    print(fmt::format("median {}, fastest {}, 99th percentile {}\n{} on {}; loading took {}",
+                      duration_text(middle), duration_text(least), duration_text(p99),
+                      count_text(times.size(), "run"), count_text(threads, "thread"),
+                      duration_text(load)));
+  }
+  return ExitStatus::Success;
+}
+
+}  // namespace
+
+Command bench_command() {
+  return {"bench",
+          "time a compiled model",
+          {"DIR"},
+          "Times whole runs, from inputs to outputs in the model's own layouts, after a warm-up.\n"
+          "Inputs that are not given are seeded and random.",
+          timing_options(),
+          {"ingot bench out --threads 1 --runs 100 --json"},
+          run};
+}
+
+}  // namespace ingot::cli

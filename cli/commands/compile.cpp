@@ -1,0 +1,41 @@
+#include <fmt/core.h>
+
+#include "cli/shared_options.h"
+#include "cli/terminal.h"
+
+namespace ingot::cli {
+namespace {
+
+ExitStatus run(const Arguments& arguments) {
+  const std::string folder = arguments.required("output");
+  const Stopwatch watch;
+  Console console;
+  compile(read_model_source(arguments), folder, read_compile_options(arguments), console);
+  console.erase();
+
+  const engine::Manifest manifest = engine::read_manifest(folder);
+  print(fmt::format("Wrote {} in {}: {} ({}) and {} of parameters, for {}", folder,
+                    duration_text(watch.seconds()), count_text(manifest.kernels.size(), "kernel"),
+                    bytes_text(manifest.library.bytes), bytes_text(manifest.parameters.bytes),
+                    manifest.target));
+  return ExitStatus::Success;
+}
+
+}  // namespace
+
+Command compile_command() {
+  return {"compile",
+          "turn a model into the three files that the runtime loads",
+          {"MODEL"},
+          "Compiles an ONNX model into deploy_lib.so, deploy_graph.json and deploy_param.params.\n"
+          "After a failure, the output folder is as it was.",
+          join({{{"output,o", "DIR", "the folder to write (required)"}},
+                model_options(),
+                compile_options()}),
+          {"ingot compile yolo11n.onnx -o out",
+           "ingot compile dynamic.onnx -o out --input-shape images=1x3x384x640,1x3x640x384",
+           "ingot compile yolo11n.onnx -o out --target \"llvm -mcpu=x86-64-v3\" --emit loops,asm"},
+          run};
+}
+
+}  // namespace ingot::cli

@@ -1,0 +1,129 @@
+#include <algorithm>
+
+#include "cli/shared_options.h"
+#include "cli/terminal.h"
+#include "compiler/stages.h"
+#include "frontend/importer.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace ingot::cli {
+namespace {
+
+void print_fact(std::string_view label, std::string_view value) {
+  print(fmt::format("{:12}{}", label, value));
+}
+
+template <typename Entries>
+void print_metadata(const Entries& entries) {
+  constexpr size_t kLongest = 80;
+  for (const auto& [key, value] : entries) {
+    print_fact("Metadata", fmt::format("{} = {:.{}}{}", key, value, kLongest,
+                                       value.size() > kLongest ? "..." : ""));
+  }
+}
+
+std::string port_text(const engine::Port& port) {
+  std::string shape;
+  for (size_t d = 0; d < port.shape.size(); ++d) {
+    const bool bounded = !port.sizes.empty() && port.sizes[d];
+    shape += fmt::format("{}{}{}", d == 0 ? "" : "x", bounded ? "<=" : "", port.shape[d]);
+  }
+  return fmt::format("{}: {}[{}]", port.name, port.type.name, shape);
+}
+
+void inspect_compiled(const std::string& folder) {
+  const engine::Manifest manifest = engine::read_manifest(folder);
+  print_fact("Target", fmt::format("{}, scheduled for {}", manifest.target,
+                                   count_text(manifest.threads, "thread")));
+  print_fact("Needs", manifest.architecture + " " + list_text(manifest.cpu_features));
+  print_fact("Build", manifest.build);
+  print_fact("Library", fmt::format("{}, {}", bytes_text(manifest.library.bytes),
+                                    count_text(manifest.kernels.size(), "kernel")));
+  print_fact("Parameters", bytes_text(manifest.parameters.bytes));
+  print_metadata(manifest.model_metadata);
+  for (size_t i = 0; const engine::Plan& plan : manifest.plans) {
+    print(fmt::format("\nPlan {}: {}, with an arena of {}", i++,
+                      count_text(plan.steps.size(), "step"), bytes_text(plan.arena_bytes)));
+    for (const engine::Port& port : plan.inputs) print_fact("Input", port_text(port));
+    for (const engine::Port& port : plan.outputs) print_fact("Output", port_text(port));
+  }
+  Table table({"Kernel", ">FLOP", "Schedule"});
+  for (const engine::KernelInfo& kernel : manifest.kernels) {
+    table.add({kernel.symbol, amount_text(kernel.flop), kernel.schedule});
+  }
+  print("\n" + table.text());
+}
+
+std::vector<std::string> counts_text(const std::map<std::string, int64_t>& counts) {
+  std::vector<std::string> items;
+  for (const auto& [name, count] : counts) items.push_back(fmt::format("{} {}", name, count));
+  return items;
+}
+
+void print_summary(const ModelSummary& summary) {
+  print_fact("Producer", summary.producer);
+  print_fact("Opsets", list_text(counts_text(summary.opsets)));
+  for (const Declaration& input : summary.inputs) {
+    print_fact("Input", input.name + ": " + type_and_shape(input));
+  }
+  for (const Declaration& output : summary.outputs) {
+    print_fact("Output", output.name + ": " + type_and_shape(output));
+  }
+  print_fact("Weights", bytes_text(summary.weight_bytes));
+  print_fact("Operators", list_text(counts_text(summary.operator_counts)));
+  print_metadata(summary.metadata);
+}
+
+void print_tasks(const std::vector<Program>& programs) {
+  Table table({">Task", ">Count", ">FLOP", "Computes", "First node"});
+  double flop = 0;
+  for (size_t i = 0; const TaskGroup& group : group_tasks(programs)) {
+    flop += static_cast<double>(count_flop(*group.task)) * group.count;
+    const std::vector<std::string> origins = origins_of(*group.task);
+    table.add({std::to_string(i++), std::to_string(group.count),
+               amount_text(count_flop(*group.task)), summarize(*group.task),
+               origins.empty() ? "" : origins.front()});
+  }
+  print(fmt::format("\n{}\n\n{}FLOP in all", table.text(), amount_text(flop)));
+}
+
+void inspect_model(const Arguments& arguments) {
+  const ModelSource source = read_model_source(arguments);
+  print_summary(OnnxModel::open(source.path).summary());
+  // A model that cannot be compiled as it is, perhaps for a free dimension, is still described.
+  Console console;
+  std::vector<Program> programs;
+  try {
+    programs = build_programs(source, console);
+  } catch (const UserError& error) {
+    console.note(fmt::format("\nIts tasks cannot be listed: {}", error.what()));
+    return;
+  }
+  console.erase();
+  print_tasks(programs);
+}
+
+ExitStatus run(const Arguments& arguments) {
+  if (is_directory(arguments.operands[0])) {
+    inspect_compiled(arguments.operands[0]);
+  } else {
+    inspect_model(arguments);
+  }
+  return ExitStatus::Success;
+}
+
+}  // namespace
+
+Command inspect_command() {
+  return {"inspect",
+          "describe a model or a compiled folder",
+          {"PATH"},
+          "For a model: its inputs, outputs and operators, and the tasks that it compiles to.\n"
+          "For a compiled folder: its target, plans and kernels.",
+          model_options(),
+          {"ingot inspect yolo11n.onnx", "ingot inspect out"},
+          run};
+}
+
+}  // namespace ingot::cli

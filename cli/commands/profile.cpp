@@ -1,0 +1,110 @@
+#include "compiler/profile.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/shared_options.h"
+#include "cli/terminal.h"
+
+namespace ingot::cli {
+namespace {
+
+/// One kernel, or one step.
+struct Row {
+  const engine::KernelInfo* kernel = nullptr;
+  int64_t calls = 0;
+  double seconds = 0;
+  std::vector<std::string> nodes;
+
+  double gflops() const {
+    return 1e-9 * static_cast<double>(kernel->flop * calls) / std::max(seconds, 1e-9);
+  }
+};
+
+std::vector<Row> rows_of(const Profile& profile, const engine::Manifest& manifest, bool by_step) {
+  std::vector<Row> rows(by_step ? profile.steps.size() : manifest.kernels.size());
+  for (size_t i = 0; i < profile.steps.size(); ++i) {
+    const StepCost& cost = profile.steps[i];
+    Row& row = rows[by_step ? i : cost.step->kernel];
+    row.kernel = &manifest.kernels[cost.step->kernel];
+    row.calls += cost.calls;
+    row.seconds += cost.seconds;
+    row.nodes.insert(row.nodes.end(), cost.step->origins.begin(), cost.step->origins.end());
+  }
+  std::erase_if(rows, [](const Row& row) { return row.kernel == nullptr; });
+  if (!by_step) {
+    std::stable_sort(rows.begin(), rows.end(),
+                     [](const Row& a, const Row& b) { return a.seconds > b.seconds; });
+  }
+  return rows;
+}
+
+double total_seconds(const std::vector<Row>& rows) {
+  double total = 0;
+  for (const Row& row : rows) total += row.seconds;
+  return total;
+}
+
+void print_json(const std::vector<Row>& rows, const Profile& profile, int threads) {
+  const double total = std::max(total_seconds(rows), 1e-9);
+  std::vector<std::string> items;
+  for (const Row& row : rows) {
+    std::vector<std::string> nodes;
+    for (const std::string& node : row.nodes) nodes.push_back(json_text(node));
+    items.push_back(
+        fmt::format("\n"
+                    R"({{"kernel": {}, "task": {}, "calls": {}, "ms": {:.6f}, "share": {:.6f}, )"
+                    R"("flop": {}, "gflops": {:.3f}, "schedule": {}, "nodes": [{}]}})",
+                    json_text(row.kernel->symbol), json_text(row.kernel->task_key), row.calls,
+                    1e3 * row.seconds, row.seconds / total, row.kernel->flop, row.gflops(),
+                    json_text(row.kernel->schedule), list_text(nodes)));
+  }
+  print(fmt::format(R"({{"median_ms": {:.6f}, "runs": {}, "threads": {}, "kernels": [{}]}})",
+                    1e3 * profile.seconds, profile.runs, threads, list_text(items)));
+}
+
+void print_table(const std::vector<Row>& rows, const Profile& profile, int threads) {
+  constexpr size_t kNodesShown = 3;
+  const double total = total_seconds(rows);
+  Table table({"Kernel", ">Calls", ">Time", ">Share", ">GFLOP/s", "Schedule, and ONNX nodes"});
+  for (const Row& row : rows) {
+    table.add({row.kernel->symbol, std::to_string(row.calls), duration_text(row.seconds),
+               fmt::format("{:.1f}%", 100 * row.seconds / std::max(total, 1e-9)),
+               fmt::format("{:.1f}", row.gflops()), row.kernel->schedule});
+    if (!row.nodes.empty()) table.add({"", "", "", "", "", list_text(row.nodes, kNodesShown)});
+  }
+  print(table.text());
+  print(fmt::format("\n{} in kernels, of {} a run; medians of {} on {}", duration_text(total),
+                    duration_text(profile.seconds), count_text(profile.runs, "run"),
+                    count_text(threads, "thread")));
+}
+
+ExitStatus run(const Arguments& arguments) {
+  const std::optional<int64_t> runs = read_runs(arguments);
+  Console console;
+  Session session(arguments.operands[0], read_threads(arguments));
+  prepare_inputs(session, arguments, console);
+  const Profile measured = profile(session, runs, console);
+  console.erase();
+  const auto show = arguments.has("json") ? print_json : print_table;
+  show(rows_of(measured, session.manifest(), arguments.has("steps")), measured,
+       session.executor().threads());
+  return ExitStatus::Success;
+}
+
+}  // namespace
+
+Command profile_command() {
+  return {"profile",
+          "show where a compiled model's time goes",
+          {"DIR"},
+          "Times each kernel within whole runs, so with the caches as the model leaves them.\n"
+          "GFLOP/s counts the operations of the definition, so a fast algorithm can pass the peak.",
+          join({timing_options(),
+                {{"steps", "", "list each step in running order, not each kernel by its time"}}}),
+          {"ingot profile out --threads 1"},
+          run};
+}
+
+}  // namespace ingot::cli

@@ -1,0 +1,57 @@
+#include "cli/shared_options.h"
+#include "cli/terminal.h"
+#include "compiler/npy.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace ingot::cli {
+namespace {
+
+/// Every name was accepted, and none twice, so only the count can still be wrong.
+void require_every_input(const engine::Plan& plan, const InputFiles& files) {
+  if (files.size() == plan.inputs.size()) return;
+  std::string options;
+  for (const engine::Port& port : plan.inputs) {
+    options += fmt::format("\n  --input {}=FILE  ({}[{}])", port.name, port.type.name,
+                           to_string(port.shape));
+  }
+  refuse("the model needs each of its inputs:{}", options);
+}
+
+ExitStatus run(const Arguments& arguments) {
+  const std::string folder = arguments.required("output");
+  const InputFiles inputs = read_input_files(arguments);
+  Console console;
+  Session session(arguments.operands[0], read_threads(arguments));
+  const engine::Plan& plan = session.manifest().plans[0];
+  session.read_inputs(inputs, console);
+  require_every_input(plan, inputs);
+  session.executor().run();
+
+  StagedFiles files(folder);
+  Table table({"File", "Output", "Type", "Shape"});
+  for (size_t i = 0; const Tensor& output : session.outputs()) {
+    const std::string name = fmt::format("output_{}.npy", i);
+    files.add(name, {bytes_of(npy_header(output)), output.bytes()});
+    table.add({folder + "/" + name, plan.outputs[i++].name, std::string(to_string(output.dtype())),
+               to_string(output.extents())});
+  }
+  files.commit();
+  print(table.text());
+  return ExitStatus::Success;
+}
+
+}  // namespace
+
+Command run_command() {
+  return {"run",
+          "run a compiled model on tensors in files",
+          {"DIR"},
+          "Runs a compiled model once, and writes output_0.npy, output_1.npy and so on, in the\n"
+          "order of the model's outputs.",
+          join({{{"output,o", "OUT", "the folder to write (required)"}}, session_options()}),
+          {"ingot run out --input images=photo.npy -o results"},
+          run};
+}
+
+}  // namespace ingot::cli

@@ -1,0 +1,189 @@
+#include "cli/shared_options.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+
+#include "support/files.h"
+
+namespace ingot::cli {
+namespace {
+
+constexpr int64_t kMostThreads = 4096;
+
+/// A name may hold any character, so the value starts after the last '='.
+std::pair<std::string, std::string> split_assignment(const std::string& text, const char* example) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos || equals == 0) {
+    throw UsageError(fmt::format("'{}' lacks a name; write it as in {}", text, example));
+  }
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+/// Both a name and a path may hold '=', so the path is the first tail that is a file.
+std::pair<std::string, std::string> split_name_and_file(const std::string& text) {
+  const size_t first = text.find('=');
+  size_t equals = first;
+  while (equals != std::string::npos && !file_exists(text.substr(equals + 1))) {
+    equals = text.find('=', equals + 1);
+  }
+  if (equals == std::string::npos && !file_exists(text)) equals = first;
+  if (equals == std::string::npos) return {"", text};
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+std::vector<int64_t> parse_sizes(const std::string& text, char separator, const char* example) {
+  std::vector<int64_t> sizes;
+  for (const std::string& piece : split(text, separator)) {
+    int64_t size = 0;
+    const auto [end, error] = std::from_chars(piece.data(), piece.data() + piece.size(), size);
+    if (error != std::errc() || *end != '\0' || size < 0) {
+      throw UsageError(fmt::format("'{}' is not a size; write it as in {}", piece, example));
+    }
+    sizes.push_back(size);
+  }
+  return sizes;
+}
+
+/// "1x3x8x8" and "1,3,8,8" are one shape, and "1x8,2x8" is two.
+std::vector<Extents> parse_shapes(std::string text, const char* example) {
+  std::erase_if(text,
+                [](char c) { return std::string_view(" []()").find(c) != std::string::npos; });
+  std::replace(text.begin(), text.end(), 'X', 'x');
+  if (text.empty() || text == "scalar") return {Extents()};
+  if (text.find('x') == std::string::npos) return {parse_sizes(text, ',', example)};
+  std::vector<Extents> shapes;
+  for (const std::string& shape : split(text, ',')) {
+    shapes.push_back(parse_sizes(shape, 'x', example));
+  }
+  return shapes;
+}
+
+template <typename T>
+void append(std::vector<T>& list, const std::vector<T>& more) {
+  list.insert(list.end(), more.begin(), more.end());
+}
+
+double parse_growth(const std::string& text) {
+  char* end = nullptr;
+  const double factor = std::strtod(text.c_str(), &end);
+  if (*end != '\0' || !(factor >= 1)) {
+    throw UsageError(
+        fmt::format("--max-weight-growth takes a factor of 1 or more, not '{}'", text));
+  }
+  return factor;
+}
+
+}  // namespace
+
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> pieces(1);
+  for (const char c : text) {
+    if (c == separator) {
+      pieces.emplace_back();
+    } else {
+      pieces.back() += c;
+    }
+  }
+  return pieces;
+}
+
+Option bind_option() {
+  return {"bind", "NAME=FILE", "turn an input into the constant in a .npy or .pb file", true};
+}
+
+Options model_options() {
+  return {{"input-shape", "NAME=SHAPE",
+           "fix an input's shape, as 1x3x640x640; several, split by commas, each get a plan", true},
+          {"dim", "NAME=SIZES",
+           "fix a free dimension, as batch=1 or batch=1,4,8; each combination gets a plan", true},
+          bind_option()};
+}
+
+ModelSource read_model_source(const Arguments& arguments) {
+  ModelSource source{arguments.operands.front()};
+  for (const std::string& text : arguments.all("input-shape")) {
+    constexpr const char* kExample = "--input-shape images=1x3x640x640";
+    const auto [name, shapes] = split_assignment(text, kExample);
+    append(source.input_shapes[name], parse_shapes(shapes, kExample));
+  }
+  for (const std::string& text : arguments.all("dim")) {
+    constexpr const char* kExample = "--dim batch=1,4";
+    const auto [name, sizes] = split_assignment(text, kExample);
+    append(source.dims[name], parse_sizes(sizes, ',', kExample));
+  }
+  for (const std::string& text : arguments.all("bind")) {
+    const auto [name, path] = split_name_and_file(text);
+    if (name.empty()) throw UsageError("--bind takes NAME=FILE");
+    if (!source.bound_inputs.emplace(name, path).second) {
+      throw UsageError(fmt::format("--bind names '{}' twice", name));
+    }
+  }
+  return source;
+}
+
+Options target_options() {
+  return {{"target", "TARGET",
+           "the machine to compile for, such as \"llvm -mcpu=znver3\" (default: native)"},
+          {"threads", "N",
+           "the thread count that schedules are chosen for; the result runs at any count"}};
+}
+
+Options compile_options() {
+  return join(
+      {target_options(),
+       {{"emit", "STAGES", "also write these as text: graph, loops, llvm, asm", true},
+        {"no-fast-algorithms", "", "avoid algorithms that round differently, such as Winograd's"},
+        {"max-weight-growth", "FACTOR",
+         "let a transform grow a kernel's weights at most this many times (default: no limit)"}}});
+}
+
+CompileOptions read_compile_options(const Arguments& arguments) {
+  CompileOptions options;
+  options.target = arguments.text("target").value_or(options.target);
+  options.threads = read_threads(arguments);
+  for (const std::string& list : arguments.all("emit")) {
+    for (const std::string& stage : split(list, ',')) options.emit.insert(stage);
+  }
+  options.fast_algorithms = !arguments.has("no-fast-algorithms");
+  if (const auto growth = arguments.text("max-weight-growth")) {
+    options.max_weight_growth = parse_growth(*growth);
+  }
+  return options;
+}
+
+Options session_options() {
+  return {{"input", "NAME=FILE",
+           "an input, from a .npy or .pb file; a model's only input needs no NAME=", true},
+          {"threads", "N", "the threads to run on (default: all that this process may use)"}};
+}
+
+InputFiles read_input_files(const Arguments& arguments) {
+  InputFiles files;
+  for (const std::string& text : arguments.all("input")) files.push_back(split_name_and_file(text));
+  return files;
+}
+
+int read_threads(const Arguments& arguments) {
+  return static_cast<int>(arguments.integer("threads", 1, kMostThreads).value_or(0));
+}
+
+Options timing_options() {
+  return join({session_options(),
+               {{"runs", "N", "how many runs to time (default: about three seconds' worth)"},
+                {"plan", "N", "which compiled set of input shapes to use, counted from 0"},
+                {"json", "", "print one JSON object"}}});
+}
+
+std::optional<int64_t> read_runs(const Arguments& arguments) {
+  return arguments.integer("runs", 1, 100'000'000);
+}
+
+void prepare_inputs(Session& session, const Arguments& arguments, Reporter& reporter) {
+  session.read_inputs(read_input_files(arguments), reporter);
+  session.invent_inputs(arguments.integer("plan", 0, 1'000'000));
+}
+
+}  // namespace ingot::cli

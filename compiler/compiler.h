@@ -1,0 +1,56 @@
+// The compiler as a library. This header shows none of its insides.
+//
+// Functions throw std::runtime_error when their input is at fault, with a message that names the
+// cause and the remedy, and std::logic_error on a bug in Ingot.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace ingot {
+
+/// A model's file, and what is fixed of its inputs.
+struct ModelSource {
+  std::string path;
+  /// By input. Lists of several shapes go in step, so they must have one length.
+  std::map<std::string, std::vector<std::vector<int64_t>>> input_shapes;
+  /// By the name of a free dimension. Each combination of values is compiled.
+  std::map<std::string, std::vector<int64_t>> dims;
+  /// By input, the .npy or .pb file whose content it becomes as a constant.
+  std::map<std::string, std::string> bound_inputs;
+};
+
+/// Hears about long work, one call at a time but from any thread.
+class Reporter {
+ public:
+  virtual ~Reporter() = default;
+  /// `total` is 0 where the amount of work is unknown.
+  virtual void progress(const std::string& /*activity*/, size_t /*done*/, size_t /*total*/) {}
+  /// Something that the user should know.
+  virtual void note(const std::string& /*text*/) {}
+};
+
+struct CompileOptions {
+  std::string target = "native";
+  /// The thread count that schedules are chosen for. 0 leaves it to the target.
+  int threads = 0;
+  /// Stages to write as text beside the three files: "graph", "loops", "llvm", "asm".
+  std::set<std::string> emit;
+  /// Whether to allow algorithms that round differently from the definition, such as Winograd's.
+  bool fast_algorithms = true;
+  /// How many times their size a kernel's weights may grow by a transform.
+  double max_weight_growth = std::numeric_limits<double>::infinity();
+};
+
+/// Writes deploy_lib.so, deploy_graph.json and deploy_param.params into `folder`. After a failure
+/// the folder is as it was.
+void compile(const ModelSource& model, const std::string& folder, const CompileOptions& options,
+             Reporter& reporter);
+
+}  // namespace ingot

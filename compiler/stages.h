@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/generate.h"
+#include "compiler/compiler.h"
+
+// The steps from the user's options to a compiled model, which all commands share.
+namespace ingot {
+
+/// One graph for each set of input shapes, as the model defines it.
+std::vector<Graph> import_graphs(const ModelSource& model, Reporter& reporter);
+
+/// Those graphs, optimised and fused into tasks.
+std::vector<Program> build_programs(const ModelSource& model, Reporter& reporter);
+
+Target target_of(const CompileOptions& options);
+AlgorithmLimits limits_of(const CompileOptions& options);
+
+}  // namespace ingot
