@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "codegen/loop/kernel.h"
+#include "codegen/target.h"
+
+namespace ingot {
+
+struct ObjectCode {
+  std::vector<std::byte> object;
+  /// Only if asked for.
+  std::string llvm_text;
+  std::string assembly_text;
+};
+
+struct ObjectListings {
+  bool llvm = false;
+  bool assembly = false;
+};
+
+/// An object file that exports `kernel` as the IngotKernel `symbol`. Safe on many threads at once.
+ObjectCode compile_kernel(const Kernel& kernel, const std::string& symbol, const Target& target,
+                          ObjectListings listings = {});
+
+/// A shared library of the objects, without any undefined symbol. Calls take turns.
+std::vector<std::byte> link_library(const std::vector<ObjectCode>& objects);
+
+}  // namespace ingot

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "codegen/target.h"
+
+namespace ingot {
+
+// What LLVM knows about processors.
+
+Target::Architecture host_architecture();
+
+/// Sets `target.features` from `target.cpu` and from `changes`, such as "+avx2,-fma". An empty
+/// processor becomes the architecture's baseline, and "native" this machine's. Throws UserError.
+void resolve_processor(Target& target, const std::string& changes);
+
+/// The changes that turn the processor's own features into the target's.
+std::string feature_changes(const Target& target);
+
+}  // namespace ingot

@@ -1,0 +1,109 @@
+#include "codegen/generate.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "codegen/cpu/library.h"
+#include "codegen/lower_task.h"
+#include "codegen/plan_builder.h"
+#include "support/error.h"
+#include "support/parallel.h"
+
+namespace ingot {
+namespace {
+
+struct BuiltKernel {
+  KernelInfo info;
+  std::vector<KernelInput> inputs;
+  std::string loops;
+  ObjectCode code;
+};
+
+BuiltKernel build_kernel(const Task& task, const std::string& key, size_t number,
+                         const std::optional<Schedule>& schedule, const Target& target,
+                         const GenerateOptions& options) {
+  Chooser chooser = schedule ? Chooser::replaying(*schedule) : Chooser();
+  Kernel kernel = lower_task(task, target, options.limits, chooser);
+  BuiltKernel built;
+  built.info = {.symbol = fmt::format("ingot_{}_{}", kernel.template_name, number),
+                .task_key = key,
+                .schedule = kernel.template_name,
+                .flop = count_flop(task),
+                .shared_scratch_bytes = kernel.shared_scratch_bytes,
+                .thread_scratch_bytes = kernel.thread_scratch_bytes};
+  if (!chooser.answers().empty()) built.info.schedule += " " + to_string(chooser.answers());
+  if (options.listings.contains(Listing::Loops)) {
+    built.loops = fmt::format("kernel {}  # {}; {}\n{}\n", built.info.symbol, summarize(task),
+                              built.info.schedule, to_string(kernel));
+  }
+  built.code = compile_kernel(kernel, built.info.symbol, target,
+                              {.llvm = options.listings.contains(Listing::Llvm),
+                               .assembly = options.listings.contains(Listing::Assembly)});
+  built.inputs = std::move(kernel.inputs);
+  return built;
+}
+
+std::vector<BuiltKernel> build_kernels(const std::vector<TaskGroup>& groups, const Target& target,
+                                       const GenerateOptions& options) {
+  std::vector<std::optional<Schedule>> schedules;
+  for (const TaskGroup& group : groups) {
+    schedules.push_back(options.schedule_for ? options.schedule_for(*group.task) : std::nullopt);
+  }
+  std::vector<BuiltKernel> kernels(groups.size());
+  std::mutex progress;
+  size_t done = 0;
+  parallel_for_each(groups.size(), [&](size_t i) {
+    kernels[i] = build_kernel(*groups[i].task, groups[i].key, i, schedules[i], target, options);
+    const std::scoped_lock lock(progress);
+    if (options.on_progress) options.on_progress(++done, groups.size());
+  });
+  return kernels;
+}
+
+void write_listings(const std::vector<Program>& programs, const std::vector<BuiltKernel>& kernels,
+                    const GenerateOptions& options) {
+  const auto write = [&](Listing listing, const char* file, const auto& parts,
+                         const auto& text_of) {
+    if (!options.listings.contains(listing) || !options.on_listing) return;
+    std::string text;
+    for (const auto& part : parts) text += text_of(part);
+    options.on_listing(file, text);
+  };
+  write(Listing::Graph, "model_tasks.txt", programs, [](const Program& p) { return to_string(p); });
+  write(Listing::Loops, "model_loops.txt", kernels, [](const BuiltKernel& k) { return k.loops; });
+  write(Listing::Llvm, "model.ll", kernels, [](const BuiltKernel& k) { return k.code.llvm_text; });
+  write(Listing::Assembly, "model.s", kernels,
+        [](const BuiltKernel& k) { return k.code.assembly_text; });
+}
+
+}  // namespace
+
+CompiledModel generate(const std::vector<Program>& programs, const Target& target,
+                       const GenerateOptions& options) {
+  INGOT_CHECK(!programs.empty());
+  CompiledModel model;
+  model.target = to_string(target);
+  model.architecture = target.triple().substr(0, target.triple().find('-'));
+  model.cpu_features = target.features;
+  model.threads = target.threads;
+  model.metadata = programs.front().metadata;
+
+  std::vector<BuiltKernel> kernels = build_kernels(group_tasks(programs), target, options);
+  write_listings(programs, kernels, options);
+
+  std::vector<ObjectCode> objects;
+  KernelTable table;
+  for (BuiltKernel& kernel : kernels) {
+    table[kernel.info.task_key] = {static_cast<int>(model.kernels.size()),
+                                   std::move(kernel.inputs)};
+    model.kernels.push_back(std::move(kernel.info));
+    objects.push_back(std::move(kernel.code));
+  }
+  // A model that only copies its inputs still gets a library, which the linker needs an object for.
+  if (objects.empty()) objects.push_back(compile_kernel({}, "ingot_nothing", target));
+  model.library = link_library(objects);
+  build_plans(programs, table, model);
+  return model;
+}
+
+}  // namespace ingot

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graph/ir/expr.h"
+
+namespace ingot {
+
+// The loop IR. Buffers are one-dimensional values, and expressions may have lanes but no Reduce.
+
+struct Statement;
+using Statements = std::vector<Statement>;
+
+/// Defines `variable` for the statements that follow. Only a mutable one may be assigned to.
+struct Define {
+  Expr variable;
+  Expr value;
+  bool is_mutable = false;
+};
+
+struct Assign {
+  Expr variable;
+  Expr value;
+};
+
+/// Writes adjacent elements from a scalar `index`, or one per lane of a vector `index`.
+struct Store {
+  Value buffer;
+  Expr index;
+  Expr value;
+};
+
+/// Asks for an element to be cached. The index may be out of range.
+struct Prefetch {
+  Value buffer;
+  Expr index;
+};
+
+/// for (variable = 0; variable < extent; ++variable), with `extent` evaluated once.
+struct For {
+  Expr variable;
+  Expr extent;
+  Statements body;
+};
+
+struct While {
+  Expr condition;
+  Statements body;
+};
+
+struct When {
+  Expr condition;
+  Statements then_body;
+  Statements else_body;
+};
+
+struct Statement {
+  std::variant<Define, Assign, Store, Prefetch, For, While, When> action;
+};
+
+/// Work items that run in any order, on any threads. Two items may write the same element only if
+/// they write the same bits.
+struct Phase {
+  Expr item;
+  int64_t items = 1;
+  Statements body;
+};
+
+/// Rearranges a constant, at compile time, into what a kernel reads.
+using WeightTransform = std::function<Tensor(const Tensor&)>;
+
+struct KernelInput {
+  Value buffer;
+  /// Its position in Task::inputs.
+  size_t source = 0;
+  /// If set, the kernel is given this of that constant.
+  WeightTransform transform;
+};
+
+struct ScratchBuffer {
+  Value buffer;
+  /// Whether all threads see it, in every phase. Otherwise it lasts for one work item.
+  bool is_shared = false;
+  int64_t offset = 0;
+};
+
+/// A task under one schedule. Its arguments are its inputs, then the task's outputs.
+struct Kernel {
+  std::string template_name;
+  /// Changes when recorded answers to the template's choices lose their meaning.
+  int template_version = 0;
+
+  std::vector<KernelInput> inputs;
+  std::vector<Value> outputs;
+  std::vector<ScratchBuffer> scratch;
+  int64_t shared_scratch_bytes = 0;
+  int64_t thread_scratch_bytes = 0;
+  std::vector<Phase> phases;
+};
+
+/// Throws InternalError on a variable or buffer out of scope, or on mismatched types or lanes.
+void verify(const Kernel& kernel);
+
+std::string to_string(const Kernel& kernel);
+
+}  // namespace ingot

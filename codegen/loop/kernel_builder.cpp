@@ -1,0 +1,197 @@
+#include "codegen/loop/kernel_builder.h"
+
+#include <algorithm>
+
+#include "graph/ir/traverse.h"
+#include "ingot/kernel_abi.h"
+#include "support/arithmetic.h"
+#include "support/error.h"
+
+namespace ingot {
+namespace {
+
+// The number of elements from a strided tensor's first to its last.
+int64_t span_of(const Value& tensor, const Extents& strides) {
+  int64_t span = tensor.count() > 0 ? 1 : 0;
+  for (int d = 0; d < tensor.rank() && span > 0; ++d)
+    span += (tensor.extents()[d] - 1) * strides[d];
+  return span;
+}
+
+}  // namespace
+
+KernelBuilder::KernelBuilder(const Task& task) : task_(task) {
+  for (const Value& output : task.outputs()) {
+    const Value buffer(fmt::format("out{}", kernel_.outputs.size()), output.dtype(),
+                       {span_of(output, task.strides.at(output))});
+    kernel_.outputs.push_back(buffer);
+    buffers_.emplace(output, buffer);
+  }
+}
+
+size_t KernelBuilder::position_of_input(const Value& tensor) const {
+  const auto found = std::find(task_.inputs.begin(), task_.inputs.end(), tensor);
+  INGOT_CHECK(found != task_.inputs.end());
+  return found - task_.inputs.begin();
+}
+
+Value KernelBuilder::buffer_of(const Value& tensor) {
+  if (const auto found = buffers_.find(tensor); found != buffers_.end()) return found->second;
+  const size_t source = position_of_input(tensor);
+  Value buffer(fmt::format("in{}", source), tensor.dtype(),
+               {span_of(tensor, task_.strides.at(tensor))});
+  kernel_.inputs.push_back({buffer, source, {}});
+  buffers_.emplace(tensor, buffer);
+  return buffer;
+}
+
+KernelBuilder::Location KernelBuilder::locate(const Value& tensor, const Indices& indices) {
+  if (const auto stage = stage_storage_.find(tensor); stage != stage_storage_.end()) {
+    return stage->second(indices);
+  }
+  return {buffer_of(tensor), flatten(indices, task_.strides.at(tensor))};
+}
+
+void KernelBuilder::give_storage(const Value& stage_output,
+                                 std::function<Location(const Indices&)> locator) {
+  stage_storage_[stage_output] = std::move(locator);
+}
+
+Expr KernelBuilder::lower(const Expr& expr) {
+  return rewrite(expr, [&](const Expr& part) {
+    if (part.op() != Op::Load) return part;
+    const Value& tensor = part.source();
+    if (task_.strides.contains(tensor) || stage_storage_.contains(tensor)) {
+      const Location location = locate(tensor, part.operands());
+      return location.buffer({location.index});
+    }
+    for (const Node& stage : task_.stages) {
+      if (stage.output() != tensor) continue;
+      const Compute& compute = *stage.as<Compute>();
+      return substitute(lower(compute.body), compute.axes, part.operands());
+    }
+    return part;  // Already a buffer.
+  });
+}
+
+void KernelBuilder::store_element(const Value& tensor, const Indices& indices, const Expr& value) {
+  const Location location = locate(tensor, indices);
+  store(location.buffer, location.index, value);
+}
+
+Value KernelBuilder::packed_input(const Value& constant, DType type, int64_t count,
+                                  WeightTransform transform) {
+  INGOT_CHECK(constant.is_constant());
+  const size_t source = position_of_input(constant);
+  Value buffer(fmt::format("packed{}", source), type, {count});
+  kernel_.inputs.push_back({buffer, source, std::move(transform)});
+  return buffer;
+}
+
+Value KernelBuilder::add_scratch(const std::string& name, DType type, int64_t count,
+                                 bool is_shared) {
+  int64_t& total = is_shared ? kernel_.shared_scratch_bytes : kernel_.thread_scratch_bytes;
+  Value buffer(name, type, {count});
+  kernel_.scratch.push_back({buffer, is_shared, total});
+  total += round_up(count * size_of(type), INGOT_BUFFER_ALIGNMENT);
+  return buffer;
+}
+
+Value KernelBuilder::private_scratch(const std::string& name, DType type, int64_t count) {
+  return add_scratch(name, type, count, false);
+}
+
+Value KernelBuilder::shared_scratch(const std::string& name, DType type, int64_t count) {
+  return add_scratch(name, type, count, true);
+}
+
+Statements KernelBuilder::collect(const Emit& body) {
+  open_blocks_.emplace_back();
+  if (body) body();
+  Statements statements = std::move(open_blocks_.back());
+  open_blocks_.pop_back();
+  return statements;
+}
+
+void KernelBuilder::emit(Statement statement) {
+  INGOT_CHECK(!open_blocks_.empty());
+  open_blocks_.back().push_back(std::move(statement));
+}
+
+void KernelBuilder::parallel(const Extents& extents, const EmitAtPoint& body) {
+  INGOT_CHECK(open_blocks_.empty());
+  const int64_t items = product(extents);
+  if (items == 0) return;
+  const Expr item = index_variable("item", items);
+  kernel_.phases.push_back({item, items, collect([&] {
+                              Indices point = unflatten(item, extents);
+                              for (Expr& index : point) index = let("block", index);
+                              body(point);
+                            })});
+}
+
+void KernelBuilder::loop(const std::string& name, const Expr& extent, const EmitAt& body) {
+  if (extent.range().high <= 0) return;
+  if (extent == Expr(1)) {
+    body(0);
+    return;
+  }
+  const Expr index = index_variable(name, extent.range().high);
+  emit({For{index, extent, collect([&] { body(index); })}});
+}
+
+void KernelBuilder::loops(const std::vector<Axis>& axes, const EmitAtPoint& body) {
+  Indices point;
+  const std::function<void()> descend = [&] {
+    if (point.size() == axes.size()) {
+      body(point);
+      return;
+    }
+    const Axis& axis = axes[point.size()];
+    loop(axis.variable.name(), lower(axis.extent), [&](const Expr& index) {
+      point.push_back(index);
+      descend();
+      point.pop_back();
+    });
+  };
+  descend();
+}
+
+void KernelBuilder::loop_while(const Expr& condition, const Emit& body) {
+  emit({While{condition, collect(body)}});
+}
+
+void KernelBuilder::when(const Expr& condition, const Emit& then_body, const Emit& else_body) {
+  if (const auto known = condition.as_integer()) {
+    if (const Emit& taken = *known != 0 ? then_body : else_body) taken();
+    return;
+  }
+  emit({When{condition, collect(then_body), collect(else_body)}});
+}
+
+Expr KernelBuilder::let(const std::string& name, const Expr& value) {
+  if (value.op() == Op::Const) return value;
+  Expr bound = variable(name, value.dtype(), value.lanes(), value.range());
+  emit({Define{bound, value, false}});
+  return bound;
+}
+
+Expr KernelBuilder::local(const std::string& name, const Expr& initial) {
+  Expr bound = variable(name, initial.dtype(), initial.lanes());
+  emit({Define{bound, initial, true}});
+  return bound;
+}
+
+void KernelBuilder::assign(const Expr& local, const Expr& value) { emit({Assign{local, value}}); }
+
+void KernelBuilder::store(const Value& buffer, const Expr& index, const Expr& value) {
+  emit({Store{buffer, index, value}});
+}
+
+void KernelBuilder::prefetch(const Value& buffer, const Expr& index) {
+  emit({Prefetch{buffer, index}});
+}
+
+Kernel KernelBuilder::finish() && { return std::move(kernel_); }
+
+}  // namespace ingot

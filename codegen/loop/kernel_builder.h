@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "codegen/loop/kernel.h"
+#include "graph/tasks/task.h"
+
+namespace ingot {
+
+/// Writes the kernel of one task, statement by statement.
+class KernelBuilder {
+ public:
+  using Emit = std::function<void()>;
+  using EmitAt = std::function<void(const Expr& index)>;
+  using EmitAtPoint = std::function<void(const Indices& point)>;
+
+  explicit KernelBuilder(const Task& task);
+
+  /// Where an element of a tensor lies.
+  struct Location {
+    Value buffer;
+    Expr index;
+  };
+  /// Tensors are the task's inputs and outputs, and stages that were given storage.
+  Location locate(const Value& tensor, const Indices& indices);
+  /// Keeps the result of an inner stage in memory, where `locator` says.
+  void give_storage(const Value& stage_output, std::function<Location(const Indices&)> locator);
+
+  /// `expr`, which loads tensors, as loads of buffers. An inner stage without storage is computed
+  /// in place: this is how prologues are fused.
+  Expr lower(const Expr& expr);
+  Expr load(const Value& tensor, const Indices& indices) { return lower(tensor(indices)); }
+  void store_element(const Value& tensor, const Indices& indices, const Expr& value);
+
+  /// A buffer that holds `transform` of a constant input. It has `count` elements of `type`.
+  Value packed_input(const Value& constant, DType type, int64_t count, WeightTransform transform);
+  /// Aligned memory of any content, for one work item or for the whole kernel.
+  Value private_scratch(const std::string& name, DType type, int64_t count);
+  Value shared_scratch(const std::string& name, DType type, int64_t count);
+
+  /// A phase with one work item per point of `extents`. Every statement is inside a phase.
+  void parallel(const Extents& extents, const EmitAtPoint& body);
+  /// `extent` needs a bounded range for the index to have one.
+  void loop(const std::string& name, const Expr& extent, const EmitAt& body);
+  /// Nested loops over the axes' extents, with new variables.
+  void loops(const std::vector<Axis>& axes, const EmitAtPoint& body);
+  void loop_while(const Expr& condition, const Emit& body);
+  void when(const Expr& condition, const Emit& then_body, const Emit& else_body = {});
+
+  /// Evaluates `value` here and now. An expression that is not bound so is evaluated anew by each
+  /// statement that has it.
+  Expr let(const std::string& name, const Expr& value);
+  /// A register that can be assigned to.
+  Expr local(const std::string& name, const Expr& initial);
+  void assign(const Expr& local, const Expr& value);
+  void store(const Value& buffer, const Expr& index, const Expr& value);
+  void prefetch(const Value& buffer, const Expr& index);
+
+  Kernel finish() &&;
+
+ private:
+  Statements collect(const Emit& body);
+  void emit(Statement statement);
+  size_t position_of_input(const Value& tensor) const;
+  Value buffer_of(const Value& tensor);
+  Value add_scratch(const std::string& name, DType type, int64_t count, bool is_shared);
+
+  const Task& task_;
+  Kernel kernel_;
+  std::vector<Statements> open_blocks_;
+  std::unordered_map<Value, Value> buffers_;
+  std::unordered_map<Value, std::function<Location(const Indices&)>> stage_storage_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/loop/kernel_builder.h"
+#include "graph/ir/traverse.h"
+
+namespace ingot {
+
+/// `count` neighbouring values of `variable`, from `first`.
+struct Lanes {
+  Expr variable;
+  Expr first;
+  int count = 1;
+};
+
+/// The scalar expression `expr`, which loads buffers, for each of the lanes. `vectors` gives the
+/// lanes of other variables that differ among them.
+Expr vectorize(const Expr& expr, const Lanes& lanes, const Substitution& vectors = {});
+
+/// Stores the vector `value` at the scalar `index` of each lane.
+void store_lanes(KernelBuilder& builder, const Value& buffer, const Expr& index, const Lanes& lanes,
+                 const Expr& value);
+
+/// The first `count` lanes of `vector`.
+Expr leading_lanes(const Expr& vector, int count);
+
+/// The columns of a square of vectors whose size is a power of two, 4 or more.
+std::vector<Expr> transpose(KernelBuilder& builder, std::vector<Expr> rows);
+
+}  // namespace ingot

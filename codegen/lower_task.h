@@ -1,0 +1,15 @@
+#pragma once
+
+#include "codegen/loop/kernel.h"
+#include "codegen/schedule.h"
+#include "codegen/target.h"
+#include "graph/tasks/task.h"
+
+namespace ingot {
+
+/// The kernel of `task` under the answers of `chooser`, from the first template that takes it. It
+/// depends only on what key_of(task) covers, so it serves every task with that key.
+Kernel lower_task(const Task& task, const Target& target, const AlgorithmLimits& limits,
+                  Chooser& chooser);
+
+}  // namespace ingot

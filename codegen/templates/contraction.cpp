@@ -1,0 +1,310 @@
+// Matrix products and direct convolutions. A work item is a block of rows by some panels of
+// columns. Its register tiles each run over the whole depth, then through the epilogue.
+
+#include <algorithm>
+
+#include "codegen/templates/epilogue.h"
+#include "codegen/templates/nest.h"
+#include "codegen/templates/register_tile.h"
+#include "codegen/templates/row_blocks.h"
+#include "codegen/templates/staging.h"
+#include "codegen/templates/weight_packing.h"
+#include "codegen/templates/winograd.h"
+#include "graph/analysis/iteration_space.h"
+#include "support/arithmetic.h"
+
+namespace ingot {
+namespace {
+
+// Fewer rows than this to a block, and a panel of weights is fetched for too little work.
+constexpr int64_t kFewestBlockRows = 48;
+// An epilogue with more instructions than this is a loop, not a copy per register.
+constexpr int64_t kLargestInlineEpilogue = 8;
+
+class ContractionKernel {
+ public:
+  ContractionKernel(TemplateContext& context, Contraction contraction)
+      : context_(context),
+        builder_(context.builder),
+        c_(std::move(contraction)),
+        type_(c_.reduction.dtype()),
+        epilogue_(context, c_),
+        panels_(c_.column.bound(), context.lanes_of(type_), 1) {}
+
+  void emit() {
+    order_axes();
+    choose_staging();
+    if (!is_staged_ || c_.slides.empty()) flatten_rows();
+    choose_tiling();
+    choose_inner_loop();
+    weights_ = pack_weights(context_, c_, panels_);
+
+    // Neighbouring items share the larger operand, so that each thread reads only a part of it.
+    Extents grid = bounds_of(c_.batch);
+    const Extents row_counts = blocks_.counts();
+    const bool columns_first = c_.column.bound() > count_points(c_.rows);
+    const int64_t column_blocks = ceil_div(panels_.count(), block_panels_);
+    grid.push_back(columns_first ? column_blocks : 1);
+    grid.insert(grid.end(), row_counts.begin(), row_counts.end());
+    grid.push_back(columns_first ? 1 : column_blocks);
+    builder_.parallel(grid, [&](const Indices& item) {
+      const auto rows = item.begin() + std::ssize(c_.batch) + 1;
+      emit_item({item.begin(), rows - 1}, blocks_.start({rows, item.end() - 1}),
+                (rows[-1] + item.back()) * block_panels_);
+    });
+  }
+
+ private:
+  // What a tile needs to know of its work item.
+  struct Item {
+    Indices start;
+    /// The data as a buffer load, with the row axes counted from `start`.
+    Expr data;
+    Epilogue epilogue;
+    Expr first_weight;
+  };
+
+  int64_t depth() const { return count_points(c_.depth); }
+
+  // Loops follow the data's order in memory. The weights are packed to suit.
+  void order_axes() {
+    const Expr address = source_address(builder_, c_.data);
+    for (std::vector<Axis>* axes : {&c_.rows, &c_.depth}) {
+      std::stable_sort(axes->begin(), axes->end(), [&](const Axis& a, const Axis& b) {
+        return mean_stride(address, a) > mean_stride(address, b);
+      });
+    }
+  }
+
+  void choose_staging() {
+    const Expr data = builder_.lower(c_.data);
+    bool is_plain = data.op() == Op::Load && data.dtype() == type_;
+    for_each_subexpression(data, [&](const Expr& part) {
+      const bool is_linear = part.op() == Op::Add || part.op() == Op::Mul || part.op() == Op::Var;
+      for (const Axis& axis : c_.depth) {
+        if (!is_linear && part != data && depends_on(part, axis.variable)) is_plain = false;
+      }
+    });
+    if (!is_plain) return;
+    // Where each step of the depth is in another cache line, a compact copy pays if it is reused.
+    const bool is_scattered = mean_stride(data.operand(0), c_.depth.back()) > 1;
+    is_staged_ = context_.chooser.choose_flag(
+        "stage_data", is_scattered && c_.column.bound() > int64_t{8} * panels_.lanes);
+  }
+
+  // Without windows to copy, tiles and blocks may cross from one line of an image to the next.
+  void flatten_rows() {
+    const Axis row("row", count_points(c_.rows));
+    const Indices parts = unflatten(row.index(), bounds_of(c_.rows));
+    Substitution split;
+    for (size_t d = 0; d < parts.size(); ++d) split.emplace(c_.rows[d].variable, parts[d]);
+    c_.data = substitute(c_.data, split);
+    epilogue_ = epilogue_.at(split);
+    c_.rows = {row};
+    c_.slides.clear();
+  }
+
+  // The elements of data that one more row brings into a block.
+  int64_t data_per_row() const {
+    int64_t count = depth();
+    for (const Slide& slide : c_.slides) {
+      count = count / slide.tap.bound() * std::min(slide.stride, slide.tap.bound());
+    }
+    return count;
+  }
+
+  void choose_tiling() {
+    const Target& target = context_.target;
+    Chooser& chooser = context_.chooser;
+    const Extents extents = bounds_of(c_.rows);
+    const int64_t rows = product(extents);
+    const int64_t items = ceil_div(context_.wanted_items(), count_points(c_.batch));
+    const int64_t fit = target.l2_cache_bytes / 3 / (data_per_row() * size_of(type_));
+    const int64_t block_rows = std::min(
+        {std::max<int64_t>(fit, 24), std::max(rows / items, kFewestBlockRows), int64_t{512}});
+
+    // Rows that are not evenly spaced take a general register each.
+    const int64_t most_rows = extents.size() > 1 ? std::min<int64_t>(rows, 8) : rows;
+    tile_ = choose_tile(context_, most_rows, panels_.count(), [&](int tile_rows) {
+      return fit_row_blocks(extents, block_rows, tile_rows).computed_rows(tile_rows);
+    });
+    panels_.vectors = tile_.vectors;
+    blocks_ = choose_row_blocks(chooser, "block_rows", extents, block_rows, tile_.rows);
+
+    const auto panels_for = [&](int64_t column_blocks) {
+      return ceil_div(panels_.count(), column_blocks);
+    };
+    int64_t column_blocks = ceil_div(items, product(blocks_.counts()));
+    while (column_blocks * product(blocks_.counts()) % target.threads != 0 && column_blocks > 1)
+      ++column_blocks;
+    block_panels_ =
+        chooser.choose("block_panels", {panels_for(1), panels_for(2), panels_for(4), panels_for(8)},
+                       panels_for(column_blocks));
+    // Weights that all stay in the first-level cache let data and results stream through in order.
+    const int64_t weight_bytes = block_panels_ * panels_.width() * depth() * size_of(type_);
+    rows_outer_ = block_panels_ == 1 || blocks_.rows() == tile_.rows ||
+                  chooser.choose_flag("rows_outer", weight_bytes <= 2 * target.l1_cache_bytes);
+  }
+
+  void choose_inner_loop() {
+    Chooser& chooser = context_.chooser;
+    unroll_ = chooser.choose("unroll", {1, 2, 4, 8}, 4);
+    inline_epilogue_ =
+        chooser.choose_flag("inline_epilogue", epilogue_.work() <= kLargestInlineEpilogue);
+    prefetch_weights_ = (!rows_outer_ || block_panels_ == 1) && blocks_.rows() > tile_.rows &&
+                        chooser.choose_flag("prefetch_weights", !rows_outer_);
+    prefetch_data_ =
+        !is_staged_ && blocks_.rows() > tile_.rows && chooser.choose_flag("prefetch_data", true);
+    if (!inline_epilogue_) {
+      sums_ = builder_.private_scratch("sums", type_, tile_.rows * panels_.width());
+    }
+  }
+
+  Expr load_block(const Substitution& batch, const Indices& start) {
+    const Expr data = substitute(c_.data, batch);
+    std::vector<AxisRange> ranges;
+    Substitution from_start;
+    for (size_t d = 0; d < c_.rows.size(); ++d) {
+      ranges.push_back({c_.rows[d].variable, start[d], blocks_.block[d]});
+      from_start.emplace(c_.rows[d].variable, start[d] + c_.rows[d].variable);
+    }
+    if (!is_staged_) return substitute(builder_.lower(data), from_start);
+    for (const Axis& axis : c_.depth) ranges.push_back({axis.variable, 0, axis.bound()});
+    return stage_block(context_, data, type_, c_.slides, ranges);
+  }
+
+  void emit_item(const Indices& batch_index, const Indices& start, const Expr& first_panel) {
+    Substitution batch;
+    for (size_t d = 0; d < c_.batch.size(); ++d)
+      batch.emplace(c_.batch[d].variable, batch_index[d]);
+    const Item item{start, load_block(batch, start), epilogue_.at(batch),
+                    flatten(batch_index, row_major_strides(bounds_of(c_.batch))) * panels_.count() *
+                        depth() * panels_.width()};
+    const auto for_tiles = [&](const KernelBuilder::EmitAt& body) {
+      builder_.loop("tile", ceil_div(blocks_.rows(), tile_.rows), body);
+    };
+    const auto for_panels = [&](const KernelBuilder::EmitAt& body) {
+      builder_.loop("panel", minimum(block_panels_, panels_.count() - first_panel), body);
+    };
+    if (rows_outer_) {
+      for_tiles([&](const Expr& t) {
+        for_panels([&](const Expr& p) { emit_tile(item, t, first_panel, p); });
+      });
+    } else {
+      for_panels([&](const Expr& p) {
+        for_tiles([&](const Expr& t) { emit_tile(item, t, first_panel, p); });
+      });
+    }
+  }
+
+  void emit_tile(const Item& item, const Expr& tile, const Expr& first_panel, const Expr& pass) {
+    const Expr panel = first_panel + pass;
+    const Expr first_row = block_start(tile, tile_.rows, blocks_.rows());
+    const Expr flat_depth = flatten(indices_of(c_.depth), row_major_strides(bounds_of(c_.depth)));
+    const IterationSpace space = coalesce_axes({c_.depth, {item.data, flat_depth}});
+    const auto data_of_row = [&](const Expr& row) {
+      return substitute(space.expressions[0], c_.rows, unflatten(row, blocks_.block));
+    };
+    std::vector<Expr> data;
+    for (int r = 0; r < tile_.rows; ++r) data.push_back(data_of_row(first_row + r));
+    const Expr first_weight = item.first_weight + panel * depth() * panels_.width();
+
+    // Each pass over a tile fetches a share of the rows of a tile to come.
+    std::vector<Expr> upcoming;
+    const int64_t share = ceil_div(tile_.rows, block_panels_);
+    for (int64_t r = 0; prefetch_data_ && r < share; ++r) {
+      const int64_t distance = rows_outer_ ? int64_t{2} * tile_.rows : blocks_.rows();
+      upcoming.push_back(
+          data_of_row(first_row + distance + minimum(pass * share + r, tile_.rows - 1)));
+    }
+
+    const RegisterTile sums(builder_, tile_, type_, panels_.lanes);
+    const Axis& inner = space.axes.back();
+    const int64_t unroll = inner.bound() < 2 * unroll_ + 2 ? inner.bound() : unroll_;
+    builder_.loops({space.axes.begin(), space.axes.end() - 1}, [&](const Indices& outer) {
+      const auto at = [&](const Expr& expr, const Expr& step) {
+        Indices point = outer;
+        point.push_back(step);
+        return substitute(expr, space.axes, point);
+      };
+      const auto multiply = [&](const Expr& step) {
+        const Expr weights = first_weight + at(space.expressions[1], step) * panels_.width();
+        sums.multiply_add([&](int r) { return at(data[r], step); },
+                          [&](int v) {
+                            return load_lanes(weights_, weights + v * panels_.lanes, panels_.lanes);
+                          });
+      };
+      unrolled_loop(builder_, inner.bound(), unroll, multiply, [&](const Expr& step) {
+        for (const Expr& row : upcoming) builder_.prefetch(row.source(), at(row.operand(0), step));
+        if (!prefetch_weights_) return;
+        // Each tile fetches its share of the next panel.
+        const int64_t per_step = ceil_div(panels_.width(), ceil_div(blocks_.rows(), tile_.rows));
+        const Expr done = (tile * depth() + at(space.expressions[1], step)) * per_step;
+        prefetch_range(builder_, weights_, first_weight + depth() * panels_.width() + done,
+                       unroll * per_step);
+      });
+    });
+    finish_tile(item, sums, first_row, panel);
+  }
+
+  void finish_tile(const Item& item, const RegisterTile& sums, const Expr& first_row,
+                   const Expr& panel) {
+    const auto finish_row = [&](const Expr& row, const RegisterTile::Operand& sum) {
+      const Indices local = unflatten(first_row + row, blocks_.block);
+      Substitution position;
+      for (size_t d = 0; d < local.size(); ++d) {
+        position.emplace(c_.rows[d].variable, item.start[d] + local[d]);
+      }
+      const Epilogue epilogue = item.epilogue.at(position);
+      for (int v = 0; v < tile_.vectors; ++v) {
+        epilogue.store(panels_.first_column(panel * tile_.vectors + v), sum(v));
+      }
+    };
+    const auto slot = [&](const Expr& row, int v) {
+      return row * panels_.width() + v * panels_.lanes;
+    };
+    for (int r = 0; r < tile_.rows; ++r) {
+      if (inline_epilogue_) {
+        finish_row(r, [&](int v) { return leading_lanes(sums.at(r, v), panels_.used_lanes); });
+      } else {
+        for (int v = 0; v < tile_.vectors; ++v) builder_.store(sums_, slot(r, v), sums.at(r, v));
+      }
+    }
+    if (inline_epilogue_) return;
+    builder_.loop("row", tile_.rows, [&](const Expr& row) {
+      finish_row(row, [&](int v) { return load_lanes(sums_, slot(row, v), panels_.used_lanes); });
+    });
+  }
+
+  TemplateContext& context_;
+  KernelBuilder& builder_;
+  Contraction c_;
+  DType type_;
+  Epilogue epilogue_;
+  ColumnPanels panels_;
+  Value weights_;
+  Value sums_;
+
+  bool is_staged_ = true;
+  TileShape tile_;
+  RowBlocks blocks_;
+  int64_t block_panels_ = 1;
+  bool rows_outer_ = true;
+  int64_t unroll_ = 1;
+  bool inline_epilogue_ = true;
+  bool prefetch_weights_ = false;
+  bool prefetch_data_ = false;
+};
+
+}  // namespace
+
+bool emit_contraction(TemplateContext& context) {
+  const auto* compute = context.task.stages.back().as<Compute>();
+  auto contraction = compute != nullptr ? match_contraction(*compute) : std::nullopt;
+  if (!contraction) return false;
+  if (!emit_winograd(context, *contraction))
+    ContractionKernel(context, std::move(*contraction)).emit();
+  return true;
+}
+
+}  // namespace ingot

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "codegen/loop/vectorize.h"
+#include "codegen/templates/template.h"
+#include "graph/analysis/patterns.h"
+
+namespace ingot {
+
+/// The store callback of a tiled kernel: applies what is fused after the reduction, and writes.
+class Epilogue {
+ public:
+  Epilogue(const TemplateContext& context, const TiledReduction& reduction);
+
+  /// The same with some output axes fixed, or expressed by other variables.
+  Epilogue at(const Substitution& position) const;
+
+  /// Finishes `sums`, whose lanes are neighbouring columns from `first_column`. Every other axis
+  /// has been fixed.
+  void store(const Expr& first_column, const Expr& sums) const;
+
+  /// Roughly the instructions per vector.
+  int64_t work() const;
+
+ private:
+  KernelBuilder* builder_;
+  Expr column_;
+  Expr result_;
+  Expr value_;
+  KernelBuilder::Location location_;
+};
+
+}  // namespace ingot

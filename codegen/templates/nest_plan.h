@@ -1,0 +1,33 @@
+#pragma once
+
+#include "codegen/templates/nest.h"
+
+namespace ingot {
+
+/// How a nest uses vectors.
+struct NestPlan {
+  enum class Kind : uint8_t {
+    Scalar,
+    /// Lanes run along output axis `axis`.
+    Output,
+    /// Lanes run along reduction axis `axis`, and are combined at the end.
+    Reduction,
+    /// Values are computed along `axis`, and transposed in registers to be stored along the last.
+    Transposed,
+  };
+
+  Kind kind = Kind::Scalar;
+  size_t axis = 0;
+  int lanes = 1;
+};
+
+/// `nest` with its axes, and its reduction's, refined, in memory order and coalesced.
+Nest normalize(Nest nest);
+
+/// The plan with the fewest estimated instructions, for a normalised nest.
+NestPlan plan_nest(const TemplateContext& context, const Nest& nest);
+
+/// Roughly the instructions that one point of a nest takes, with its reduction.
+int64_t estimate_work(const Expr& value);
+
+}  // namespace ingot

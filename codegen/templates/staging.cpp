@@ -1,0 +1,86 @@
+#include "codegen/templates/staging.h"
+
+#include <algorithm>
+
+#include "codegen/templates/nest.h"
+#include "graph/analysis/iteration_space.h"
+#include "support/arithmetic.h"
+
+namespace ingot {
+namespace {
+
+// A dimension of the copy.
+struct Coordinate {
+  Axis axis;
+  /// Where the kernel reads it, in the ranges' variables.
+  Expr read;
+  double source_stride = 0;
+};
+
+Expr largest_address(const Expr& lowered) {
+  Expr address = 0;
+  int64_t largest = 0;
+  for (const Expr& load : find_all(lowered, Op::Load)) {
+    if (load.source().count() <= largest) continue;
+    largest = load.source().count();
+    address = load.operand(0);
+  }
+  return address;
+}
+
+}  // namespace
+
+Expr source_address(KernelBuilder& builder, const Expr& data) {
+  return largest_address(builder.lower(data));
+}
+
+Expr stage_block(const TemplateContext& context, const Expr& data, DType type,
+                 const std::vector<Slide>& slides, const std::vector<AxisRange>& ranges,
+                 const Expr& innermost) {
+  std::vector<AxisRange> plain = ranges;
+  const auto find = [&](const Axis& axis) {
+    return std::find_if(plain.begin(), plain.end(),
+                        [&](const AxisRange& range) { return range.variable == axis.variable; });
+  };
+  std::vector<Coordinate> coordinates;
+  Indices index = data.operands();
+  for (const Slide& slide : slides) {
+    if (find(slide.position) == plain.end()) continue;
+    const AxisRange positions = *find(slide.position);
+    const Axis span("span", (positions.extent - 1) * slide.stride +
+                                (slide.tap.bound() - 1) * slide.dilation + 1);
+    index[slide.dimension] = positions.start * slide.stride + slide.offset + span.variable;
+    coordinates.push_back(
+        {span, slide.position.variable * slide.stride + slide.tap.variable * slide.dilation});
+    plain.erase(find(slide.position));
+    plain.erase(find(slide.tap));
+  }
+  Substitution placed;
+  for (const AxisRange& range : plain) {
+    if (!depends_on(data, range.variable)) continue;
+    const Axis axis("copy", range.extent);
+    placed.emplace(range.variable, range.start + axis.index());
+    coordinates.push_back({axis, range.variable});
+  }
+  const Expr value = context.builder.lower(substitute(data.source()(index), placed));
+
+  const Expr address = largest_address(value);
+  for (Coordinate& coordinate : coordinates) {
+    coordinate.source_stride =
+        coordinate.read == innermost ? -1 : mean_stride(address, coordinate.axis);
+  }
+  std::stable_sort(coordinates.begin(), coordinates.end(),
+                   [](const auto& a, const auto& b) { return a.source_stride > b.source_stride; });
+  std::vector<Axis> axes;
+  Indices reads;
+  for (const Coordinate& coordinate : coordinates) {
+    axes.push_back(coordinate.axis);
+    reads.push_back(coordinate.axis.bound() > 1 ? coordinate.read : 0);
+  }
+  const Extents strides = row_major_strides(bounds_of(axes));
+  const Value buffer = context.builder.private_scratch("block", type, count_points(axes));
+  emit_nest(context, {axes, buffer, flatten(indices_of(axes), strides), cast(type, value)});
+  return buffer({flatten(reads, strides)});
+}
+
+}  // namespace ingot

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "codegen/loop/kernel_builder.h"
+
+namespace ingot {
+
+using Matrix = std::vector<std::vector<double>>;
+
+/// Winograd's minimal filtering with three taps, along one dimension:
+///   products = (filter * taps) .* (input * samples)
+///   outputs = output * (the products, summed by slot)
+///
+/// At stride 1 each slot has one product. At stride 2, taps 0 and 2 see the even samples, as a
+/// filter of two taps. Tap 1 sees the odd ones, and adds a second product to each of the first
+/// `doubled_slots`. Products are numbered slot by slot.
+struct WinogradForm {
+  WinogradForm(int outputs, int stride);
+
+  int outputs() const { return static_cast<int>(output.size()); }
+  int slots() const { return static_cast<int>(output[0].size()); }
+  int products() const { return static_cast<int>(input.size()); }
+  int samples() const { return static_cast<int>(input[0].size()); }
+
+  Expr first_product(const Expr& slot) const { return slot + minimum(slot, doubled_slots); }
+  Expr products_in(const Expr& slot) const { return select(lt(slot, doubled_slots), 2, 1); }
+
+  Matrix input;
+  Matrix filter;
+  Matrix output;
+  int doubled_slots = 0;
+};
+
+/// Emits `matrix` times `values`, sharing the sums and differences that its symmetries allow.
+std::vector<Expr> multiply(KernelBuilder& builder, Matrix matrix, std::vector<Expr> values);
+
+}  // namespace ingot
