@@ -1,0 +1,3 @@
+add_executable(case_runner case_runner.cpp)
+target_link_libraries(case_runner PRIVATE ingot_frontend)
+ingot_set_warnings(case_runner)

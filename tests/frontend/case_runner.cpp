@@ -1,0 +1,133 @@
+// Runs many small models in one process for the Python tests, which is far cheaper than starting
+// `ingot` twice for each. Requests and replies are lines of tab-separated fields:
+//
+//   request: interpreter|compiled, MODEL, FOLDER, then feed=FILE or bind=FILE for each input
+//   reply:   ok, then TYPE:SHAPE for each output, whose bytes are in FOLDER/N.bin
+//            refused|failed|bug, then the message: from compiling, from the run, or a fault of ours
+
+#include <algorithm>
+#include <fstream>
+#include <iostream>
+#include <sstream>
+
+#ifdef WITH_COMPILER
+#include "compiler/compiler.h"
+#include "compiler/session.h"
+#endif
+#include "frontend/importer.h"
+#include "graph/interpreter/interpreter.h"
+
+namespace ingot {
+namespace {
+
+struct Input {
+  std::string name;
+  std::string path;
+  Tensor tensor;
+  bool is_bound;
+};
+
+class Case {
+ public:
+  explicit Case(const std::string& request) {
+    std::istringstream fields(request);
+    for (std::string* field : {&engine_, &model_, &folder_}) std::getline(fields, *field, '\t');
+    for (std::string field; std::getline(fields, field, '\t');) arguments_.push_back(field);
+  }
+
+  std::string reply() {
+    try {
+      const OnnxModel model = OnnxModel::open(model_);
+      // The importer says best why such a model cannot be given its inputs.
+      const std::vector<Declaration> declared = model.summary().inputs;
+      if (!std::all_of(declared.begin(), declared.end(), [](auto& input) { return input.dtype; })) {
+        model.import();
+      }
+      for (size_t i = 0; i < arguments_.size(); ++i) {
+        const std::string path = arguments_[i].substr(arguments_[i].find('=') + 1);
+        inputs_.push_back(
+            {declared.at(i).name, path, read_onnx_tensor(path), arguments_[i].starts_with("bind")});
+      }
+#ifdef WITH_COMPILER
+      if (engine_ == "compiled") return "ok" + save(run_compiled());
+#endif
+      return "ok" + save(run_interpreted(model));
+    } catch (const std::runtime_error& error) {
+      return (is_running_ ? "failed\t" : "refused\t") + one_line(error.what());
+    } catch (const std::exception& error) {
+      return "bug\t" + one_line(error.what());
+    }
+  }
+
+ private:
+  std::vector<Tensor> run_interpreted(const OnnxModel& model) {
+    Bindings bindings;
+    std::vector<Tensor> fed;
+    for (const Input& input : inputs_) {
+      bindings.input_shapes[input.name] = {input.tensor.extents()};
+      (input.is_bound ? bindings.constants[input.name] : fed.emplace_back()) = input.tensor;
+    }
+    const Graph graph = model.import(bindings).front();
+    is_running_ = true;
+    return interpret(graph, fed);
+  }
+
+#ifdef WITH_COMPILER
+  std::vector<Tensor> run_compiled() {
+    ModelSource source = {.path = model_};
+    InputFiles files;
+    for (const Input& input : inputs_) {
+      source.input_shapes[input.name] = {input.tensor.extents()};
+      if (input.is_bound) {
+        source.bound_inputs[input.name] = input.path;
+      } else {
+        files.emplace_back(input.name, input.path);
+      }
+    }
+    Reporter silent;
+    compile(source, folder_, {.threads = 1}, silent);
+    is_running_ = true;
+    Session session(folder_, 1);
+    session.read_inputs(files, silent);
+    session.executor().run();
+    return session.outputs();
+  }
+#endif
+
+  std::string save(const std::vector<Tensor>& outputs) const {
+    std::string fields;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      std::ofstream(folder_ + "/" + std::to_string(i) + ".bin", std::ios::binary)
+          .write(outputs[i].data<char>(), std::ssize(outputs[i].bytes()));
+      fields +=
+          "\t" + std::string(to_string(outputs[i].dtype())) + ":" + to_string(outputs[i].extents());
+    }
+    return fields;
+  }
+
+  static std::string one_line(std::string text) {
+    std::replace(text.begin(), text.end(), '\n', '|');
+    return text;
+  }
+
+  std::string engine_;
+  std::string model_;
+  std::string folder_;
+  std::vector<std::string> arguments_;
+  std::vector<Input> inputs_;
+  bool is_running_ = false;
+};
+
+}  // namespace
+}  // namespace ingot
+
+int main(int argc, char** argv) {
+  if (argc == 2 && std::string_view(argv[1]) == "--manual") {
+    std::cout << ingot::operator_manual();
+    return 0;
+  }
+  for (std::string request; std::getline(std::cin, request);) {
+    std::cout << ingot::Case(request).reply() << '\n' << std::flush;
+  }
+  return 0;
+}
