@@ -7,8 +7,8 @@ namespace ingot {
 /// `expr` with exp, log, sigmoid, tanh and erf of float32 and the half types, and small whole
 /// powers, written out as arithmetic that works on any number of lanes.
 ///
-/// Each is within a relative 1e-6 of the true value, sigmoid within 2e-6, and is right at the
-/// infinities and NaN. exp and sigmoid give 0 where the true value is below 1e-37.
+/// Each is within a relative 1e-6 of the true value; sigmoid within 2e-6, and 1e-5 below -8. Each
+/// is right at the infinities and NaN. exp and sigmoid give 0 where the true value is below 1e-37.
 Expr expand_math(const Expr& expr);
 
 }  // namespace ingot

@@ -1,0 +1,265 @@
+#include "codegen/guarded_run.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <deque>
+#include <numeric>
+
+#include "codegen/lower_task.h"
+#include "graph/ir/printer.h"
+#include "graph/pipeline.h"
+#include "runtime/execution/kernel_host.h"
+#include "runtime/loading/library.h"
+#include "support/arithmetic.h"
+
+namespace ingot {
+namespace {
+
+// A NaN in every float type.
+constexpr int kPoison = 0xFF;
+
+class GuardedMemory {
+ public:
+  GuardedMemory(int64_t bytes, bool touches_end)
+      : bytes_(bytes), page_(getpagesize()), mapped_(round_up(bytes, page_) + 2 * page_) {
+    base_ = static_cast<std::byte*>(
+        mmap(nullptr, mapped_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    mprotect(base_ + page_, mapped_ - 2 * page_, PROT_READ | PROT_WRITE);
+    std::memset(base_ + page_, kPoison, mapped_ - 2 * page_);
+    data_ = touches_end ? base_ + mapped_ - page_ - bytes : base_ + page_;
+  }
+  GuardedMemory(const GuardedMemory&) = delete;
+  GuardedMemory& operator=(const GuardedMemory&) = delete;
+  ~GuardedMemory() { munmap(base_, mapped_); }
+
+  std::byte* data() const { return data_; }
+  void poison() const { std::memset(data_, kPoison, bytes_); }
+
+ private:
+  int64_t bytes_;
+  int64_t page_;
+  int64_t mapped_;
+  std::byte* base_;
+  std::byte* data_;
+};
+
+const IngotMath* math_table() {
+  const IngotMath* table = nullptr;
+  void* const argument = static_cast<void*>(&table);
+  engine::KernelHost({}).call(
+      [](void* const* arguments, IngotKernelContext* context) {
+        *static_cast<const IngotMath**>(arguments[0]) = context->math;
+      },
+      &argument);
+  return table;
+}
+
+struct ShuffledContext : IngotKernelContext {
+  const GuardedMemory* thread_scratch;
+  Dice* dice;
+
+  static void run(IngotKernelContext* base, IngotPhase phase, void* const* arguments,
+                  int64_t items) {
+    const auto* self = static_cast<ShuffledContext*>(base);
+    std::vector<int64_t> order(items);
+    std::iota(order.begin(), order.end(), 0);
+    for (int64_t i = 0; i < items; ++i) {
+      std::swap(order[i], order[self->dice->between(i, items - 1)]);
+      self->thread_scratch->poison();
+      phase(arguments, base, order[i], self->thread_scratch->data());
+    }
+  }
+};
+
+// The byte offset of each element of a strided tensor, of which only `extents` are taken.
+std::vector<int64_t> offsets_of(const Extents& extents, const Extents& strides, DType type) {
+  std::vector<int64_t> offsets = {0};
+  for (size_t d = 0; d < extents.size(); ++d) {
+    std::vector<int64_t> inner;
+    for (const int64_t outer : offsets) {
+      for (int64_t i = 0; i < extents[d]; ++i)
+        inner.push_back(outer + i * strides[d] * size_of(type));
+    }
+    offsets = std::move(inner);
+  }
+  return offsets;
+}
+
+int64_t span_bytes(const KernelArgument& argument) {
+  int64_t last = 0;
+  for (size_t d = 0; d < argument.extents.size(); ++d)
+    last += (argument.extents[d] - 1) * argument.strides[d];
+  return product(argument.extents) == 0 ? 0 : (last + 1) * size_of(argument.dtype);
+}
+
+class PlanRunner {
+ public:
+  PlanRunner(const CompiledModel& model, const std::vector<Tensor>& inputs, uint64_t seed)
+      : model_(model),
+        plan_(model.plans[0]),
+        library_({model.library.data(), model.library.size()}),
+        inputs_(inputs),
+        arena_(plan_.arena_bytes, std::byte{kPoison}),
+        dice_(seed) {
+    for (const Port& port : plan_.outputs) outputs_.emplace_back(port.dtype, port.extents);
+  }
+
+  RunResult run() {
+    execute(plan_.steps);
+    for (size_t i = 0; i < outputs_.size(); ++i) result_.outputs.push_back(at_true_size(i));
+    for (const KernelInfo& kernel : model_.kernels) result_.schedules += kernel.schedule + "\n";
+    return result_;
+  }
+
+ private:
+  std::byte* address(const BufferRef& ref) {
+    switch (ref.space) {
+      case BufferRef::Space::Arena: return arena_.data() + ref.offset;
+      case BufferRef::Space::Parameter:
+        return model_.parameters[ref.index].data.bytes().data() + ref.offset;
+      case BufferRef::Space::Input: return inputs_[ref.index].bytes().data() + ref.offset;
+      default: return outputs_[ref.index].bytes().data() + ref.offset;
+    }
+  }
+
+  int64_t& integer(const BufferRef& ref) { return *reinterpret_cast<int64_t*>(address(ref)); }
+  bool is_true(const BufferRef& ref) { return *address(ref) != std::byte{0}; }
+
+  Tensor at_true_size(size_t output) {
+    const Port& port = plan_.outputs[output];
+    Extents extents = port.extents;
+    for (size_t d = 0; d < extents.size(); ++d) {
+      if (const auto& size = port.sizes[d]) extents[d] = integer(*size);
+    }
+    Tensor packed(port.dtype, extents);
+    std::byte* next = packed.bytes().data();
+    for (const int64_t offset : offsets_of(extents, row_major_strides(port.extents), port.dtype)) {
+      next = std::copy_n(outputs_[output].bytes().data() + offset, size_of(port.dtype), next);
+    }
+    return packed;
+  }
+
+  void execute(const std::vector<Step>& steps) {
+    for (const Step& step : steps) {
+      if (const auto* kernel = std::get_if<KernelStep>(&step.action)) {
+        call(*kernel);
+      } else if (const auto* copy = std::get_if<CopyStep>(&step.action)) {
+        const int64_t slot = copy->slot ? integer(*copy->slot) : 0;
+        std::memcpy(address(copy->to) + slot * copy->bytes, address(copy->from), copy->bytes);
+      } else if (const auto* branch = std::get_if<IfStep>(&step.action)) {
+        execute(is_true(branch->condition) ? branch->then_steps : branch->else_steps);
+      } else {
+        const auto& loop = std::get<LoopStep>(step.action);
+        int64_t& counter = integer(loop.counter);
+        for (counter = 0; counter < integer(loop.trip_count) && is_true(loop.condition);
+             ++counter) {
+          execute(loop.body);
+        }
+      }
+    }
+  }
+
+  void call(const KernelStep& step) {
+    const KernelInfo& info = model_.kernels[step.kernel];
+    std::deque<GuardedMemory> memory;
+    std::vector<void*> arguments;
+    for (const auto* list : {&step.inputs, &step.outputs}) {
+      for (const KernelArgument& argument : *list) {
+        std::byte* data = memory.emplace_back(span_bytes(argument), !dice_.one_in(4)).data();
+        if (list == &step.inputs) std::copy_n(address(argument.buffer), span_bytes(argument), data);
+        arguments.push_back(data);
+      }
+    }
+    const GuardedMemory shared(info.shared_scratch_bytes, true);
+    const GuardedMemory own(info.thread_scratch_bytes, true);
+    static const IngotMath* const math = math_table();
+    ShuffledContext context{
+        {ShuffledContext::run, shared.data(), math, INGOT_FAULT_NONE}, &own, &dice_};
+    library_.kernel(info.symbol)(arguments.data(), &context);
+    result_.faulted = result_.faulted || context.fault != INGOT_FAULT_NONE;
+
+    for (size_t i = 0; i < step.outputs.size(); ++i) {
+      const KernelArgument& output = step.outputs[i];
+      std::byte* written = memory[step.inputs.size() + i].data();
+      for (const int64_t offset : offsets_of(output.extents, output.strides, output.dtype)) {
+        std::memcpy(address(output.buffer) + offset, written + offset, size_of(output.dtype));
+        std::memset(written + offset, kPoison, size_of(output.dtype));
+      }
+      EXPECT_EQ(std::count(written, written + span_bytes(output), std::byte{kPoison}),
+                span_bytes(output))
+          << info.schedule << " wrote outside its output";
+    }
+  }
+
+  const CompiledModel& model_;
+  const Plan& plan_;
+  engine::Library library_;
+  const std::vector<Tensor>& inputs_;
+  std::vector<Tensor> outputs_;
+  std::vector<std::byte> arena_;
+  Dice dice_;
+  RunResult result_;
+};
+
+}  // namespace
+
+Target random_target(Dice& dice) {
+  Target target = parse_target("native");
+  if (target.architecture == Target::Architecture::X86_64 && dice.one_in(5)) {
+    target = parse_target("llvm -mcpu=x86-64");
+  }
+  target.vector_bytes = dice.pick<int>({16, 32, 32, 64});
+  target.vector_registers = dice.pick<int>({16, 16, 32});
+  target.threads = dice.pick<int>({1, 2, 3, 16});
+  // Small caches make small tensors take several blocks.
+  if (dice.one_in(2)) {
+    target.l1_cache_bytes /= 32;
+    target.l2_cache_bytes /= 32;
+  }
+  return target;
+}
+
+RunResult run_guarded(const Graph& graph, const std::vector<Tensor>& inputs,
+                      const RunOptions& options) {
+  Dice dice(options.schedule_seed);
+  GenerateOptions generation;
+  generation.limits = options.limits;
+  generation.schedule_for = [&](const Task& task) {
+    Chooser chooser([&](const Choice& choice) {
+      const auto fixed = options.fixed.find(choice.name);
+      if (fixed != options.fixed.end() &&
+          std::count(choice.options.begin(), choice.options.end(), fixed->second) > 0) {
+        return fixed->second;
+      }
+      return options.schedule_seed != 0 ? dice.pick(choice.options) : choice.preferred;
+    });
+    lower_task(task, options.target, options.limits, chooser);
+    return chooser.answers();
+  };
+  const CompiledModel model = generate({build_program(graph)}, options.target, generation);
+  return PlanRunner(model, inputs, options.schedule_seed).run();
+}
+
+testing::AssertionResult compiles_correctly(const Graph& graph, const RunOptions& options,
+                                            const std::string& expected_schedule) {
+  const std::vector<Tensor> inputs = random_inputs(graph, options.schedule_seed);
+  const RunResult result = run_guarded(graph, inputs, options);
+  const std::vector<Tensor> wanted = interpret(graph, inputs);
+  std::string complaint = result.faulted ? "a kernel reported a fault" : "";
+  if (result.schedules.find(expected_schedule) == std::string::npos) {
+    complaint = "no kernel has " + expected_schedule;
+  }
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const Comparison comparison = compare(result.outputs[i], wanted[i]);
+    if (!comparison.matches) complaint = fmt::format("output {}: {}", i, comparison.description);
+  }
+  if (complaint.empty()) return testing::AssertionSuccess();
+  return testing::AssertionFailure()
+         << complaint << "\nwith " << options.target.vector_bytes << "-byte vectors and\n"
+         << result.schedules << "for\n"
+         << to_string(graph);
+}
+
+}  // namespace ingot
