@@ -21,6 +21,8 @@ add_subdirectory(support)
 add_subdirectory(graph)
 add_subdirectory(frontend)
 add_subdirectory(codegen)
+add_subdirectory(compiler)
+add_subdirectory(cli)
 add_subdirectory(models)
 add_subdirectory(bench)
 

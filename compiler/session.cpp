@@ -1,22 +1,12 @@
 #include "compiler/session.h"
 
 #include <algorithm>
-#include <array>
 
 #include "compiler/tensors.h"
 #include "graph/interpreter/compare.h"
 #include "support/error.h"
 
 namespace ingot {
-namespace {
-
-/// In the order of DType.
-constexpr std::array<IngotDType, 13> kRuntimeTypes = {
-    INGOT_BOOL,     INGOT_INT8,    INGOT_INT16,  INGOT_INT32,  INGOT_INT64,
-    INGOT_UINT8,    INGOT_UINT16,  INGOT_UINT32, INGOT_UINT64, INGOT_FLOAT16,
-    INGOT_BFLOAT16, INGOT_FLOAT32, INGOT_FLOAT64};
-
-}  // namespace
 
 DType dtype_of(const engine::View& view) { return parse_dtype(view.type.name).value(); }
 
@@ -41,7 +31,7 @@ void Session::bind(size_t index, Tensor tensor) {
   executor_.bind_input(
       index,
       {tensor.data<void>(), tensor.extents().data(), static_cast<int32_t>(tensor.extents().size()),
-       kRuntimeTypes.at(static_cast<size_t>(tensor.dtype())), INGOT_MEMORY_HOST});
+       engine::element_type(to_string(tensor.dtype())).code, INGOT_MEMORY_HOST});
   inputs_[index] = std::move(tensor);
 }
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "codegen/artifact/parameter_file.h"
 #include "codegen/artifact/viewer_graph.h"
 #include "ingot/file_format.h"
 #include "ingot/kernel_abi.h"
@@ -216,33 +215,34 @@ std::string stamp_for(uint64_t build) {
 
 }  // namespace
 
-void write_artifact(const CompiledModel& model, const std::string& folder,
-                    const std::map<std::string, std::string>& extra_files) {
+Artifact::Artifact(const CompiledModel& model) : library_(model.library) {
   INGOT_CHECK(!model.plans.empty());
   // The build id is the checksum of all three files' content without it.
   const ParameterFile unstamped(model.parameters, stamp_for(0));
   Json metadata = metadata_json(model, unstamped);
   const std::string metadata_text = compact(metadata);
   Pieces everything = unstamped.pieces();
-  everything.emplace_back(model.library);
-  everything.push_back(bytes_of(metadata_text));
+  everything.insert(everything.end(), {library_, bytes_of(metadata_text)});
   const uint64_t build = checksum_of_pieces(everything);
 
-  const std::string stamp = stamp_for(build);
-  const ParameterFile parameters(model.parameters, stamp);
-  const Pieces library = {model.library, bytes_of(stamp)};
+  stamp_ = stamp_for(build);
+  parameters_.emplace(model.parameters, stamp_);
   metadata["build"] = digits(build);
-  metadata["files"] = {{file_format::kLibraryFile, file_json(library)},
-                       {file_format::kParameterFile, file_json(parameters.pieces())}};
-  Json root = viewer_json(viewer_graph(model, parameters.names()));
+  metadata["files"] = {{file_format::kLibraryFile, file_json(library())},
+                       {file_format::kParameterFile, file_json(parameters())}};
+  Json root = viewer_json(viewer_graph(model, parameters_->names()));
   root["metadata"] = std::move(metadata);
-  const std::string graph = sealed_text(std::move(root));
+  graph_ = sealed_text(std::move(root));
+}
 
+void write_artifact(const CompiledModel& model, const std::string& folder,
+                    const std::map<std::string, std::string>& extra_files) {
+  const Artifact artifact(model);
   StagedFiles files(folder);
   for (const auto& [name, content] : extra_files) files.add(name, {bytes_of(content)});
-  files.add(file_format::kLibraryFile, library);
-  files.add(file_format::kParameterFile, parameters.pieces());
-  files.add(file_format::kGraphFile, {bytes_of(graph)});
+  files.add(file_format::kLibraryFile, artifact.library());
+  files.add(file_format::kParameterFile, artifact.parameters());
+  files.add(file_format::kGraphFile, artifact.graph());
   files.commit();
 }
 

@@ -83,9 +83,7 @@ KernelInfo read_kernel(const Json& json) {
 void read_name_type_and_shape(const Json& json, View& view) {
   view.name = json["name"].string();
   view.shape = read_integers(json["shape"]);
-  for (const ElementType& type : kElementTypes) {
-    if (json["dtype"].string() == type.name) view.type = type;
-  }
+  view.type = element_type(json["dtype"].string());
   require(view.type.name != nullptr, "an element type is unknown");
 }
 
@@ -294,6 +292,13 @@ void require_checksum(std::string_view text) {
 ElementType element_type(IngotDType code) {
   for (const ElementType& type : kElementTypes) {
     if (type.code == code) return type;
+  }
+  return {};
+}
+
+ElementType element_type(std::string_view name) {
+  for (const ElementType& type : kElementTypes) {
+    if (type.name == name) return type;
   }
   return {};
 }

@@ -21,8 +21,9 @@ struct ElementType {
   size_t size = 0;
 };
 
-/// All null for an unknown code.
+/// All null for an unknown one.
 ElementType element_type(IngotDType code);
+ElementType element_type(std::string_view name);
 
 /// Such as "1x3x640x640", or "scalar".
 std::string shape_text(std::span<const int64_t> shape);
