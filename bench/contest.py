@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.engines.ingot import BUILD
+from bench.engines import BUILD
 from bench.match import model_mismatch
 from bench.worker import EngineError, Worker
 from bench.workload import Workload

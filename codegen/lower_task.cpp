@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "codegen/templates/algorithms/algorithms.h"
 #include "codegen/templates/template.h"
 #include "support/error.h"
 
@@ -21,6 +22,10 @@ constexpr auto kTemplates = std::to_array<Template>({
     {"window", 1, emit_window},
     {"rows", 1, emit_rows},
     {"generic", 1, emit_generic},
+    {"scatter", 1, emit_scatter},
+    {"scan", 1, emit_scan},
+    {"sort", 1, emit_arg_sort},
+    {"nms", 1, emit_non_max_suppression},
 });
 
 // Keeps the data of constants from being folded into a kernel that other tasks will share.

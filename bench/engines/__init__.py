@@ -8,6 +8,7 @@ from typing import Protocol, cast
 
 from bench.match import Array
 
+BUILD = Path(__file__).resolve().parents[2] / "build"
 PEERS = ["onnxruntime", "openvino", "ncnn", "iree", "tvm"]
 
 # Runs the model once, from inputs to outputs in the model's own layout.

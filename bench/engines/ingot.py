@@ -3,15 +3,13 @@
 import ctypes
 import os
 import subprocess
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bench.engines import Job, Run
+from bench.engines import BUILD, Job, Run
 from bench.match import Array
 
-BUILD = Path(os.environ.get("INGOT_BUILD", Path(__file__).resolve().parents[2] / "build"))
 RUNTIME = ctypes.CDLL(str(BUILD / "lib" / "libingot_runtime.so"))
 for text_function in (RUNTIME.ingot_version, RUNTIME.ingot_last_error, RUNTIME.ingot_dtype_name):
     text_function.restype = ctypes.c_char_p

@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 import tvm
 from tvm import relax
+from tvm.ir.utils import derived_object
 from tvm.relax.frontend.onnx import from_onnx
 from tvm.s_tir import meta_schedule
 
@@ -36,9 +37,11 @@ def tune(module: Any, target: Any, job: Job) -> None:
             max_trials_global=1 << 30,
             # Few at a time, so that a short budget reaches as many tasks as it can.
             num_trials_per_iter=4,
+            # A builder takes longer to start than the default allows.
+            builder=meta_schedule.builder.LocalBuilder(timeout_sec=600),
             measure_callbacks=[
                 *callbacks.MeasureCallback.create("default"),
-                meta_schedule.derived_object(timer)(),
+                derived_object(timer)(),
             ],
         )
 

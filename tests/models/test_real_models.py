@@ -1,0 +1,178 @@
+"""Whole models against ONNX Runtime."""
+
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from detections import assert_same_objects, assert_same_rows, decode, letterbox
+
+from bench.match import model_mismatch
+from harness import BIN, ROOT, reference_session
+
+slow = pytest.mark.slow
+
+
+def noise(*shape):
+    return np.random.default_rng(1).random(shape, dtype=np.float32)
+
+
+def images(shared, height, width, photo="astronaut"):
+    """A photo and noise, both RGB from 0 to 1."""
+    return [
+        letterbox(shared / "photos" / f"{photo}.png", height, width) / 255,
+        noise(1, 3, height, width),
+    ]
+
+
+def sounds(samples):
+    """A chord and noise."""
+    time = np.arange(samples) / 16000
+    chord = sum(np.sin(2 * np.pi * pitch * time) for pitch in (220, 277, 330)) / 4
+    return [chord.astype(np.float32), noise(samples) - 0.5]
+
+
+def run_both(ingot, model, feeds):
+    """Ingot's and ONNX Runtime's outputs for each of `feeds`, which have equal shapes."""
+    options = []
+    for name, array in feeds[0].items():
+        if array.ndim:
+            options += ["--input-shape", f"{name}={'x'.join(map(str, array.shape))}"]
+    compiled = ingot.compile(model, *options)
+    session = reference_session(model)
+    return [(ingot.run(compiled, feed), session.run(None, feed)) for feed in feeds]
+
+
+def assert_model_matches(ingot, model, feeds):
+    results = run_both(ingot, model, feeds)
+    assert [model_mismatch(model.stem, *pair) for pair in results] == [None] * len(feeds)
+
+
+def generate_yolo(folder, side):
+    path = folder / "yolo11n.onnx"
+    subprocess.run([BIN / "ingot-yolo11n", path, str(side)], check=True, capture_output=True)
+    return path
+
+
+@pytest.mark.parametrize("side", [96, pytest.param(640, marks=slow)])
+def test_built_in_yolo_matches_and_verifies(ingot, tmp_path, side):
+    model = generate_yolo(tmp_path, side)
+    compiled = ingot.compile(model)
+    feed = {"images": noise(1, 3, side, side)}
+    want = reference_session(model).run(None, feed)
+    for threads in (1, 3):
+        got = ingot.run(compiled, feed, "--threads", threads)
+        assert model_mismatch(model.stem, got, want) is None
+    ingot("verify", model, compiled)
+
+
+def test_built_in_yolo_is_valid_and_alive(tmp_path):
+    model = onnx.load(generate_yolo(tmp_path, 160))
+    onnx.checker.check_model(model, full_check=True)
+    assert "untrained" in model.metadata_props[0].value
+    convolutions = [node.output[0] for node in model.graph.node if node.op_type == "Conv"]
+    assert len(convolutions) == 88
+    for name in convolutions:
+        model.graph.output.add().name = name
+    session = reference_session(model)
+    one, other = (session.run(convolutions, {"images": x[None]}) for x in noise(2, 3, 160, 160))
+    for name, a, b in zip(convolutions, one, other, strict=True):
+        assert 0.05 < (a - b).std() < 5, f"{name} hardly depends on the image, or explodes"
+
+
+@pytest.mark.parametrize(
+    ("name", "port", "size", "prepare"),
+    [
+        ("yolo11n", "images", (640, 640), lambda x: x),
+        ("yolo11n-seg-trained", "images", (480, 640), lambda x: x),
+        ("yolov8n-trained", "images", (640, 640), lambda x: x),
+        ("yolox-nano", "images", (416, 416), lambda x: x[:, ::-1] * 255),
+        ("ultraface", "input", (240, 320), lambda x: x * 2 - 1),
+        pytest.param("yolo11n-dynamic", "images", (224, 352), lambda x: x.repeat(2, 0), marks=slow),
+        pytest.param("ppocr-detector", "x", (480, 640), lambda x: (x - 0.45) / 0.225, marks=slow),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_image_model(ingot, shared, name, port, size, prepare):
+    feeds = [{port: prepare(image)} for image in images(shared, *size)]
+    assert_model_matches(ingot, shared / "models" / f"{name}.onnx", feeds)
+
+
+@slow
+def test_basic_pitch(ingot, shared):
+    feeds = [{"serving_default_input_2:0": x.reshape(1, -1, 1)} for x in sounds(43844)]
+    assert_model_matches(ingot, shared / "models" / "basic-pitch.onnx", feeds)
+
+
+def test_silero_vad(ingot, shared):
+    feeds = [
+        {"input": x[None], "state": noise(2, 1, 128) - 0.5, "sr": np.array(16000)}
+        for x in sounds(576)
+    ]
+    assert_model_matches(ingot, shared / "models" / "silero-vad.onnx", feeds)
+
+
+@slow
+def test_yolo_with_nms_picks_the_same_boxes(ingot, shared):
+    feeds = [{"images": image} for image in images(shared, 640, 640)]
+    results = run_both(ingot, shared / "models" / "yolo11n-nms.onnx", feeds)
+    assert sum(assert_same_rows(got[0], want[0]) for got, want in results) > 0
+
+
+@slow
+def test_int8_yolo_finds_the_same_objects(ingot, shared):
+    photos = {"astronaut": 0, "chelsea": 15, "coffee": 41}
+    feeds = [{"images": images(shared, 640, 640, photo)[0]} for photo in photos]
+    feeds.append({"images": noise(1, 3, 640, 640)})
+    results = run_both(ingot, shared / "models" / "yolov8n-int8-dynamic.onnx", feeds)
+    for got, want in results:
+        assert_same_objects(got[0], want[0])
+    for label, (got, _) in zip(photos.values(), results, strict=False):
+        assert label in decode(got[0], 0.7)[:, 5]
+
+
+def test_private_operators_are_listed_with_the_remedy(ingot, shared, tmp_path):
+    model = shared / "models" / "yolov10n-private-ops.onnx"
+    message = ingot("compile", model, "-o", "out", status=1).stderr
+    for operator in {node.op_type for node in onnx.load(model).graph.node if node.domain}:
+        assert operator in message
+    assert "ONNX Runtime" in message
+    assert not (tmp_path / "out").exists()
+
+
+def exported(name):
+    """The model's file, and its inputs."""
+    path = ROOT / "models" / "exported" / f"{name}.onnx"
+    if not path.exists():
+        subprocess.run([ROOT / "models" / "export", name], check=True)
+    return path, dict(np.load(path.with_suffix(".npz")))
+
+
+@slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("yolo11n-seg", "yolov8s", "resnet50", "mobilenetv2", "efficientnet-b0", "minilm", "vit"),
+        *("minilm-published", "distilgpt2", "whisper-tiny-encoder", "detr"),
+        *("yolo11n-pose", "yolo11n-obb"),
+    ],
+)
+def test_exported_model(ingot, name):
+    model, feed = exported(name)
+    assert_model_matches(ingot, model, [feed])
+
+
+@slow
+def test_yolo26_picks_the_same_boxes(ingot):
+    model, feed = exported("yolo26n")
+    [(got, want)] = run_both(ingot, model, [feed])
+    assert assert_same_rows(got[0], want[0]) > 0
+
+
+@slow
+def test_quantized_minilm_gives_the_same_embeddings(ingot):
+    """Dynamic quantisation amplifies rounding, so tokens are compared by their direction."""
+    model, feed = exported("minilm-published-quantized")
+    [((got,), (want,))] = run_both(ingot, model, [feed])
+    cosines = (got * want).sum(-1) / np.linalg.norm(got, axis=-1) / np.linalg.norm(want, axis=-1)
+    assert cosines.min() > 0.98
