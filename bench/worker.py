@@ -57,7 +57,7 @@ class Worker:
     def last_words(self) -> str:
         status = self.process.wait()
         lines = self.log.read_text(errors="replace").strip().splitlines()
-        cause = next((line for line in lines if re.search(r"\berror:|Error:", line)), None)
+        cause = next((line for line in lines if re.search(r"error:|Error:|not exists", line)), None)
         ending = signal.strsignal(-status) if status < 0 else "".join(lines[-1:])
         return f"{cause or ending}"[:200]
 

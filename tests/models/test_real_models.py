@@ -26,10 +26,11 @@ def images(shared, height, width, photo="astronaut"):
 
 
 def sounds(samples):
-    """A chord and noise."""
+    """A chord over faint noise, and noise alone."""
     time = np.arange(samples) / 16000
     chord = sum(np.sin(2 * np.pi * pitch * time) for pitch in (220, 277, 330)) / 4
-    return [chord.astype(np.float32), noise(samples) - 0.5]
+    hiss = noise(samples) - 0.5
+    return [chord.astype(np.float32) + hiss / 50, hiss]
 
 
 def run_both(ingot, model, feeds):
@@ -88,8 +89,8 @@ def test_built_in_yolo_is_valid_and_alive(tmp_path):
         ("yolov8n-trained", "images", (640, 640), lambda x: x),
         ("yolox-nano", "images", (416, 416), lambda x: x[:, ::-1] * 255),
         ("ultraface", "input", (240, 320), lambda x: x * 2 - 1),
-        pytest.param("yolo11n-dynamic", "images", (224, 352), lambda x: x.repeat(2, 0), marks=slow),
-        pytest.param("ppocr-detector", "x", (480, 640), lambda x: (x - 0.45) / 0.225, marks=slow),
+        ("yolo11n-dynamic", "images", (224, 352), lambda x: x.repeat(2, 0)),
+        ("ppocr-detector", "x", (480, 640), lambda x: (x - 0.45) / 0.225),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -98,10 +99,15 @@ def test_image_model(ingot, shared, name, port, size, prepare):
     assert_model_matches(ingot, shared / "models" / f"{name}.onnx", feeds)
 
 
-@slow
 def test_basic_pitch(ingot, shared):
-    feeds = [{"serving_default_input_2:0": x.reshape(1, -1, 1)} for x in sounds(43844)]
-    assert_model_matches(ingot, shared / "models" / "basic-pitch.onnx", feeds)
+    model = shared / "models" / "basic-pitch.onnx"
+    port = "serving_default_input_2:0"
+    chord, hiss = (sound.reshape(1, -1, 1) for sound in sounds(43844))
+    assert_model_matches(ingot, model, [{port: hiss}])
+    # The model takes the logarithm of a spectrum, which magnifies rounding in its quiet bins. On a
+    # chord ONNX Runtime is itself 2e-4 from sums in double, so the interpreter is the judge.
+    compiled = ingot.compile(model, "--input-shape", f"{port}=1x43844x1")
+    ingot("verify", model, compiled, *ingot.tensor_options("--input", {port: chord}))
 
 
 def test_silero_vad(ingot, shared):
@@ -112,14 +118,12 @@ def test_silero_vad(ingot, shared):
     assert_model_matches(ingot, shared / "models" / "silero-vad.onnx", feeds)
 
 
-@slow
 def test_yolo_with_nms_picks_the_same_boxes(ingot, shared):
     feeds = [{"images": image} for image in images(shared, 640, 640)]
     results = run_both(ingot, shared / "models" / "yolo11n-nms.onnx", feeds)
     assert sum(assert_same_rows(got[0], want[0]) for got, want in results) > 0
 
 
-@slow
 def test_int8_yolo_finds_the_same_objects(ingot, shared):
     photos = {"astronaut": 0, "chelsea": 15, "coffee": 41}
     feeds = [{"images": images(shared, 640, 640, photo)[0]} for photo in photos]
