@@ -33,7 +33,7 @@ Results import_prelu(Call& call, TensorBuilder& b) {
   const Value x = call.input(0, Types::Numeric);
   Value slope = call.input_like(1, x);
   // Before broadcasting came with opset 7, there was one slope per channel.
-  if (call.opset() < 7 && slope.rank() == 1 && x.rank() > 1)
+  if (call.opset() < 7 && x.rank() > 1 && slope.shape() == Shape{x.shape()[1]})
     slope = along_axis(b, slope, 1, x.rank());
   return map(b, {x, slope}, [&](const Operands& v) {
     return cast(x.dtype(), leaky_relu(widen(v[0]), widen(v[1])));
@@ -105,7 +105,7 @@ Results import_shrink(Call& call, TensorBuilder& b) {
   const auto shrink = [&](const Expr& element) {
     const Expr x = is_float(element.dtype()) ? element : cast(DType::Float64, element);
     return select(lt(x, like(x, -lambda)), x + like(x, bias),
-                  select(le(x, like(x, lambda)), 0, x - like(x, bias)));
+                  select(gt(x, like(x, lambda)), x - like(x, bias), 0));
   };
   return activate(call, b, shrink, Types::Numeric);
 }

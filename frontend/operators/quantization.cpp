@@ -12,8 +12,7 @@ namespace {
 Value per_axis(TensorBuilder& b, const Value& parameter, const Value& x, int64_t axis) {
   if (parameter.count() == 1 && parameter.is_static()) return reshape(b, parameter, {});
   const int normal = normal_axis(axis, x.rank());
-  return along_axis(b, conform(b, parameter, {x.shape()[normal]}, "a scale or zero point"), normal,
-                    x.rank());
+  return along_axis(b, expand(b, parameter, {x.shape()[normal]}), normal, x.rank());
 }
 
 /// The input at `position` of a QuantizeLinear or DequantizeLinear, ready for broadcasting.

@@ -85,7 +85,8 @@ Value fourier(TensorBuilder& b, const Value& x, const Transform& transform) {
 }
 
 Results import_dft(Call& call, TensorBuilder& b) {
-  const Value x = call.real(0);
+  // Summed directly in float32, small components would drown in the rounding of large ones.
+  const Value x = convert(b, call.input(0, Types::Float), DType::Float64);
   int64_t given_axis = call.opset() < 20 ? call.integer("axis", 1) : -2;
   if (call.has_input(2)) given_axis = call.constant_integer(2);
   const int axis = normal_axis(given_axis, x.rank());
@@ -106,9 +107,8 @@ Results import_stft(Call& call, TensorBuilder& b) {
   const int64_t samples = static_size(signal.shape()[1]);
   const int64_t step = call.constant_integer(1);
   Value window = call.has_input(2) ? call.real(2) : Value();
-  const int64_t length = call.has_input(3) ? call.constant_integer(3)
-                         : window          ? window.count()
-                                           : samples;
+  int64_t length = window ? static_size(merged(b, window.shape())) : samples;
+  if (call.has_input(3)) length = call.constant_integer(3);
   if (step < 1 || step > kMaxElements || length < 1 || length > samples) {
     refuse_shapes("frames of {} in steps of {} do not fit {} samples.", length, step, samples);
   }

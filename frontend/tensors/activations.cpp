@@ -9,7 +9,7 @@ Expr relu(const Expr& x) { return maximum(x, 0); }
 Expr leaky_relu(const Expr& x, const Expr& slope) { return select(lt(x, 0), x * slope, x); }
 
 Expr thresholded_relu(const Expr& x, double threshold) {
-  return select(le(x, like(x, threshold)), 0, x);
+  return select(gt(x, like(x, threshold)), x, 0);
 }
 
 Expr elu(const Expr& x, double alpha) {

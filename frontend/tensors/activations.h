@@ -2,7 +2,7 @@
 
 #include "graph/ir/expr.h"
 
-// Activations of one float32 or float64 element. Each gives NaN for NaN.
+// Activations of one float32 or float64 element.
 namespace ingot {
 
 Expr relu(const Expr& x);

@@ -52,6 +52,16 @@ class Crossing {
     return has_changed;
   }
 
+  /// Lets each dimension vary whose symbol is newer than `first`, a block's first value.
+  Crossing& vary_within(const Value& first) {
+    for (size_t axis = 0; axis < shape_.size(); ++axis) {
+      if (shape_[axis].size.id() < first.id()) continue;
+      shape_[axis] = shape_[axis].bound;
+      varies_[axis] = 1;
+    }
+    return *this;
+  }
+
   /// Appends what stands for `x`. The run fails if there is no room for it.
   void pack(TensorBuilder& b, const Value& x, std::vector<Value>& packed) const {
     for (size_t axis = 0; axis < shape_.size(); ++axis) {
@@ -71,6 +81,24 @@ class Crossing {
     }
     const Value& stored = *next++;
     return b.compute(shape, [&](const Indices& i) { return stored(i); });
+  }
+
+  /// The same for the stack of `count` rows that pack() made. The run fails if their sizes differ.
+  Value unpack_rows(TensorBuilder& b, const Dim& count,
+                    std::vector<Value>::const_iterator& next) const {
+    Shape shape = shape_;
+    std::vector<std::pair<Value, Dim>> sizes;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (varies_[axis] == 0) continue;
+      shape[axis] = b.dimension(guard(lt(0, count.extent()), (*next)({0}), 0), shape[axis].bound);
+      sizes.emplace_back(*next++, shape[axis]);
+    }
+    const Value& stored = *next++;
+    return b.compute(inserted(shape, 0, count), [&](const Indices& i) {
+      Expr agree = boolean(true);
+      for (const auto& [by_row, dim] : sizes) agree = agree & eq(by_row({i[0]}), dim.extent());
+      return provided(agree, stored(i));
+    });
   }
 
  private:
@@ -177,6 +205,7 @@ class RolledLoop {
     const std::vector<Value> carried = declare_like(b_, node.initial);
     const Expr iteration = clamp(number({}), 0, most_ - 1);
     Iteration pass;
+    Crossings stacks;
     bool fits = false;
     const auto build_body = [&] {
       pass = loop_.body(iteration, unpack(b_, crossings_, carried.begin()));
@@ -185,14 +214,13 @@ class RolledLoop {
       if (!fits) return std::vector<Value>();
       std::vector<Value> results = inserted(pack(b_, crossings_, next), 0, b_.scalar(pass.goes_on));
       for (const Value& row : pass.stacked) {
-        check_stackable(row, number);
-        Crossing(row).pack(b_, row, results);
+        stacks.emplace_back(row).vary_within(number).pack(b_, row, results);
       }
       return results;
     };
     node.body = b_.block(inserted(carried, 0, number), build_body, iteration);
     if (!fits) return std::nullopt;
-    return finish(std::move(node), pass);
+    return finish(std::move(node), pass.goes_on, stacks);
   }
 
  private:
@@ -211,16 +239,6 @@ class RolledLoop {
     return fits;
   }
 
-  static void check_stackable(const Value& row, const Value& first_inner_value) {
-    for (const Dim& dim : row.shape()) {
-      if (dim.size.id() > first_inner_value.id()) {
-        refuse(
-            "the loop stacks a value whose size depends on the iteration's data. Give it a "
-            "fixed shape with Reshape.");
-      }
-    }
-  }
-
   int64_t most_iterations(const std::vector<Value>& rows) const {
     const bool is_certain = loop_.trip_count.op() == Op::Const && most_ < INT32_MAX;
     if (rows.empty() || is_certain || most_ <= kMaxStackedIterations) return most_;
@@ -229,25 +247,22 @@ class RolledLoop {
     return std::clamp<int64_t>(kMaxStackedBytes / bytes, 1, kMaxStackedIterations);
   }
 
-  Items finish(Loop node, const Iteration& pass) {
-    const int64_t most = node.max_iterations = most_iterations(pass.stacked);
+  Items finish(Loop node, const Expr& goes_on, const Crossings& stacks) {
+    const std::vector<Value> rows = part(node.body.results, 1 + node.initial.size());
+    const int64_t most = node.max_iterations = most_iterations(rows);
     std::vector<Value> outputs =
         inserted(declare_like(b_, node.initial), 0, b_.declare(DType::Int64, {}));
-    const size_t first_stack = outputs.size();
-    for (const Value& row : pass.stacked) {
-      outputs.push_back(b_.declare(row.dtype(), static_shape(inserted(row.extents(), 0, most))));
+    for (const Value& row : rows) {
+      outputs.push_back(b_.declare(row.dtype(), inserted(row.shape(), 0, most)));
     }
     outputs = b_.graph().add(std::move(node), outputs);
 
     Items results = unpack(b_, crossings_, outputs.begin() + 1);
-    if (pass.stacked.empty()) return results;
-    const bool runs_through = (loop_.condition & pass.goes_on) == boolean(true);
+    if (stacks.empty()) return results;
+    const bool runs_through = (loop_.condition & goes_on) == boolean(true);
     const Dim done = b_.dimension(runs_through ? loop_.trip_count : outputs[0]({}), most);
-    for (size_t i = 0; i < pass.stacked.size(); ++i) {
-      results.emplace_back(
-          b_.compute(inserted(pass.stacked[i].shape(), 0, done),
-                     [&](const Indices& at) { return outputs[first_stack + i](at); }));
-    }
+    auto next = outputs.cend() - std::ssize(rows);
+    for (const Crossing& stack : stacks) results.emplace_back(stack.unpack_rows(b_, done, next));
     return results;
   }
 

@@ -58,13 +58,14 @@ Value TensorBuilder::compute(const Shape& shape, const Element& element) {
 }
 
 Expr TensorBuilder::resolve(const Expr& expr) const {
-  return rewrite(expr, [&](const Expr& load) {
-    if (load.op() != Op::Load || !is_followed(load.source())) return load;
-    const Extents& extents = load.source().extents();
+  return rewrite(expr, [&](const Expr& inner) {
+    if (inner.op() == Op::Cast && inner.dtype() == DType::Int64) return to_index(inner.operand(0));
+    if (inner.op() != Op::Load || !is_followed(inner.source())) return inner;
+    const Extents& extents = inner.source().extents();
     const int64_t position =
-        flatten(load.operands(), row_major_strides(extents)).as_integer().value_or(-1);
-    return position >= 0 && position < product(extents) ? elements_.at(load.source())[position]
-                                                        : load;
+        flatten(inner.operands(), row_major_strides(extents)).as_integer().value_or(-1);
+    return position >= 0 && position < product(extents) ? elements_.at(inner.source())[position]
+                                                        : inner;
   });
 }
 

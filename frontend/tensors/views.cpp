@@ -12,9 +12,9 @@ bool is_static(const Shape& shape) {
   return std::all_of(shape.begin(), shape.end(), [](const Dim& dim) { return dim.is_static(); });
 }
 
-/// Whether the two dimensions can have one size in some run.
-bool may_agree(const Dim& a, const Dim& b) {
-  return a == b || (!(a.is_static() && b.is_static()) && a.bound > 0 && b.bound > 0);
+/// Whether a tensor's `own` dimension can serve as `wanted` in some run.
+bool may_agree(const Dim& own, const Dim& wanted) {
+  return own == wanted || (!(own.is_static() && wanted.is_static()) && own.bound > 0);
 }
 
 /// `index` into `dim`, in a run that fails unless `condition` holds.
@@ -96,7 +96,7 @@ void expect_least_rank(const Value& x, int rank, std::string_view what) {
 
 Value conform(TensorBuilder& b, const Value& x, const Shape& shape, std::string_view what) {
   if (x.shape() == shape) return x;
-  if (!std::equal(shape.begin(), shape.end(), x.shape().begin(), x.shape().end(), may_agree)) {
+  if (!std::equal(x.shape().begin(), x.shape().end(), shape.begin(), shape.end(), may_agree)) {
     refuse_shapes("{} has the shape {}, but needs {}.", what, to_string(x.shape()),
                   to_string(shape));
   }
@@ -275,7 +275,7 @@ Shape broadcast_shapes(TensorBuilder& b, const std::vector<Shape>& shapes) {
 
 Indices broadcast_indices(const Shape& from, const Shape& to, const Indices& indices) {
   const auto fits = [](const Dim& own, const Dim& dim) {
-    return own == Dim(1) || may_agree(own, dim) || (!own.is_static() && dim.bound == 0);
+    return own == Dim(1) || may_agree(own, dim);
   };
   if (from.size() > to.size() || !std::equal(from.rbegin(), from.rend(), to.rbegin(), fits)) {
     refuse_shapes("the shape {} does not broadcast to {}.", to_string(from), to_string(to));

@@ -10,15 +10,18 @@ namespace {
 const std::map<std::string_view, Operator>& table() {
   static const std::map<std::string_view, Operator> rows = [] {
     std::map<std::string_view, Operator> all;
-    for (const auto group :
-         {activation_operators,    attention_operators,      control_flow_operators,
-          convolution_operators,   elementwise_operators,    generator_operators,
-          indexing_operators,      linear_algebra_operators, loss_operators,
-          normalization_operators, pooling_operators,        quantization_operators,
-          random_operators,        recurrent_operators,      reduction_operators,
-          resize_operators,        sampling_operators,       selection_operators,
-          sequence_operators,      shape_operators,          signal_operators,
-          slicing_operators}) {
+    for (const auto group : {activation_operators,   attention_operators,
+                             control_flow_operators, convolution_operators,
+                             elementwise_operators,  generator_operators,
+                             indexing_operators,     linear_algebra_operators,
+                             loss_operators,         normalization_operators,
+                             pooling_operators,      quantization_operators,
+                             random_operators,       recurrent_operators,
+                             reduction_operators,    resize_operators,
+                             sampling_operators,     selection_operators,
+                             sequence_operators,     shape_operators,
+                             signal_operators,       slicing_operators,
+                             text_operators}) {
       for (const Operator& row : group()) INGOT_CHECK(all.emplace(row.name, row).second);
     }
     return all;

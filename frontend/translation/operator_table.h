@@ -55,6 +55,7 @@ Operators sequence_operators();
 Operators shape_operators();
 Operators signal_operators();
 Operators slicing_operators();
+Operators text_operators();
 
 /// The row for `node` under `opsets`, or null.
 const Operator* find_operator(const file::Node& node, const file::Opsets& opsets);
