@@ -10,10 +10,8 @@
 #include <iostream>
 #include <sstream>
 
-#ifdef WITH_COMPILER
 #include "compiler/compiler.h"
 #include "compiler/session.h"
-#endif
 #include "frontend/importer.h"
 #include "graph/interpreter/interpreter.h"
 
@@ -48,9 +46,7 @@ class Case {
         inputs_.push_back(
             {declared.at(i).name, path, read_onnx_tensor(path), arguments_[i].starts_with("bind")});
       }
-#ifdef WITH_COMPILER
       if (engine_ == "compiled") return "ok" + save(run_compiled());
-#endif
       return "ok" + save(run_interpreted(model));
     } catch (const std::runtime_error& error) {
       return (is_running_ ? "failed\t" : "refused\t") + one_line(error.what());
@@ -72,7 +68,6 @@ class Case {
     return interpret(graph, fed);
   }
 
-#ifdef WITH_COMPILER
   std::vector<Tensor> run_compiled() {
     ModelSource source = {.path = model_};
     InputFiles files;
@@ -92,7 +87,6 @@ class Case {
     session.executor().run();
     return session.outputs();
   }
-#endif
 
   std::string save(const std::vector<Tensor>& outputs) const {
     std::string fields;

@@ -1,0 +1,227 @@
+"""Large offsets, special values, empty tensors, exact integers, and random numbers."""
+
+import math
+
+import numpy as np
+import onnx
+import pytest
+from cases import Fixed, floats, parse, single_node
+
+from harness import assert_all_match
+
+
+def test_shared_cases(runner, shared):
+    paths = sorted((shared / "cases").glob("*.onnx"))
+    assert paths
+    for path in paths:
+        print(path.name)
+        graph, arrays = onnx.load(path).graph, np.load(path.with_suffix(".npz"))
+        inputs = [arrays[port.name] for port in graph.input]
+        runner.check(path, inputs, [arrays[port.name] for port in graph.output])
+
+
+def sigmoid(x):
+    return np.exp(-np.logaddexp(0, -x))
+
+
+ACTIVATIONS = {
+    "Celu": lambda x: np.where(x < 0, np.expm1(x), x),
+    "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
+    "Gelu": lambda x: x * np.vectorize(math.erfc)(-x / 2**0.5) / 2,
+    "HardSigmoid": lambda x: np.clip(0.2 * x + 0.5, 0, 1),
+    "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    "LeakyRelu": lambda x: np.where(x < 0, 0.01 * x, x),
+    "Mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
+    "Relu": lambda x: np.maximum(x, 0),
+    "Sigmoid": sigmoid,
+    "Sign": np.sign,
+    "Softplus": lambda x: np.logaddexp(0, x),
+    "Softsign": lambda x: x / (1 + np.abs(x)),
+    "Swish": lambda x: x * sigmoid(x),
+    "Tanh": np.tanh,
+    "ThresholdedRelu": lambda x: np.where(x > 1, x, 0),
+    "Shrink": lambda x: np.where(np.abs(x) > 0.5, x, 0),
+}
+
+
+@pytest.mark.parametrize("op", ACTIVATIONS)
+def test_activation_on_special_values(runner, op):
+    sizes = np.array([0, 1e-42, 1e-6, 0.3, 2, 17, 89, 200, 1e10, 3e38, np.inf], np.float32)
+    x = np.concatenate([sizes, -sizes, [np.float32("nan")]])
+    with np.errstate(all="ignore"):
+        want = ACTIVATIONS[op](x.astype(np.float64))
+    for (got,) in runner.every_way(*single_node(op, 24, x)):
+        np.testing.assert_allclose(got, want, rtol=1e-5, atol=3e-7)
+
+
+def standardized(x, axes):
+    x = x.astype(np.float64)
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
+
+
+def test_normalizations_beside_a_large_offset(runner):
+    # Multiples of 1/4, so that the input and its sums are exact in float32.
+    x = np.round(floats(2, 4, 16) * 4) / 4 + 8192
+    ones, zeros = np.ones(4, np.float32), np.zeros(4, np.float32)
+    by_row = standardized(x, 2).astype(np.float32)
+    runner.check(*single_node("LayerNormalization", 17, x, np.ones(16, np.float32)), [by_row])
+    runner.check(*single_node("InstanceNormalization", 22, x, ones, zeros), [by_row])
+    by_group = standardized(x.reshape(2, 2, 32), 2).reshape(x.shape).astype(np.float32)
+    runner.check(*single_node("GroupNormalization", 21, x, ones, zeros, num_groups=2), [by_group])
+    # Opset 18 has a scale and a bias for each group.
+    scale = np.array([2, 3], np.float32)
+    scaled = by_group * scale.repeat(2)[:, None]
+    runner.check(
+        *single_node("GroupNormalization", 18, x, scale, zeros[:2], num_groups=2), [scaled]
+    )
+
+
+def test_softmax_of_large_and_masked_scores(runner):
+    x = np.array([[1e30, 1e30, -np.inf], [-1e4, -1e4, -1e4], [0, np.nan, 0]], np.float32)
+    want = np.array([[0.5, 0.5, 0], [1 / 3] * 3, [np.nan] * 3], np.float32)
+    runner.check(*single_node("Softmax", 13, x), [want])
+    with np.errstate(divide="ignore"):
+        runner.check(*single_node("LogSoftmax", 13, x), [np.log(want)])
+
+
+def test_log_sum_exp_neither_overflows_nor_invents_nan(runner):
+    x = np.array([[1000, 1000], [-np.inf, -np.inf], [np.inf, 0]], np.float32)
+    want = np.array([1000 + np.log(2), -np.inf, np.inf], np.float32)
+    runner.check(*single_node("ReduceLogSumExp", 13, x, axes=[1], keepdims=0), [want])
+
+
+@pytest.mark.parametrize(
+    "dtype", ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+)
+def test_integer_arithmetic_is_exact(runner, dtype):
+    info = np.iinfo(dtype)
+    x = np.array([info.max, info.max - 1, info.min, info.min + 7, 0, 9], dtype)
+    y = np.array([3, info.max, 5, 2, 1, info.min + 4], dtype)
+    model = parse(f"""
+        g ({dtype}[6] x, {dtype}[6] y) => ({dtype}[6] a, {dtype}[6] b, {dtype}[6] c, {dtype}[6] d,
+                                           {dtype}[6] e, {dtype}[6] f, bool[6] less) {{
+          a = Add(x, y) b = Mul(x, y) c = Div(x, y) d = Mod(x, y) e = Mod<fmod=1>(x, y)
+          f = Max(x, y) less = Less(x, y)
+        }}""")
+    truncated = (x - np.fmod(x, y)) // y
+    runner.check(
+        model, [x, y], [x + y, x * y, truncated, x % y, np.fmod(x, y), np.maximum(x, y), x < y]
+    )
+
+
+def test_powers(runner):
+    base, exponent = np.array([3, -3, 2, -1, 5, 0]), np.array([39, 39, -1, -3, 0, 0])
+    runner.check(
+        *single_node("Pow", 15, base, exponent), [np.array([3**39, -(3**39), 0, -1, 1, 1])]
+    )
+    x = np.array([-np.inf, -1, 0, 4, np.inf], np.float32)
+    roots = np.array([np.inf, np.nan, 0, 2, np.inf], np.float32)
+    runner.check(*single_node("Pow", 15, x, Fixed(0.5, np.float32)), [roots])
+
+
+def test_quantizing_rounds_to_even_and_saturates(runner):
+    x = np.array([0.5, 1.5, 2.5, -0.5, -1.5, 1e20, -1e20, np.inf], np.float32)
+    want = np.array([1, 3, 3, 1, -1, 127, -128, 127], np.int8)
+    runner.check(*single_node("QuantizeLinear", 21, x, np.float32(1), np.int8(1)), [want])
+
+
+EMPTY = floats(0, 3, 4)
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "attributes"),
+    [
+        ("Add", [EMPTY, floats(3, 1)], {}),
+        ("ArgMax", [EMPTY], {"axis": 1}),
+        ("Concat", [EMPTY, floats(2, 3, 4), EMPTY], {"axis": 0}),
+        ("Concat", [EMPTY, EMPTY], {"axis": 1}),
+        ("Conv", [EMPTY, floats(2, 3, 3)], {}),
+        ("CumSum", [EMPTY, Fixed(0)], {}),
+        ("Expand", [floats(3, 1), Fixed([0, 1, 4])], {}),
+        ("Flatten", [EMPTY], {}),
+        ("Gather", [floats(3, 2), np.zeros(0, np.int64)], {}),
+        ("LayerNormalization", [EMPTY, floats(4)], {}),
+        ("MatMul", [floats(2, 0), floats(0, 3)], {}),
+        ("MaxPool", [EMPTY], {"kernel_shape": [2]}),
+        ("NonZero", [EMPTY], {}),
+        ("Pad", [EMPTY, Fixed([1, 0, 0, 1, 0, 0])], {}),
+        ("ReduceSum", [EMPTY, Fixed([0])], {}),
+        ("Reshape", [EMPTY, Fixed([-1, 6])], {}),
+        ("ScatterND", [floats(3, 2), np.zeros((0, 1), np.int64), floats(0, 2)], {}),
+        ("Slice", [EMPTY, Fixed([-1]), Fixed([-9]), Fixed([0]), Fixed([-1])], {}),
+        ("Softmax", [EMPTY], {}),
+        ("Tile", [floats(2, 3), Fixed([0, 2])], {}),
+        ("Transpose", [EMPTY], {}),
+        ("Where", [np.array(True), EMPTY, np.float32(1)], {}),
+    ],
+)
+def test_empty_tensors(runner, op, operands, attributes):
+    runner.check(*single_node(op, 18, *operands, **attributes))
+
+
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_global_lp_pool(runner, p):
+    runner.check(*single_node("GlobalLpPool", 2, floats(2, 3, 4, 5), p=p))
+
+
+def test_determinant_of_a_matrix_too_large_to_unroll(runner):
+    x = floats(3, 12, 12)
+    x[2, 5] = 0
+    runner.check(*single_node("Det", 22, x), [np.linalg.det(x)])
+
+
+DRAWS = 20_000
+LIKE = np.zeros(DRAWS, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "attributes", "below", "share"),
+    [
+        (
+            "RandomUniform",
+            [],
+            {"shape": [DRAWS], "low": -1.0, "high": 3.0},
+            [-1, 0, 2, 3],
+            [0, 0.25, 0.75, 1],
+        ),
+        ("RandomUniformLike", [LIKE], {"seed": 4.0}, [0, 0.1, 0.5, 1], [0, 0.1, 0.5, 1]),
+        (
+            "RandomNormal",
+            [],
+            {"shape": [DRAWS], "mean": 5.0, "scale": 2.0},
+            [1, 5, 7],
+            [0.0228, 0.5, 0.8413],
+        ),
+        ("RandomNormalLike", [LIKE], {}, [-1, 0, 2], [0.1587, 0.5, 0.9772]),
+        ("Bernoulli", [LIKE + 0.3], {}, [0, 1, 2], [0, 0.7, 1]),
+        (
+            "Multinomial",
+            [np.log([[1, 3, 4]], dtype=np.float32)],
+            {"sample_size": DRAWS},
+            [1, 2, 3],
+            [0.125, 0.5, 1],
+        ),
+        ("Dropout", [LIKE + 1, np.float32(0.2), np.array(True)], {}, [1.24, 1.26], [0.2, 1]),
+    ],
+)
+def test_distribution(runner, op, operands, attributes, below, share):
+    model, inputs = single_node(op, 22, *operands, **attributes)
+    got = runner.run(model, inputs)
+    assert_all_match(got, runner.run(model, inputs, engine="interpreter"))
+    draws = got[0].ravel()
+    for limit, wanted in zip(below, share, strict=True):
+        assert abs((draws < limit).mean() - wanted) <= 4 * math.sqrt(wanted * (1 - wanted) / DRAWS)
+    assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < 4 / math.sqrt(DRAWS)
+
+
+def test_nodes_and_iterations_draw_apart(runner):
+    model = parse("""
+        g () => (float[20,4] rows, float[4] a, float[4] b) <int64 n = {20}, bool go = {1}> {
+          a = RandomUniform<shape=[4]>()
+          b = RandomUniform<shape=[4]>()
+          rows = Loop(n, go) <body = l (int64 i, bool c) => (bool d, float[4] row) {
+            d = Identity(c)
+            row = RandomUniform<shape=[4]>()
+          }>
+        }""")
+    assert len(np.unique(np.vstack(runner.run(model)))) == 88
