@@ -60,10 +60,12 @@ std::string help_text(const Command& command);
 Options join(const std::vector<Options>& lists);
 
 Command compile_command();
+Command tune_command();
 Command run_command();
 Command bench_command();
 Command verify_command();
 Command profile_command();
 Command inspect_command();
+Command doctor_command();
 
 }  // namespace ingot::cli

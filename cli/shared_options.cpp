@@ -13,6 +13,18 @@ namespace {
 
 constexpr int64_t kMostThreads = 4096;
 
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> pieces(1);
+  for (const char c : text) {
+    if (c == separator) {
+      pieces.emplace_back();
+    } else {
+      pieces.back() += c;
+    }
+  }
+  return pieces;
+}
+
 /// A name may hold any character, so the value starts after the last '='.
 std::pair<std::string, std::string> split_assignment(const std::string& text, const char* example) {
   const size_t equals = text.rfind('=');
@@ -40,7 +52,8 @@ std::vector<int64_t> parse_sizes(const std::string& text, char separator, const 
     int64_t size = 0;
     const auto [end, error] = std::from_chars(piece.data(), piece.data() + piece.size(), size);
     if (error != std::errc() || *end != '\0' || size < 0) {
-      throw UsageError(fmt::format("'{}' is not a size; write it as in {}", piece, example));
+      throw UsageError(
+          fmt::format("'{}' is not a whole number; write it as in {}", piece, example));
     }
     sizes.push_back(size);
   }
@@ -77,18 +90,6 @@ double parse_growth(const std::string& text) {
 }
 
 }  // namespace
-
-std::vector<std::string> split(const std::string& text, char separator) {
-  std::vector<std::string> pieces(1);
-  for (const char c : text) {
-    if (c == separator) {
-      pieces.emplace_back();
-    } else {
-      pieces.back() += c;
-    }
-  }
-  return pieces;
-}
 
 Option bind_option() {
   return {"bind", "NAME=FILE", "turn an input into the constant in a .npy or .pb file", true};
@@ -131,19 +132,23 @@ Options target_options() {
            "the thread count that schedules are chosen for; the result runs at any count"}};
 }
 
+Options limit_options() {
+  return {{"no-fast-algorithms", "", "avoid algorithms that round differently, such as Winograd's"},
+          {"max-weight-growth", "FACTOR",
+           "let a transform grow a kernel's weights at most this many times (default: no limit)"}};
+}
+
 Options compile_options() {
-  return join(
-      {target_options(),
-       {{"emit", "STAGES", "also write these as text: graph, loops, llvm, asm", true},
-        {"no-fast-algorithms", "", "avoid algorithms that round differently, such as Winograd's"},
-        {"max-weight-growth", "FACTOR",
-         "let a transform grow a kernel's weights at most this many times (default: no limit)"}}});
+  return join({target_options(),
+               limit_options(),
+               {{"emit", "STAGES", "also write these as text: graph, loops, llvm, asm", true}}});
 }
 
 CompileOptions read_compile_options(const Arguments& arguments) {
   CompileOptions options;
   options.target = arguments.text("target").value_or(options.target);
   options.threads = read_threads(arguments);
+  options.database = arguments.text("database").value_or("");
   for (const std::string& list : arguments.all("emit")) {
     for (const std::string& stage : split(list, ',')) options.emit.insert(stage);
   }
@@ -152,6 +157,21 @@ CompileOptions read_compile_options(const Arguments& arguments) {
     options.max_weight_growth = parse_growth(*growth);
   }
   return options;
+}
+
+Option runner_option() {
+  return {"runner", "COMMAND", "measure through this shell command, which starts ingot-worker",
+          true};
+}
+
+Option task_option(std::string help) { return {"task", "NUMBERS", std::move(help), true}; }
+
+std::set<size_t> read_task_numbers(const Arguments& arguments) {
+  std::set<size_t> numbers;
+  for (const std::string& list : arguments.all("task")) {
+    for (const int64_t number : parse_sizes(list, ',', "--task 3,17")) numbers.insert(number);
+  }
+  return numbers;
 }
 
 Options session_options() {

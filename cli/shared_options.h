@@ -14,9 +14,15 @@ ModelSource read_model_source(const Arguments& arguments);
 
 /// --target and --threads.
 Options target_options();
-/// Those, and what else decides the code.
+/// The options that limit the templates' algorithms.
+Options limit_options();
+/// Both groups, and --emit.
 Options compile_options();
 CompileOptions read_compile_options(const Arguments& arguments);
+
+Option runner_option();
+Option task_option(std::string help);
+std::set<size_t> read_task_numbers(const Arguments& arguments);
 
 /// --input and --threads.
 Options session_options();
@@ -29,8 +35,5 @@ Options timing_options();
 std::optional<int64_t> read_runs(const Arguments& arguments);
 /// Reads the inputs that are given, and invents the others.
 void prepare_inputs(Session& session, const Arguments& arguments, Reporter& reporter);
-
-/// The pieces of `text` between separators.
-std::vector<std::string> split(const std::string& text, char separator);
 
 }  // namespace ingot::cli

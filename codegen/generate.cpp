@@ -36,9 +36,11 @@ BuiltKernel build_kernel(const Task& task, const std::string& key, size_t number
     built.loops = fmt::format("kernel {}  # {}; {}\n{}\n", built.info.symbol, summarize(task),
                               built.info.schedule, to_string(kernel));
   }
-  built.code = compile_kernel(kernel, built.info.symbol, target,
-                              {.llvm = options.listings.contains(Listing::Llvm),
-                               .assembly = options.listings.contains(Listing::Assembly)});
+  const ObjectListings listings{.llvm = options.listings.contains(Listing::Llvm),
+                                .assembly = options.listings.contains(Listing::Assembly)};
+  built.code = options.compile && !listings.llvm && !listings.assembly
+                   ? options.compile(kernel, built.info.symbol, chooser.answers())
+                   : compile_kernel(kernel, built.info.symbol, target, listings);
   built.inputs = std::move(kernel.inputs);
   return built;
 }

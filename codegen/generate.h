@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/artifact/compiled_model.h"
+#include "codegen/cpu/library.h"
 #include "codegen/schedule.h"
 #include "codegen/target.h"
 #include "graph/tasks/program.h"
@@ -20,6 +21,8 @@ struct GenerateOptions {
   AlgorithmLimits limits;
   /// The answers to replay for a task. Without any, it gets its defaults.
   std::function<std::optional<Schedule>(const Task&)> schedule_for;
+  /// Stands in for compile_kernel(), on many threads at once, unless LLVM's listings are asked for.
+  std::function<ObjectCode(const Kernel&, const std::string& symbol, const Schedule&)> compile;
 
   std::set<Listing> listings;
   /// Receives each listing asked for, with a file name such as "model.ll".

@@ -1,1 +1,1 @@
-ingot_add_component(compiler PUBLIC ingot_frontend ingot_codegen ingot_engine)
+ingot_add_component(compiler PUBLIC ingot_frontend ingot_tuner)

@@ -4,9 +4,9 @@
 // cause and the remedy, and std::logic_error on a bug in Ingot.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <limits>
 #include <map>
 #include <set>
@@ -15,7 +15,7 @@
 
 namespace ingot {
 
-/// A model's file, and what is fixed of its inputs.
+/// An ONNX or .kernel file, and what is fixed of its inputs.
 struct ModelSource {
   std::string path;
   /// By input. Lists of several shapes go in step, so they must have one length.
@@ -40,6 +40,8 @@ struct CompileOptions {
   std::string target = "native";
   /// The thread count that schedules are chosen for. 0 leaves it to the target.
   int threads = 0;
+  /// The file that tune() writes, and compile() takes schedules from.
+  std::string database;
   /// Stages to write as text beside the three files: "graph", "loops", "llvm", "asm".
   std::set<std::string> emit;
   /// Whether to allow algorithms that round differently from the definition, such as Winograd's.
@@ -52,5 +54,28 @@ struct CompileOptions {
 /// the folder is as it was.
 void compile(const ModelSource& model, const std::string& folder, const CompileOptions& options,
              Reporter& reporter);
+
+struct TuneOptions {
+  /// Bounds on the whole run and on its new trials. 0 is no bound; with neither, it takes 10
+  /// minutes.
+  double seconds = 0;
+  int64_t trials = 0;
+  /// If given, the folder to compile the tuned model into.
+  std::string output;
+  /// Shell commands that each start an ingot-worker. None means this machine's.
+  std::vector<std::string> runners;
+  /// The numbers of the tasks to tune. None means all.
+  std::set<size_t> tasks;
+  /// Samples at random, as a yardstick for the guided search.
+  bool random_search = false;
+  /// 0 means another each time.
+  uint64_t seed = 0;
+  /// When this turns true, the run soon ends with an error. The database keeps what was done.
+  const std::atomic<bool>* interrupt = nullptr;
+};
+
+/// Searches for faster schedules, and adds each trial to the options' database.
+void tune(const ModelSource& model, const CompileOptions& options, const TuneOptions& tuning,
+          Reporter& reporter);
 
 }  // namespace ingot

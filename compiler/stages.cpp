@@ -1,32 +1,46 @@
 #include "compiler/stages.h"
 
+#include "compiler/kernel_language/translation.h"
 #include "compiler/tensors.h"
 #include "frontend/importer.h"
 #include "graph/pipeline.h"
 #include "support/error.h"
+#include "support/files.h"
 
 namespace ingot {
 namespace {
 
-std::map<std::string, Tensor> read_bound_inputs(const ModelSource& source, const OnnxModel& model,
-                                                Reporter& reporter) {
-  std::map<std::string, Tensor> constants;
-  if (source.bound_inputs.empty()) return constants;
-  for (const auto& [name, path] : source.bound_inputs) constants[name] = read_tensor_file(path);
+void adapt_constants(const OnnxModel& model, Bindings& bindings, Reporter& reporter) {
+  if (bindings.constants.empty()) return;
   for (const Declaration& input : model.summary().inputs) {
-    const auto bound = constants.find(input.name);
-    if (bound == constants.end() || !input.dtype) continue;
+    const auto bound = bindings.constants.find(input.name);
+    if (bound == bindings.constants.end() || !input.dtype) continue;
     bound->second = adapt_input(bound->second, *input.dtype, input.name, reporter);
   }
-  return constants;
+}
+
+Listing listing_named(const std::string& name) {
+  if (name == "graph") return Listing::Graph;
+  if (name == "loops") return Listing::Loops;
+  if (name == "llvm") return Listing::Llvm;
+  if (name == "asm") return Listing::Assembly;
+  refuse("cannot emit '{}' for this target; choose from graph, loops, llvm and asm", name);
 }
 
 }  // namespace
 
 std::vector<Graph> import_graphs(const ModelSource& model, Reporter& reporter) {
   reporter.progress("reading the model", 0, 0);
+  Bindings bindings{model.input_shapes, model.dims};
+  for (const auto& [name, path] : model.bound_inputs) {
+    bindings.constants[name] = read_tensor_file(path);
+  }
+  if (is_kernel_file(model.path)) {
+    return {translate_kernel_file(read_file(model.path), model.path, bindings)};
+  }
   const OnnxModel onnx = OnnxModel::open(model.path);
-  return onnx.import({model.input_shapes, model.dims, read_bound_inputs(model, onnx, reporter)});
+  adapt_constants(onnx, bindings, reporter);
+  return onnx.import(bindings);
 }
 
 std::vector<Program> build_programs(const ModelSource& model, Reporter& reporter) {
@@ -49,6 +63,17 @@ Target target_of(const CompileOptions& options) {
 AlgorithmLimits limits_of(const CompileOptions& options) {
   if (!(options.max_weight_growth >= 1)) refuse("the limit on weight growth must be at least 1");
   return {options.fast_algorithms, options.max_weight_growth};
+}
+
+GenerateOptions generate_options_of(const CompileOptions& options,
+                                    std::map<std::string, std::string>& listings) {
+  GenerateOptions generation;
+  generation.limits = limits_of(options);
+  for (const std::string& name : options.emit) generation.listings.insert(listing_named(name));
+  generation.on_listing = [&listings](const std::string& name, const std::string& text) {
+    listings[name] = text;
+  };
+  return generation;
 }
 
 }  // namespace ingot

@@ -16,5 +16,8 @@ std::vector<Program> build_programs(const ModelSource& model, Reporter& reporter
 
 Target target_of(const CompileOptions& options);
 AlgorithmLimits limits_of(const CompileOptions& options);
+/// With the limits and the listings. Those arrive in `listings`, by file name.
+GenerateOptions generate_options_of(const CompileOptions& options,
+                                    std::map<std::string, std::string>& listings);
 
 }  // namespace ingot

@@ -27,9 +27,10 @@ Command compile_command() {
   return {"compile",
           "turn a model into the three files that the runtime loads",
           {"MODEL"},
-          "Compiles an ONNX model into deploy_lib.so, deploy_graph.json and deploy_param.params.\n"
-          "After a failure, the output folder is as it was.",
-          join({{{"output,o", "DIR", "the folder to write (required)"}},
+          "Compiles an ONNX model or a .kernel file into deploy_lib.so, deploy_graph.json and\n"
+          "deploy_param.params. After a failure, the output folder is as it was.",
+          join({{{"output,o", "DIR", "the folder to write (required)"},
+                 {"database", "FILE", "use the schedules that `ingot tune` saved there"}},
                 model_options(),
                 compile_options()}),
           {"ingot compile yolo11n.onnx -o out",

@@ -1,7 +1,7 @@
-#include <algorithm>
-
+#include "cli/commands/inspect_tuning.h"
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
+#include "compiler/kernel_language/translation.h"
 #include "compiler/stages.h"
 #include "frontend/importer.h"
 #include "support/error.h"
@@ -75,40 +75,65 @@ void print_summary(const ModelSummary& summary) {
   print_metadata(summary.metadata);
 }
 
-void print_tasks(const std::vector<Program>& programs) {
-  Table table({">Task", ">Count", ">FLOP", "Computes", "First node"});
+void print_tasks(const std::vector<TaskGroup>& groups, const Catalog& catalog,
+                 const CompileOptions& options) {
+  const bool is_tuned = !options.database.empty();
+  Table table({">Task", ">Count", ">FLOP", "Computes", is_tuned ? "Best/default" : "First node"});
   double flop = 0;
-  for (size_t i = 0; const TaskGroup& group : group_tasks(programs)) {
+  for (size_t i = 0; const TaskGroup& group : groups) {
     flop += static_cast<double>(count_flop(*group.task)) * group.count;
-    const std::vector<std::string> origins = origins_of(*group.task);
+    std::vector<std::string> origins = origins_of(*group.task);
+    origins.resize(1);
     table.add({std::to_string(i++), std::to_string(group.count),
                amount_text(count_flop(*group.task)), summarize(*group.task),
-               origins.empty() ? "" : origins.front()});
+               is_tuned ? tuning_text(group, catalog, options) : origins.front()});
   }
-  print(fmt::format("\n{}\n\n{}FLOP in all", table.text(), amount_text(flop)));
+  print(fmt::format("{}\n\n{} FLOP in all", table.text(), amount_text(flop)));
 }
 
 void inspect_model(const Arguments& arguments) {
   const ModelSource source = read_model_source(arguments);
-  print_summary(OnnxModel::open(source.path).summary());
-  // A model that cannot be compiled as it is, perhaps for a free dimension, is still described.
+  const CompileOptions options = read_compile_options(arguments);
+  const std::set<size_t> chosen = read_task_numbers(arguments);
+  const Catalog catalog =
+      options.database.empty() ? Catalog() : read_catalog(options.database, print_message);
+  const bool has_summary = chosen.empty() && !is_kernel_file(source.path);
+  if (has_summary) {
+    print_summary(OnnxModel::open(source.path).summary());
+    print("");
+  }
+
   Console console;
   std::vector<Program> programs;
   try {
     programs = build_programs(source, console);
   } catch (const UserError& error) {
-    console.note(fmt::format("\nIts tasks cannot be listed: {}", error.what()));
+    // A model that cannot be compiled as it is, perhaps for a free dimension, is still described.
+    if (!has_summary) throw;
+    console.note(fmt::format("Its tasks cannot be listed: {}", error.what()));
     return;
   }
   console.erase();
-  print_tasks(programs);
+  const std::vector<TaskGroup> groups = group_tasks(programs);
+  if (chosen.empty()) print_tasks(groups, catalog, options);
+  for (const size_t number : chosen) {
+    if (number >= groups.size())
+      refuse("there is no task {}: the model has {}", number, groups.size());
+    print(fmt::format("Task {}: {}", number, summarize(*groups[number].task)));
+    print_task(groups[number], catalog, options);
+  }
 }
 
 ExitStatus run(const Arguments& arguments) {
-  if (is_directory(arguments.operands[0])) {
-    inspect_compiled(arguments.operands[0]);
-  } else {
+  const std::string& path = arguments.operands[0];
+  if (!is_directory(path) && !looks_like_database(path)) {
     inspect_model(arguments);
+  } else if (!arguments.values.empty()) {
+    throw UsageError("the options are for a model, as in `ingot inspect MODEL --database FILE`");
+  } else if (is_directory(path)) {
+    inspect_compiled(path);
+  } else {
+    print_database(read_catalog(path, print_message));
   }
   return ExitStatus::Success;
 }
@@ -117,12 +142,18 @@ ExitStatus run(const Arguments& arguments) {
 
 Command inspect_command() {
   return {"inspect",
-          "describe a model or a compiled folder",
+          "describe a model, a compiled folder or a tuning database",
           {"PATH"},
           "For a model: its inputs, outputs and operators, and the tasks that it compiles to.\n"
-          "For a compiled folder: its target, plans and kernels.",
-          model_options(),
-          {"ingot inspect yolo11n.onnx", "ingot inspect out"},
+          "For a compiled folder: its target, plans and kernels.\n"
+          "For a database: each task's trials, failures and gain.",
+          join({{task_option("show these tasks in full: choices, best schedules and loops"),
+                 {"database", "FILE", "show what this database holds for the model's tasks"}},
+                model_options(),
+                target_options(),
+                limit_options()}),
+          {"ingot inspect yolo11n.onnx", "ingot inspect out", "ingot inspect yolo.jsonl",
+           "ingot inspect yolo11n.onnx --database yolo.jsonl --task 3"},
           run};
 }
 

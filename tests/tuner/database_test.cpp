@@ -1,0 +1,166 @@
+#include <thread>
+
+#include "common/helpers.h"
+#include "support/files.h"
+#include "tuner/database/catalog.h"
+
+namespace ingot {
+namespace {
+
+using Event = Record::Event;
+
+const RecordKey kKey{"task", "llvm -mcpu=znver3", 2, "", "contraction", 1};
+
+Record record(int64_t tile, Event event = Event::Trial, double relative = 0.5, double time = 1) {
+  return {event, kKey, "a \"product\"\n", {{"tile", tile}}, time, 0.25, relative};
+}
+
+std::string line(int64_t tile) { return to_line(record(tile)); }
+
+class DatabaseFile : public testing::Test {
+ protected:
+  void write(const std::string& text) { write_file(path, {bytes_of(text)}); }
+  Database open() {
+    return {path, Database::Access::Append, [&](const std::string& text) { warnings += text; }};
+  }
+  static std::vector<int64_t> new_tiles(Database& database) {
+    std::vector<int64_t> tiles;
+    database.read_new([&](const Record& read) { tiles.push_back(read.schedule.at("tile")); });
+    return tiles;
+  }
+  std::vector<int64_t> tiles() {
+    Database database = open();
+    return new_tiles(database);
+  }
+
+  TemporaryFolder folder;
+  std::string path = folder / "db.jsonl";
+  std::string warnings;
+};
+
+TEST(Record, OfFormatOneStaysReadable) {
+  const Record read =
+      parse_record(R"({"format":1,"event":"winner","task":"k","summary":"s","target":"t",)"
+                   R"("threads":4,"template":"rows","version":3,"schedule":{"unroll":2},)"
+                   R"("time":1.5,"limits":"l","seconds":0.001,"relative":0.9,"added_later":[]})",
+                   "db")
+          .value();
+  EXPECT_EQ(read.event, Event::Winner);
+  EXPECT_TRUE(read.key == (RecordKey{"k", "t", 4, "l", "rows", 3}));
+  EXPECT_EQ(read.schedule, (Schedule{{"unroll", 2}}));
+  EXPECT_EQ(read.seconds, 0.001);
+  EXPECT_EQ(read.relative, 0.9);
+  EXPECT_REFUSAL(parse_record(R"({"format":2})", "db"), "db has records of format 2");
+}
+
+TEST(Record, KeepsAFailuresStageAndText) {
+  Record failed = record(1, Event::Trial, 1, 1798171234.123456);
+  failed.stage = "build";
+  failed.error = "line one\nline two";
+  failed.features = {0.5, -2};
+  const Record read = parse_record(to_line(failed), "db").value();
+  EXPECT_EQ(read.stage, failed.stage);
+  EXPECT_EQ(read.error, failed.error);
+  EXPECT_EQ(read.features, failed.features);
+  EXPECT_EQ(read.time, failed.time);
+}
+
+TEST_F(DatabaseFile, AcceptsOrdinaryVariations) {
+  write("\xEF\xBB\xBF" + line(1) + "\r\n\r\n  \n\xEF\xBB\xBF" + line(2));
+  EXPECT_EQ(tiles(), (std::vector<int64_t>{1, 2}));
+  EXPECT_EQ(warnings, "");
+}
+
+TEST_F(DatabaseFile, LosesOnlyATornLineWhereverItIsCut) {
+  for (size_t cut = 1; cut < line(2).size(); cut += 7) {
+    const std::string torn = line(1) + "\n" + line(2).substr(0, cut);
+    write(torn);
+    warnings.clear();
+    open().append(record(3));
+    EXPECT_EQ(tiles(), (std::vector<int64_t>{1, 3}));
+    EXPECT_TRUE(contains(warnings, "db.jsonl:2: skipped a torn"));
+    write(torn + line(4) + "\n");
+    EXPECT_EQ(tiles(), (std::vector<int64_t>{1, 4})) << "as `cat` joins them";
+  }
+}
+
+TEST_F(DatabaseFile, RefusesAFileOfAnotherKind) {
+  for (const char* text : {"\x08\x09pytorch", R"({"input": ["llvm", "conv2d"]})", "[0, [[]]]"}) {
+    write(text);
+    EXPECT_REFUSAL(tiles(), "is not a tuning database");
+  }
+}
+
+TEST_F(DatabaseFile, IsWholeAfterAFullDisk) {
+  Database database = open();
+  database.append(record(1));
+  {
+    const FileSizeLimit limit(line(1).size() + 50);
+    EXPECT_REFUSAL(database.append(record(2)), "File too large. It holds every earlier trial");
+  }
+  database.append(record(3));
+  EXPECT_EQ(tiles(), (std::vector<int64_t>{1, 3}));
+  EXPECT_EQ(warnings, "");
+}
+
+TEST_F(DatabaseFile, IsSharedBetweenWriters) {
+  const auto work = [&](int64_t first) {
+    Database database = open();
+    size_t seen = 0;
+    for (int64_t tile = first; tile < first + 200; ++tile) {
+      database.append(record(tile));
+      seen += new_tiles(database).size();
+    }
+    EXPECT_GE(seen, 200);
+    EXPECT_LE(seen, 400);
+  };
+  std::thread other(work, 200);
+  work(0);
+  other.join();
+  const std::vector<int64_t> all = tiles();
+  EXPECT_EQ(std::set(all.begin(), all.end()).size(), 400);
+  EXPECT_EQ(warnings, "");
+}
+
+/// The best tile, or 0 for the default. The records are in the order of time, and added in reverse.
+int64_t best_after(const std::vector<std::tuple<Event, int64_t, double>>& events) {
+  TaskHistory history;
+  for (size_t time = events.size(); time-- > 0;) {
+    const auto& [event, tile, relative] = events[time];
+    history.add(record(tile, event, relative, time));
+  }
+  return history.best() != nullptr ? history.best()->schedule.at("tile") : 0;
+}
+
+TEST(TaskHistory, UsesOnlyConfirmedWinnersThatTheWholeModelDidNotReject) {
+  using enum Event;
+  EXPECT_EQ(best_after({{Trial, 1, 0.1}}), 0);
+  EXPECT_EQ(best_after({{Winner, 1, 0.9}, {Winner, 2, 0.7}, {Winner, 3, 0.8}}), 2);
+  EXPECT_EQ(best_after({{Winner, 1, 0.9}, {Winner, 2, 0.8}, {Rejected, 2, 1.1}}), 0);
+  EXPECT_EQ(best_after({{Winner, 1, 0.9}, {Kept, 1, 0.9}, {Winner, 2, 0.8}, {Rejected, 2, 1}}), 1);
+  EXPECT_EQ(best_after({{Winner, 1, 0.9}, {Kept, 1, 0.9}, {Rejected, 1, 1.1}}), 0);
+  EXPECT_EQ(best_after({{Winner, 1, 0.9}, {Rejected, 1, 1.1}, {Winner, 1, 0.9}}), 1);
+}
+
+TEST(Catalog, SaysWhyARecordIsNotUsed) {
+  const auto lookup = [](const std::function<void(RecordKey&)>& change) {
+    RecordKey recorded = kKey;
+    change(recorded);
+    RecordKey far = recorded;
+    far.threads = 64;
+    const Catalog catalog = {{recorded, {}}, {far, {}}};
+    const Lookup found = look_up(catalog, kKey);
+    return (found.history != nullptr ? "used: " : "unused: ") + found.remark;
+  };
+  EXPECT_EQ(lookup([](RecordKey&) {}), "used: ");
+  EXPECT_EQ(lookup([](RecordKey& key) { key.threads = 4; }), "used: tuned for --threads 4");
+  EXPECT_EQ(lookup([](RecordKey& key) { key.task = "task2"; }), "unused: not tuned");
+  EXPECT_EQ(lookup([](RecordKey& key) { key.target = "cuda"; }),
+            "unused: tuned for another target (cuda)");
+  EXPECT_TRUE(contains(lookup([](RecordKey& key) { ++key.template_version; }), "unused: stale"));
+  EXPECT_TRUE(
+      contains(lookup([](RecordKey& key) { key.limits = "x"; }), "unused: tuned with other"));
+}
+
+}  // namespace
+}  // namespace ingot

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codegen/target.h"
+#include "graph/tasks/program.h"
+#include "tuner/database/database.h"
+
+namespace ingot {
+
+/// What a database says under one key. Records may come in any order.
+class TaskHistory {
+ public:
+  void add(const Record& record);
+
+  /// The winner to use, or null for the default schedule. A rejection goes back to the last winner
+  /// that was kept, since those in between never faced the whole model.
+  const Record* best() const;
+
+  int64_t failure_count() const;
+
+  std::string summary;
+  int64_t trials = 0;
+  /// By stage.
+  std::map<std::string, int64_t> failures;
+  /// The few trials of least relative time, fastest first.
+  std::vector<Record> fastest;
+
+ private:
+  /// All but trials, by time.
+  std::vector<Record> decisions_;
+};
+
+/// A database, summed up by key.
+using Catalog = std::map<RecordKey, TaskHistory>;
+
+Catalog read_catalog(const std::string& path, const Warn& warn);
+
+/// The key under which `task` is tuned now.
+RecordKey key_for(const TaskGroup& task, const Target& target, const AlgorithmLimits& limits);
+
+struct Lookup {
+  /// Null if nothing fits.
+  const TaskHistory* history = nullptr;
+  /// Why nothing fits, or how the fit is loose. Empty for an exact one.
+  std::string remark;
+};
+
+/// The history of `key`, or else the one that differs only by the nearest thread count.
+Lookup look_up(const Catalog& catalog, const RecordKey& key);
+
+struct ChosenSchedules {
+  /// By task key. A task that is not here gets its default.
+  std::map<std::string, Schedule> schedules;
+  /// How many tasks were found, and why not the others.
+  std::string report;
+};
+
+ChosenSchedules choose_schedules(const Catalog& catalog, const std::vector<TaskGroup>& tasks,
+                                 const Target& target, const AlgorithmLimits& limits);
+
+}  // namespace ingot

@@ -1,0 +1,24 @@
+#include "tuner/kernel_cache.h"
+
+#include <algorithm>
+
+namespace ingot {
+
+ObjectCode KernelCache::compile(const Kernel& kernel, const std::string& symbol,
+                                const Schedule& schedule) {
+  std::unique_lock lock(mutex_);
+  if (objects_[symbol].contains(schedule)) return objects_[symbol][schedule];
+  lock.unlock();
+  ObjectCode code = compile_kernel(kernel, symbol, target_);
+  lock.lock();
+  return objects_[symbol][schedule] = std::move(code);
+}
+
+void KernelCache::keep_only(const std::string& symbol, const std::vector<Schedule>& kept) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(objects_[symbol], [&](const auto& entry) {
+    return std::find(kept.begin(), kept.end(), entry.first) == kept.end();
+  });
+}
+
+}  // namespace ingot

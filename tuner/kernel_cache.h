@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "codegen/cpu/library.h"
+#include "codegen/schedule.h"
+
+namespace ingot {
+
+/// The object code of one model's kernels for one target, so that none is compiled twice. A symbol
+/// stands for its task. Safe on many threads at once.
+class KernelCache {
+ public:
+  explicit KernelCache(Target target) : target_(std::move(target)) {}
+
+  ObjectCode compile(const Kernel& kernel, const std::string& symbol, const Schedule& schedule);
+  /// Drops the code under `symbol`, except for the schedules in `kept`.
+  void keep_only(const std::string& symbol, const std::vector<Schedule>& kept);
+
+ private:
+  Target target_;
+  std::mutex mutex_;
+  std::map<std::string, std::map<Schedule, ObjectCode>> objects_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,107 @@
+#include "tuner/measure/request.h"
+
+#include <algorithm>
+
+#include "codegen/artifact/writer.h"
+#include "graph/interpreter/compare.h"
+#include "runtime/loading/manifest.h"
+#include "support/error.h"
+#include "support/hash.h"
+#include "support/timing.h"
+
+namespace ingot {
+namespace {
+
+std::string add_pieces(Payloads& payloads, Pieces pieces, std::shared_ptr<const void> owner) {
+  std::string id = fmt::format("{:016x}", checksum_of_pieces(pieces));
+  payloads.try_emplace(id, Payload{std::move(pieces), std::move(owner)});
+  return id;
+}
+
+/// Its length is prime, so that its repeats line up with no row or channel.
+std::string add_pattern(Payloads& payloads, DType type, size_t seed) {
+  constexpr int64_t kLength = 8191;
+  return add_payload(payloads, random_tensor(type, {kLength}, seed + 1));
+}
+
+IngotDType runtime_type(DType type) { return engine::element_type(to_string(type)).code; }
+
+}  // namespace
+
+std::string add_payload(Payloads& payloads, const Tensor& tensor) {
+  return add_pieces(payloads, {tensor.bytes()}, std::make_shared<Tensor>(tensor));
+}
+
+int64_t span_bytes(const Task& task, const Value& value) {
+  if (value.count() == 0) return 0;
+  const Extents& strides = task.strides.at(value);
+  int64_t last = 0;
+  for (int d = 0; d < value.rank(); ++d) last += (value.extents()[d] - 1) * strides[d];
+  return (last + 1) * size_of(value.dtype());
+}
+
+Contestant make_contestant(const Task& task, const Kernel& kernel, const std::string& symbol,
+                           const ObjectCode& code) {
+  Contestant result;
+  const auto library = std::make_shared<std::vector<std::byte>>(link_library({code}));
+  result.kernel = {add_pieces(result.payloads, {*library}, library), symbol,
+                   kernel.shared_scratch_bytes, kernel.thread_scratch_bytes};
+  for (const KernelInput& input : kernel.inputs) {
+    const Value& source = task.inputs[input.source];
+    worker::Buffer& buffer = result.kernel.inputs.emplace_back();
+    if (source.is_constant()) {
+      const Tensor data = input.transform ? input.transform(source.constant()) : source.constant();
+      buffer = {runtime_type(data.dtype()), std::ssize(data.bytes()),
+                add_payload(result.payloads, data), true};
+    } else {
+      buffer = {runtime_type(source.dtype()), span_bytes(task, source),
+                add_pattern(result.payloads, source.dtype(), input.source)};
+    }
+  }
+  return result;
+}
+
+Request kernel_request(const Task& task, const Contestant& baseline, const Contestant& candidate,
+                       int64_t other_bytes, const worker::Effort& effort) {
+  worker::KernelJob job{baseline.kernel, candidate.kernel, {}, other_bytes, effort};
+  for (const Value& output : task.outputs()) {
+    job.outputs.push_back({runtime_type(output.dtype()), span_bytes(task, output)});
+  }
+  Request request{std::move(job), baseline.payloads};
+  request.payloads.insert(candidate.payloads.begin(), candidate.payloads.end());
+  return request;
+}
+
+Request model_request(const std::vector<std::shared_ptr<const CompiledModel>>& models,
+                      const worker::Effort& effort) {
+  struct Files {
+    explicit Files(std::shared_ptr<const CompiledModel> source)
+        : model(std::move(source)), artifact(*model) {}
+    std::shared_ptr<const CompiledModel> model;
+    Artifact artifact;
+  };
+  Payloads payloads;
+  worker::ModelJob job{.effort = effort};
+  for (const auto& model : models) {
+    const auto files = std::make_shared<Files>(model);
+    job.models.push_back({add_pieces(payloads, files->artifact.graph(), files),
+                          add_pieces(payloads, files->artifact.library(), files),
+                          add_pieces(payloads, files->artifact.parameters(), files)});
+  }
+  for (const Port& input : models.front()->plans.front().inputs) {
+    job.inputs.push_back(add_pattern(payloads, input.dtype, job.inputs.size()));
+  }
+  return {std::move(job), std::move(payloads)};
+}
+
+PairedRatio paired_ratio(const std::vector<double>& times, const std::vector<double>& base) {
+  // Keeps a kernel that never ran, in a branch not taken, at a ratio of 1.
+  constexpr double kTick = 1e-12;
+  std::vector<double> ratios;
+  for (size_t i = 0; i < times.size(); ++i)
+    ratios.push_back((times[i] + kTick) / (base.at(i) + kTick));
+  const auto faster = std::count_if(ratios.begin(), ratios.end(), [](double r) { return r < 1; });
+  return {median(ratios), static_cast<double>(faster) / static_cast<double>(ratios.size())};
+}
+
+}  // namespace ingot

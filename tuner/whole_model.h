@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "tuner/workshop.h"
+
+// Measurements of the whole model, in which each kernel meets the caches that it really will.
+namespace ingot {
+
+/// Tells each task what its default schedule costs within the model. Returns the seconds of one
+/// run, or none, after a warning, if the model cannot run on random inputs.
+std::optional<double> profile_default_model(Workshop& workshop);
+
+struct ModelComparison {
+  double default_seconds = 0;
+  /// With the default's time for each task whose winner was rejected.
+  double tuned_seconds = 0;
+  int kept = 0;
+  int rejected = 0;
+};
+
+/// Runs the tuned model against the default one until about `deadline`, and records for each winner
+/// whether it is kept. None if there is no winner, or if the models cannot run.
+std::optional<ModelComparison> keep_what_helps(Workshop& workshop, double deadline);
+
+/// Which of the `contested` kernels to keep, given each kernel's time in each round of both models.
+std::vector<bool> pick_helpful(const std::vector<bool>& contested,
+                               const std::vector<std::vector<double>>& by_default,
+                               const std::vector<std::vector<double>>& tuned);
+
+/// The fewest runs of a model that keep_what_helps() makes.
+inline constexpr int kFewestComparisonRuns = 4 * 7;
+
+}  // namespace ingot

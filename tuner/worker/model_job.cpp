@@ -1,0 +1,89 @@
+#include "runtime/execution/executor.h"
+#include "tuner/worker/buffers.h"
+#include "tuner/worker/sandbox.h"
+
+namespace ingot::worker {
+namespace {
+
+std::shared_ptr<const engine::Model> load(const Model& model, const Blobs& blobs) {
+  const engine::Mapping& graph = blobs.at(model.graph);
+  const engine::Mapping& library = blobs.at(model.library);
+  const engine::Mapping& parameters = blobs.at(model.parameters);
+  return std::make_shared<const engine::Model>(
+      IngotModelFiles{graph.data(), graph.size(), library.data(), library.size(), parameters.data(),
+                      parameters.size()});
+}
+
+class KernelTimer : public engine::StepObserver {
+ public:
+  explicit KernelTimer(size_t kernels) : seconds(kernels) {}
+  void before(const engine::KernelStep& /*step*/) override { start_ = seconds_now(); }
+  void after(const engine::KernelStep& step) override {
+    seconds[step.kernel] += seconds_now() - start_;
+  }
+
+  std::vector<double> seconds;
+
+ private:
+  double start_ = 0;
+};
+
+/// By plan, then by input.
+using Inputs = std::vector<std::vector<GuardedBuffer>>;
+
+Inputs make_inputs(const engine::Manifest& manifest, const ModelJob& job, const Blobs& blobs) {
+  Inputs inputs;
+  for (const engine::Plan& plan : manifest.plans) {
+    std::vector<GuardedBuffer>& buffers = inputs.emplace_back();
+    for (const engine::Port& port : plan.inputs) {
+      const engine::Bytes pattern = blobs.at(job.inputs.at(buffers.size())).bytes();
+      fill_with_repeats(buffers.emplace_back(port.bytes).bytes(), pattern);
+    }
+  }
+  return inputs;
+}
+
+/// The seconds in each kernel, over one run of each plan.
+std::vector<double> run_plans(engine::Executor& executor, const Inputs& inputs) {
+  const engine::Manifest& manifest = executor.model().manifest();
+  KernelTimer timer(manifest.kernels.size());
+  for (size_t plan = 0; plan < inputs.size(); ++plan) {
+    for (size_t i = 0; i < inputs[plan].size(); ++i) {
+      const engine::Port& port = manifest.plans[plan].inputs[i];
+      executor.bind_input(i, {inputs[plan][i].bytes().data(), port.shape.data(),
+                              static_cast<int32_t>(port.shape.size()), port.type.code});
+    }
+    executor.run(&timer);
+  }
+  return timer.seconds;
+}
+
+}  // namespace
+
+Times run_job(const ModelJob& job, const Blobs& blobs, Sandbox& sandbox) {
+  // No memory cap: these kernels have passed their trials, and a model needs what it needs.
+  const auto begin = [&] { sandbox.begin("the model", false, job.effort.time_limit); };
+  begin();
+  std::vector<std::unique_ptr<engine::Executor>> executors;
+  for (const Model& model : job.models) {
+    executors.push_back(std::make_unique<engine::Executor>(load(model, blobs), job.effort.threads));
+  }
+  const Inputs inputs = make_inputs(executors.at(0)->model().manifest(), job, blobs);
+  const size_t kernels = executors[0]->model().manifest().kernels.size();
+
+  Times times(executors.size() * kernels);
+  const double start = seconds_now();
+  for (size_t round = 0; wants_round(job.effort, round, start); ++round) {
+    for (size_t turn = 0; turn < executors.size(); ++turn) {
+      const size_t model = (round + turn) % executors.size();
+      // The other model has just had the caches, so one run only warms them.
+      begin();
+      if (round == 0 || executors.size() > 1) run_plans(*executors[model], inputs);
+      const std::vector<double> seconds = run_plans(*executors[model], inputs);
+      for (size_t i = 0; i < kernels; ++i) times[(model * kernels) + i].push_back(seconds.at(i));
+    }
+  }
+  return times;
+}
+
+}  // namespace ingot::worker

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "runtime/platform/memory.h"
+#include "tuner/worker/protocol.h"
+
+namespace ingot::worker {
+
+using Blobs = std::map<std::string, engine::Mapping>;
+using Times = std::vector<std::vector<double>>;
+
+/// A job's end, by its own finding.
+struct JobFailure {
+  std::string stage;
+  std::string error;
+};
+
+/// The limits of the process that a job runs in, as the job sets them.
+class Sandbox {
+ public:
+  explicit Sandbox(engine::Descriptor report) : report_(std::move(report)) {}
+
+  /// From now on, the process may grow by at most `bytes`, and the stacks of `threads`.
+  void limit_memory(int64_t bytes, int64_t threads);
+  /// Starts a part of the job, which is ended after `seconds`. `subject` names it in messages.
+  void begin(const std::string& subject, bool is_candidate, double seconds);
+  /// Runs `job` and reports how it ended.
+  void run(const std::function<Times(Sandbox&)>& job);
+
+ private:
+  engine::Descriptor report_;
+  std::string subject_;
+  bool is_candidate_ = false;
+  int64_t memory_limit_ = 0;
+};
+
+/// Runs `job` in a process of its own, so that nothing it does can harm this one. Exits if standard
+/// input closes meanwhile. `memory_limit` is what the job will ask for.
+Outcome run_isolated(const std::function<Times(Sandbox&)>& job, int64_t memory_limit);
+
+/// Waits up to that long for standard input to close, and exits if it does.
+void exit_if_abandoned(int milliseconds);
+
+double seconds_now();
+
+/// Whether `effort` asks for another round, after `done` rounds since `start`.
+bool wants_round(const Effort& effort, size_t done, double start);
+
+Times run_job(const KernelJob& job, const Blobs& blobs, Sandbox& sandbox);
+Times run_job(const ModelJob& job, const Blobs& blobs, Sandbox& sandbox);
+
+}  // namespace ingot::worker

@@ -1,0 +1,175 @@
+#include "tuner/workshop.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "support/error.h"
+#include "support/parallel.h"
+#include "tuner/measure/self_check.h"
+#include "tuner/worker/machine.h"
+
+namespace ingot {
+namespace {
+
+int64_t footprint_of(const CompiledModel& model) {
+  int64_t bytes = model.plans.front().arena_bytes;
+  for (const Parameter& parameter : model.parameters) bytes += std::ssize(parameter.data.bytes());
+  return bytes;
+}
+
+}  // namespace
+
+Workshop::Workshop(const std::vector<Program>& programs, const TuningSettings& settings,
+                   TuningObserver& observer)
+    : programs_(programs),
+      settings_(settings),
+      observer_(observer),
+      database_(settings.database, Database::Access::Append,
+                [this](const std::string& text) { observer_.on_note(text); }),
+      runners_(
+          settings.runners, settings.target, settings.is_native,
+          [this](const std::string& text) { observer_.on_note(text); },
+          [this] { return is_interrupted(); }),
+      cache_(settings.target) {
+  const std::vector<TaskGroup> groups = group_tasks(programs);
+  if (!settings.tasks.empty() && *settings.tasks.rbegin() >= groups.size()) {
+    refuse("there is no task {}: the model has {}, which `ingot inspect` lists",
+           *settings.tasks.rbegin(), groups.size());
+  }
+  observer_.on_progress("checking the workers", 0, 0);
+  runners_.require_success(self_check_request(settings.target), "the self-check",
+                           [this] { return is_interrupted(); });
+
+  tasks_.resize(groups.size());
+  with_cores([&] {
+    parallel_for_each(groups.size(), [&](size_t i) {
+      tasks_[i] = std::make_unique<TunedTask>(i, groups[i], settings);
+    });
+  });
+  for (const auto& task : tasks_) tasks_by_key_[task->key()] = task.get();
+  catch_up();
+}
+
+bool Workshop::is_interrupted() const {
+  return settings_.interrupt != nullptr && *settings_.interrupt;
+}
+
+void Workshop::check_interrupt() const {
+  if (is_interrupted()) throw TuningInterrupted();
+}
+
+void Workshop::with_cores(const std::function<void()>& work) const {
+  const worker::CoreClaim claim;
+  while (!claim.try_take(worker::CoreClaim::Use::Build) && !is_interrupted()) usleep(5000);
+  check_interrupt();
+  work();
+}
+
+CompiledModel Workshop::compile(GenerateOptions options) {
+  options.limits = settings_.limits;
+  options.compile = [this](const Kernel& kernel, const std::string& symbol,
+                           const Schedule& schedule) {
+    check_interrupt();
+    return cache_.compile(kernel, symbol, schedule);
+  };
+  CompiledModel model;
+  with_cores([&] { model = generate(programs_, settings_.target, options); });
+  return model;
+}
+
+void Workshop::compile_default() {
+  Stopwatch since_last_kernel;
+  GenerateOptions options;
+  options.on_progress = [&](size_t done, size_t total) {
+    observer_.on_progress("compiling the default schedules", done, total);
+    since_last_kernel = {};
+  };
+  const Stopwatch whole;
+  default_model_ = std::make_shared<const CompiledModel>(compile(options));
+  // Lowering is not cached, and takes a small part of the rest.
+  assembly_seconds_ = since_last_kernel.seconds() + (0.05 * whole.seconds());
+  model_bytes_ = footprint_of(*default_model_);
+
+  // Earlier runs' winners are built now, while the time that this takes can still be made up.
+  with_cores([&] {
+    parallel_for_each(tasks_.size(), [&](size_t i) {
+      const KernelInfo& kernel = default_model_->kernels.at(i);
+      INGOT_CHECK(kernel.task_key == tasks_[i]->key().task);
+      check_interrupt();
+      const Record* winner = tasks_[i]->winner();
+      if (winner == nullptr) return;
+      cache_.compile(tasks_[i]->lower(winner->schedule), kernel.symbol, winner->schedule);
+    });
+  });
+}
+
+CompiledModel Workshop::compile_best(GenerateOptions options) {
+  std::map<std::string, Schedule> winners;
+  for (const auto& task : tasks_) winners[task->key().task] = task->best_schedule();
+  options.schedule_for = [&](const Task& task) { return winners.at(key_of(task)); };
+  return compile(std::move(options));
+}
+
+Contestant Workshop::build(const TunedTask& task, const Schedule& schedule) {
+  const std::string& symbol = default_model_->kernels[task.number()].symbol;
+  const Kernel kernel = task.lower(schedule);
+  return make_contestant(task.task(), kernel, symbol, cache_.compile(kernel, symbol, schedule));
+}
+
+Request Workshop::contest(const TunedTask& task, const Contestant& baseline,
+                          const Contestant& candidate, worker::Effort effort) const {
+  int64_t own_bytes = 0;
+  for (const worker::Buffer& input : baseline.kernel.inputs) {
+    own_bytes += input.is_constant ? input.bytes : 0;
+  }
+  effort.threads = settings_.target.threads;
+  const int64_t other_bytes =
+      tasks_.size() > 1 ? std::max<int64_t>(model_bytes_ - own_bytes, 0) : 0;
+  return kernel_request(task.task(), baseline, candidate, other_bytes, effort);
+}
+
+void Workshop::forget_losers(const TunedTask& task) {
+  cache_.keep_only(default_model_->kernels[task.number()].symbol,
+                   {task.default_schedule(), task.best_schedule()});
+}
+
+void Workshop::catch_up() {
+  database_.read_new([this](const Record& record) { learn(record); });
+}
+
+void Workshop::learn(const Record& record) {
+  if (tasks_.empty() || record.key.target != tasks_.front()->key().target) return;
+  if (record.event == Record::Event::Trial) {
+    cost_model_.add({record.schedule, record.features},
+                    record.stage.empty() ? std::optional(record.relative) : std::nullopt);
+  }
+  if (const auto own = tasks_by_key_.find(record.key); own != tasks_by_key_.end()) {
+    own->second->observe(record);
+  } else if (record.event == Record::Event::Winner) {
+    foreign_winners_[record.key] = record.schedule;
+  }
+}
+
+void Workshop::save(const TunedTask& task, const Record& record) {
+  database_.append(record);
+  catch_up();
+  observer_.on_record(task.number(), record);
+}
+
+std::vector<Schedule> Workshop::hints_for(const TunedTask& task) const {
+  const std::string& family = task.key().template_name;
+  std::vector<Schedule> hints;
+  for (const auto& other : tasks_) {
+    if (other.get() == &task || other->key().template_name != family) continue;
+    if (other->winner() != nullptr) hints.push_back(other->winning_changes());
+  }
+  for (const auto& [key, schedule] : foreign_winners_) {
+    // The same task's winner, at another thread count, is a far better bet than the rest.
+    const size_t copies = key.task == task.key().task ? 1 + (foreign_winners_.size() / 2) : 1;
+    if (key.template_name == family) hints.insert(hints.end(), copies, schedule);
+  }
+  return hints;
+}
+
+}  // namespace ingot

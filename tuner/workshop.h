@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+
+#include "codegen/generate.h"
+#include "tuner/kernel_cache.h"
+#include "tuner/measure/runner_pool.h"
+#include "tuner/tuned_task.h"
+
+namespace ingot {
+
+/// Thrown out of any step when the user interrupts the run.
+struct TuningInterrupted {};
+
+/// What the steps of a tuning run share: the tasks, the database, the workers and the built code.
+/// All that a run learns passes through the database, so resuming and sharing need nothing more.
+class Workshop {
+ public:
+  /// Opens the database, and makes sure that each worker can run a kernel. Throws UserError.
+  Workshop(const std::vector<Program>& programs, const TuningSettings& settings,
+           TuningObserver& observer);
+
+  const TuningSettings& settings() const { return settings_; }
+  TuningObserver& observer() const { return observer_; }
+  RunnerPool& runners() { return runners_; }
+  CostModel& cost_model() { return cost_model_; }
+  const std::vector<std::unique_ptr<TunedTask>>& tasks() const { return tasks_; }
+
+  bool is_interrupted() const;
+  /// Throws TuningInterrupted if so.
+  void check_interrupt() const;
+  /// Runs `work` when no measurement on this machine would be disturbed by it.
+  void with_cores(const std::function<void()>& work) const;
+
+  /// Compiles the model with the default schedules. Call it once, before what follows.
+  void compile_default();
+  const std::shared_ptr<const CompiledModel>& default_model() const { return default_model_; }
+  /// About how long compile_best() takes when its kernels are cached.
+  double assembly_seconds() const { return assembly_seconds_; }
+  /// With each task's best schedule. Sets the options' limits and schedules.
+  CompiledModel compile_best(GenerateOptions options);
+
+  /// Safe on many threads at once.
+  Contestant build(const TunedTask& task, const Schedule& schedule);
+  Request contest(const TunedTask& task, const Contestant& baseline, const Contestant& candidate,
+                  worker::Effort effort) const;
+  /// Frees the code of the task's other schedules than the default and the best.
+  void forget_losers(const TunedTask& task);
+
+  /// Learns what has been added to the database, by anyone.
+  void catch_up();
+  void save(const TunedTask& task, const Record& record);
+  /// Answers that won for other tasks of the same template.
+  std::vector<Schedule> hints_for(const TunedTask& task) const;
+
+ private:
+  void learn(const Record& record);
+  CompiledModel compile(GenerateOptions options);
+
+  const std::vector<Program>& programs_;
+  const TuningSettings& settings_;
+  TuningObserver& observer_;
+  Database database_;
+  RunnerPool runners_;
+  KernelCache cache_;
+  CostModel cost_model_;
+  std::vector<std::unique_ptr<TunedTask>> tasks_;
+  std::map<RecordKey, TunedTask*> tasks_by_key_;
+  /// Winners under keys that are not this run's: other models', or other thread counts'.
+  std::map<RecordKey, Schedule> foreign_winners_;
+
+  std::shared_ptr<const CompiledModel> default_model_;
+  double assembly_seconds_ = 0;
+  /// The memory that a run of the model goes through.
+  int64_t model_bytes_ = 0;
+};
+
+}  // namespace ingot
