@@ -27,7 +27,7 @@ Value join_heads(TensorBuilder& b, const Value& x) {
 
 /// The input at `position` as [batch, heads, time, size].
 Value by_heads(Call& call, TensorBuilder& b, int position, std::string_view heads_attribute) {
-  const Value x = call.input(position, Types::Float);
+  Value x = call.input(position, Types::Float);
   if (x.rank() != 4) return split_heads(b, x, call.integer(heads_attribute));
   call.ignore(heads_attribute);
   return x;

@@ -32,7 +32,7 @@ Stretch stretch_of(TensorBuilder& b, const Dim& dim, const Expr& start, const Ex
   const Expr size = dim.extent();
   const auto place = [&](const Expr& given, int64_t lowest) {
     const Expr position = within_reach(given);
-    const Expr highest = step > 0 ? size : size - 1;
+    Expr highest = step > 0 ? size : size - 1;
     // Without this case the simplifier could not see that the end is the size itself.
     if (position.range().low >= dim.bound) return highest;
     return clamp(select(lt(position, 0), position + size, position), lowest, highest);
