@@ -134,13 +134,13 @@ class Workbench {
 
  private:
   double call(const Contestant& contestant, int calls) {
-    const double start = seconds_now();
+    const double start = kernel_clock(job_.effort.threads);
     for (int i = 0; i < calls; ++i) {
       if (host_->call(contestant.kernel, contestant.arguments.data()) != INGOT_FAULT_NONE) {
         throw JobFailure{"run", "met an index out of range"};
       }
     }
-    return (seconds_now() - start) / calls;
+    return (kernel_clock(job_.effort.threads) - start) / calls;
   }
 
   const KernelJob& job_;
@@ -190,7 +190,7 @@ Times run_job(const KernelJob& job, const Blobs& blobs, Sandbox& sandbox) {
 
   // A kernel that the clock can barely see is called several times in a row.
   sandbox.begin(names[0], false, job.effort.time_limit);
-  constexpr double kShortest = 5e-6;
+  constexpr double kShortest = 2e-5;
   const int calls =
       static_cast<int>(std::clamp(kShortest / bench.time(contestants[0], 1), 1., 200.));
   Times times(2);

@@ -16,15 +16,16 @@ std::shared_ptr<const engine::Model> load(const Model& model, const Blobs& blobs
 
 class KernelTimer : public engine::StepObserver {
  public:
-  explicit KernelTimer(size_t kernels) : seconds(kernels) {}
-  void before(const engine::KernelStep& /*step*/) override { start_ = seconds_now(); }
+  KernelTimer(size_t kernels, int threads) : seconds(kernels), threads_(threads) {}
+  void before(const engine::KernelStep& /*step*/) override { start_ = kernel_clock(threads_); }
   void after(const engine::KernelStep& step) override {
-    seconds[step.kernel] += seconds_now() - start_;
+    seconds[step.kernel] += kernel_clock(threads_) - start_;
   }
 
   std::vector<double> seconds;
 
  private:
+  int threads_;
   double start_ = 0;
 };
 
@@ -46,7 +47,7 @@ Inputs make_inputs(const engine::Manifest& manifest, const ModelJob& job, const 
 /// The seconds in each kernel, over one run of each plan.
 std::vector<double> run_plans(engine::Executor& executor, const Inputs& inputs) {
   const engine::Manifest& manifest = executor.model().manifest();
-  KernelTimer timer(manifest.kernels.size());
+  KernelTimer timer(manifest.kernels.size(), executor.threads());
   for (size_t plan = 0; plan < inputs.size(); ++plan) {
     for (size_t i = 0; i < inputs[plan].size(); ++i) {
       const engine::Port& port = manifest.plans[plan].inputs[i];

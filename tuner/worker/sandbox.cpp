@@ -22,6 +22,12 @@
 namespace ingot::worker {
 namespace {
 
+double read_clock(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + (1e-9 * static_cast<double>(time.tv_nsec));
+}
+
 struct MemoryUse {
   int64_t reserved = 0;
   int64_t resident = 0;
@@ -101,10 +107,10 @@ void explain_death(Outcome& outcome, int status, int64_t growth, int64_t memory_
 
 }  // namespace
 
-double seconds_now() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return static_cast<double>(time.tv_sec) + (1e-9 * static_cast<double>(time.tv_nsec));
+double seconds_now() { return read_clock(CLOCK_MONOTONIC); }
+
+double kernel_clock(int64_t threads) {
+  return read_clock(threads == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC);
 }
 
 bool wants_round(const Effort& effort, size_t done, double start) {

@@ -47,6 +47,10 @@ void exit_if_abandoned(int milliseconds);
 
 double seconds_now();
 
+/// The clock that kernels are timed by. On one thread it stands still while another process has
+/// the core; several threads wait for each other, so only the wall clock tells their time.
+double kernel_clock(int64_t threads);
+
 /// Whether `effort` asks for another round, after `done` rounds since `start`.
 bool wants_round(const Effort& effort, size_t done, double start);
 
