@@ -28,6 +28,8 @@ Program build_program(Graph graph, const PassObserver& observer) {
   run("merge_common_nodes", merge_common_nodes);
   // Before views are inlined, which would hide that an operand is a constant.
   run("fold_constant_weights", fold_constant_weights);
+  // While upsampling and concatenation are still nodes of their own.
+  run("sink_upsampling", sink_upsampling);
   run("inline_views", inline_views);
   // A map is cheapest as an epilogue, on values still in registers, so that has first pick.
   run("fuse_epilogues", fuse_epilogues);

@@ -18,8 +18,6 @@ namespace {
 
 // Fewer rows than this to a block, and a panel of weights is fetched for too little work.
 constexpr int64_t kFewestBlockRows = 48;
-// An epilogue with more instructions than this is a loop, not a copy per register.
-constexpr int64_t kLargestInlineEpilogue = 8;
 
 class ContractionKernel {
  public:
@@ -149,15 +147,11 @@ class ContractionKernel {
   void choose_inner_loop() {
     Chooser& chooser = context_.chooser;
     unroll_ = chooser.choose("unroll", {1, 2, 4, 8}, 4);
-    inline_epilogue_ =
-        chooser.choose_flag("inline_epilogue", epilogue_.work() <= kLargestInlineEpilogue);
+    prefetch_output_ = chooser.choose_flag("prefetch_output", true);
     prefetch_weights_ = (!rows_outer_ || block_panels_ == 1) && blocks_.rows() > tile_.rows &&
                         chooser.choose_flag("prefetch_weights", !rows_outer_);
     prefetch_data_ =
         !is_staged_ && blocks_.rows() > tile_.rows && chooser.choose_flag("prefetch_data", true);
-    if (!inline_epilogue_) {
-      sums_ = builder_.private_scratch("sums", type_, tile_.rows * panels_.width());
-    }
   }
 
   Expr load_block(const Substitution& batch, const Indices& start) {
@@ -206,7 +200,13 @@ class ContractionKernel {
       return substitute(space.expressions[0], c_.rows, unflatten(row, blocks_.block));
     };
     std::vector<Expr> data;
-    for (int r = 0; r < tile_.rows; ++r) data.push_back(data_of_row(first_row + r));
+    std::vector<Epilogue> epilogues;
+    for (int r = 0; r < tile_.rows; ++r) {
+      data.push_back(data_of_row(first_row + r));
+      epilogues.push_back(epilogue_of_row(item, first_row + r));
+      if (prefetch_output_)
+        epilogues[r].prefetch(panels_.first_column(panel * tile_.vectors), panels_.width());
+    }
     const Expr first_weight = item.first_weight + panel * depth() * panels_.width();
 
     // Each pass over a tile fetches a share of the rows of a tile to come.
@@ -244,36 +244,20 @@ class ContractionKernel {
                        unroll * per_step);
       });
     });
-    finish_tile(item, sums, first_row, panel);
-  }
-
-  void finish_tile(const Item& item, const RegisterTile& sums, const Expr& first_row,
-                   const Expr& panel) {
-    const auto finish_row = [&](const Expr& row, const RegisterTile::Operand& sum) {
-      const Indices local = unflatten(first_row + row, blocks_.block);
-      Substitution position;
-      for (size_t d = 0; d < local.size(); ++d) {
-        position.emplace(c_.rows[d].variable, item.start[d] + local[d]);
-      }
-      const Epilogue epilogue = item.epilogue.at(position);
-      for (int v = 0; v < tile_.vectors; ++v) {
-        epilogue.store(panels_.first_column(panel * tile_.vectors + v), sum(v));
-      }
-    };
-    const auto slot = [&](const Expr& row, int v) {
-      return row * panels_.width() + v * panels_.lanes;
-    };
     for (int r = 0; r < tile_.rows; ++r) {
-      if (inline_epilogue_) {
-        finish_row(r, [&](int v) { return leading_lanes(sums.at(r, v), panels_.used_lanes); });
-      } else {
-        for (int v = 0; v < tile_.vectors; ++v) builder_.store(sums_, slot(r, v), sums.at(r, v));
+      for (int v = 0; v < tile_.vectors; ++v) {
+        epilogues[r].store(panels_.first_column(panel * tile_.vectors + v),
+                           leading_lanes(sums.at(r, v), panels_.used_lanes));
       }
     }
-    if (inline_epilogue_) return;
-    builder_.loop("row", tile_.rows, [&](const Expr& row) {
-      finish_row(row, [&](int v) { return load_lanes(sums_, slot(row, v), panels_.used_lanes); });
-    });
+  }
+
+  Epilogue epilogue_of_row(const Item& item, const Expr& row) const {
+    const Indices local = unflatten(row, blocks_.block);
+    Substitution position;
+    for (size_t d = 0; d < local.size(); ++d)
+      position.emplace(c_.rows[d].variable, item.start[d] + local[d]);
+    return item.epilogue.at(position);
   }
 
   TemplateContext& context_;
@@ -283,7 +267,6 @@ class ContractionKernel {
   Epilogue epilogue_;
   ColumnPanels panels_;
   Value weights_;
-  Value sums_;
 
   bool is_staged_ = true;
   TileShape tile_;
@@ -291,7 +274,7 @@ class ContractionKernel {
   int64_t block_panels_ = 1;
   bool rows_outer_ = true;
   int64_t unroll_ = 1;
-  bool inline_epilogue_ = true;
+  bool prefetch_output_ = false;
   bool prefetch_weights_ = false;
   bool prefetch_data_ = false;
 };

@@ -1,6 +1,7 @@
 #include "codegen/templates/epilogue.h"
 
-#include "codegen/templates/nest_plan.h"
+#include "codegen/templates/register_tile.h"
+#include "graph/ir/linear_form.h"
 
 namespace ingot {
 
@@ -18,12 +19,16 @@ Epilogue Epilogue::at(const Substitution& position) const {
   return placed;
 }
 
+void Epilogue::prefetch(const Expr& first_column, int64_t columns) const {
+  if (stride_along(location_.index, column_) != 1) return;
+  prefetch_range(*builder_, location_.buffer,
+                 substitute(location_.index, {{column_, first_column}}), columns);
+}
+
 void Epilogue::store(const Expr& first_column, const Expr& sums) const {
   const Lanes lanes{column_, first_column, sums.lanes()};
   store_lanes(*builder_, location_.buffer, location_.index, lanes,
               vectorize(value_, lanes, {{result_, sums}}));
 }
-
-int64_t Epilogue::work() const { return estimate_work(value_); }
 
 }  // namespace ingot

@@ -14,12 +14,12 @@ class Epilogue {
   /// The same with some output axes fixed, or expressed by other variables.
   Epilogue at(const Substitution& position) const;
 
+  /// Asks for the lines that store() will write, so that they arrive while the sums are made.
+  void prefetch(const Expr& first_column, int64_t columns) const;
+
   /// Finishes `sums`, whose lanes are neighbouring columns from `first_column`. Every other axis
   /// has been fixed.
   void store(const Expr& first_column, const Expr& sums) const;
-
-  /// Roughly the instructions per vector.
-  int64_t work() const;
 
  private:
   KernelBuilder* builder_;

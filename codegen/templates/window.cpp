@@ -15,7 +15,6 @@ namespace ingot {
 namespace {
 
 constexpr int64_t kMostUnrolledTaps = 11;
-constexpr int64_t kLargestInlineEpilogue = 8;
 
 class WindowKernel {
  public:
@@ -73,10 +72,6 @@ class WindowKernel {
     const int64_t rows = std::min(context_.target.l2_cache_bytes / 4 / bytes_per_row,
                                   product(extents) / ceil_div(context_.wanted_items(), others));
     blocks_ = choose_row_blocks(chooser, "block_rows", extents, rows, tile_);
-    inline_epilogue_ =
-        chooser.choose_flag("inline_epilogue", epilogue_.work() <= kLargestInlineEpilogue);
-    if (!inline_epilogue_)
-      sums_ = builder_.private_scratch("sums", w_.reduction.dtype(), tile_ * lanes_);
   }
 
   void emit_item(const Indices& batch_index, const Indices& start, const Expr& first_channel) {
@@ -105,8 +100,10 @@ class WindowKernel {
           Substitution position = batch;
           for (size_t d = 0; d < line.size(); ++d)
             position.emplace(w_.rows[d].variable, start[d] + line[d]);
-          finish_tile(epilogue_.at(position), totals, start.back() + local.back(),
-                      first_channel + channel);
+          for (int64_t i = 0; i < tile_; ++i) {
+            position[w_.rows.back().variable] = start.back() + local.back() + i;
+            epilogue_.at(position).store(first_channel + channel, totals[i]);
+          }
         });
       });
     });
@@ -169,23 +166,6 @@ class WindowKernel {
     return substitute(term, bound);
   }
 
-  void finish_tile(const Epilogue& epilogue, const std::vector<Expr>& totals, const Expr& first,
-                   const Expr& channel) {
-    const auto finish = [&](const Expr& i, const Expr& total) {
-      epilogue.at({{w_.rows.back().variable, first + i}}).store(channel, total);
-    };
-    for (int64_t i = 0; i < tile_; ++i) {
-      if (inline_epilogue_) {
-        finish(i, totals[i]);
-      } else {
-        builder_.store(sums_, i * lanes_, totals[i]);
-      }
-    }
-    if (inline_epilogue_) return;
-    builder_.loop("position", tile_,
-                  [&](const Expr& i) { finish(i, load_lanes(sums_, i * lanes_, lanes_)); });
-  }
-
   TemplateContext& context_;
   KernelBuilder& builder_;
   Window w_;
@@ -195,12 +175,10 @@ class WindowKernel {
   /// What the reduction combines, with `sample_` in place of the data.
   Expr sample_;
   Expr term_;
-  Value sums_;
 
   int64_t tile_ = 1;
   int64_t block_channels_ = 1;
   RowBlocks blocks_;
-  bool inline_epilogue_ = true;
 };
 
 }  // namespace

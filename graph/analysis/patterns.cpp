@@ -158,12 +158,16 @@ std::optional<Window> match_window(const Compute& compute) {
       column = axis;
     }
   }
-  // A reduction over channels too has no reuse to gain from a tile along the window.
+  // A tile gains nothing where windows lie apart, or where the reduction runs over channels too.
   const auto moves_data_alone = [&](const Axis& tap) {
     return std::count(data->operands().begin(), data->operands().end(), tap.variable) > 0 &&
            tap.bound() > 8;
   };
-  if (!column || std::any_of(refined->depth.begin(), refined->depth.end(), moves_data_alone)) {
+  const auto overlaps = [](const Slide& slide) {
+    return slide.stride <= (slide.tap.bound() - 1) * slide.dilation;
+  };
+  if (!column || std::none_of(slides.begin(), slides.end(), overlaps) ||
+      std::any_of(refined->depth.begin(), refined->depth.end(), moves_data_alone)) {
     return std::nullopt;
   }
   return Window{assign_roles(*refined, *data, *column, is_row)};

@@ -16,6 +16,10 @@ void merge_common_nodes(Block& block);
 /// Evaluates the constant operands of contractions that were too large to fold on import.
 void fold_constant_weights(Block& block);
 
+/// Runs a pointwise contraction of nearest-upsampled data before the upsampling, on fewer points.
+/// If the data is only an end of a concatenation, that part of the sum.
+void sink_upsampling(Block& block);
+
 /// Makes readers index through views, casts and padding. Anchors keep plain loads.
 void inline_views(Block& block);
 
