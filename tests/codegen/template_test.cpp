@@ -190,6 +190,43 @@ TEST(ContractionTemplate, Winograd) {
   });
 }
 
+TEST(ContractionTemplate, Strassen) {
+  for_each_case(12, [](Case& c) {
+    c.options.fixed = {{"strassen", 1}};
+    const Extents size = {c.dice.between(2, 5), c.dice.between(30, 45)};
+    const Geometry g{size, {1, 1}, {1, 1}, {1, 1}, {0, c.dice.between(0, 1)}, {0, 0}};
+    const int64_t in = 2 * c.dice.between(60, 90);
+    const Value y = convolution(c, g, 1, in, 2 * c.dice.between(60, 90));
+    EXPECT_TRUE(compiles_correctly(c.finished(y), c.options, "strassen=1"));
+  });
+}
+
+TEST(ContractionTemplate, StrassenKeepsASmallColumnAccurateBesideLargeOnes) {
+  constexpr int64_t kSize = 128;
+  Case c(1);
+  const Tensor weights = random_tensor(DType::Float32, {kSize, kSize}, 1);
+  for (int64_t k = 0; k < kSize; ++k) {
+    weights.data<float>()[k * kSize] *= 1e-6F;
+    weights.data<float>()[k * kSize + 1] = 0;
+  }
+  const Value x = c.input({kSize, kSize});
+  const Value w = c.builder.constant(weights);
+  const Graph graph = finish(c.builder, {c.builder.compute({kSize, kSize}, [&](const Indices& i) {
+                               return reduce(Op::Add, {kSize}, [&](const Indices& k) {
+                                 return x({i[0], k[0]}) * w({k[0], i[1]});
+                               });
+                             })});
+  const std::vector<Tensor> inputs = random_inputs(graph, 1);
+  const RunResult result = run_guarded(graph, inputs, {.fixed = {{"strassen", 1}}});
+  ASSERT_NE(result.schedules.find("strassen=1"), std::string::npos);
+  const Numbers got = result.outputs[0].to_floats();
+  const Numbers want = interpret(graph, inputs)[0].to_floats();
+  for (int64_t row = 0; row < kSize; ++row) {
+    EXPECT_NEAR(got[row * kSize], want[row * kSize], 1e-10);
+    EXPECT_EQ(got[row * kSize + 1], 0);
+  }
+}
+
 TEST(ContractionTemplate, LimitsRuleOutWinograd) {
   const auto schedules = [](const AlgorithmLimits& limits) {
     Case c(1);

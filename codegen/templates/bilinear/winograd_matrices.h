@@ -27,6 +27,10 @@ struct WinogradForm {
   Expr first_product(const Expr& slot) const { return slot + minimum(slot, doubled_slots); }
   Expr products_in(const Expr& slot) const { return select(lt(slot, doubled_slots), 2, 1); }
 
+  Expr slot_of(const Expr& product) const {
+    return product - minimum(floor_div(product + 1, 2), doubled_slots);
+  }
+
   Matrix input;
   Matrix filter;
   Matrix output;

@@ -1,4 +1,4 @@
-#include "codegen/templates/winograd_matrices.h"
+#include "codegen/templates/bilinear/winograd_matrices.h"
 
 #include <algorithm>
 #include <array>
