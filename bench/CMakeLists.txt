@@ -6,3 +6,7 @@ add_executable(ingot-peak peak.cpp)
 target_compile_options(ingot-peak PRIVATE -O3 -march=native -ffp-contract=fast)
 target_link_libraries(ingot-peak PRIVATE Threads::Threads)
 ingot_set_warnings(ingot-peak)
+
+add_executable(ingot-replay-search replay_search.cpp)
+target_link_libraries(ingot-replay-search PRIVATE ingot_tuner)
+ingot_set_warnings(ingot-replay-search)

@@ -8,7 +8,8 @@
 namespace ingot {
 namespace {
 
-constexpr worker::Effort kTrialEffort{.least_rounds = 3, .most_rounds = 25, .seconds = 0.03};
+constexpr worker::Effort kTrialEffort{
+    .least_rounds = 3, .most_rounds = 25, .seconds = 0.02, .is_screening = true};
 constexpr worker::Effort kChallengeEffort{.least_rounds = 9, .most_rounds = 101, .seconds = 0.15};
 /// A challenger must win this share of the rounds, besides the median.
 constexpr double kWinningShare = 0.65;

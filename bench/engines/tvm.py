@@ -35,8 +35,8 @@ def tune(module: Any, target: Any, job: Job) -> None:
             target,
             str(job.folder),
             max_trials_global=1 << 30,
-            # Few at a time, so that a short budget reaches as many tasks as it can.
-            num_trials_per_iter=4,
+            # In a whole model few at a time, so that a short budget reaches every task it can.
+            num_trials_per_iter=4 if len(module.functions) > 8 else 32,
             # A builder takes longer to start than the default allows.
             builder=meta_schedule.builder.LocalBuilder(timeout_sec=600),
             measure_callbacks=[

@@ -162,12 +162,19 @@ int64_t buffer_bytes(const KernelJob& job) {
   return total;
 }
 
+/// A kernel that the clock can barely see is called several times in a row.
+int calls_per_sample(double seconds) {
+  constexpr double kShortestSample = 2e-5;
+  return static_cast<int>(std::clamp(kShortestSample / seconds, 1., 200.));
+}
+
 /// More rounds would only say by how much it loses.
 bool is_hopeless(const Times& times) {
   const auto best = [](const auto& series) {
     return *std::min_element(series.begin(), series.end());
   };
-  return times[0].size() >= 3 && best(times[1]) > 1.3 * best(times[0]);
+  const auto rounds = static_cast<double>(times[0].size());
+  return best(times[1]) > (1.05 + (0.4 / (rounds * rounds))) * best(times[0]);
 }
 
 }  // namespace
@@ -188,19 +195,18 @@ Times run_job(const KernelJob& job, const Blobs& blobs, Sandbox& sandbox) {
   bench.run_on_poison(contestants[1]);
   bench.check_outputs();
 
-  // A kernel that the clock can barely see is called several times in a row.
   sandbox.begin(names[0], false, job.effort.time_limit);
-  constexpr double kShortest = 2e-5;
-  const int calls =
-      static_cast<int>(std::clamp(kShortest / bench.time(contestants[0], 1), 1., 200.));
+  const int calls = first_run > 1e-3 ? 1 : calls_per_sample(bench.time(contestants[0], 1));
   Times times(2);
   const double start = seconds_now();
-  for (size_t round = 0; wants_round(job.effort, round, start) && !is_hopeless(times); ++round) {
+  for (size_t round = 0; wants_round(job.effort, round, start); ++round) {
     for (const size_t side : {round % 2, 1 - (round % 2)}) {
       sandbox.begin(names[side], side == 1, limit);
       times[side].push_back(bench.time(contestants[side], calls));
     }
+    if (job.effort.is_screening && is_hopeless(times)) break;
   }
+  if (job.effort.is_screening) return times;
 
   // A race, or a write into an input, may show only now.
   sandbox.begin(names[1], true, limit);

@@ -24,7 +24,8 @@ void visit_fields(T& x, Visit& visit) {
   } else if constexpr (std::is_same_v<T, Kernel>) {
     visit(x.library, x.symbol, x.shared_scratch_bytes, x.thread_scratch_bytes, x.inputs);
   } else if constexpr (std::is_same_v<T, Effort>) {
-    visit(x.threads, x.least_rounds, x.most_rounds, x.seconds, x.time_limit, x.memory_limit);
+    visit(x.threads, x.least_rounds, x.most_rounds, x.seconds, x.time_limit, x.memory_limit,
+          x.is_screening);
   } else if constexpr (std::is_same_v<T, KernelJob>) {
     visit(x.baseline, x.candidate, x.outputs, x.other_bytes, x.effort);
   } else if constexpr (std::is_same_v<T, Model>) {

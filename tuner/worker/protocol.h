@@ -61,6 +61,9 @@ struct Effort {
   double time_limit = 60;
   /// What the job may take beyond its buffers.
   int64_t memory_limit = int64_t{512} << 20;
+  /// For a first look at a candidate: the rounds end once it is clearly slower, and its result is
+  /// checked only before them, not after them too.
+  bool is_screening = false;
 };
 
 /// Checks the candidate's outputs against the baseline's, and then times the two in turns.
