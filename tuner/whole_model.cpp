@@ -35,12 +35,11 @@ std::vector<double> totals(const std::vector<bool>& use_first, const Series& fir
 }
 
 /// The tuned model's time over the default's, had the rejected kernels been left as they were.
-double model_ratio(const std::vector<bool>& contested, const std::vector<bool>& kept,
-                   const Series& by_default, const Series& tuned) {
+PairedRatio model_ratio(const std::vector<bool>& contested, const std::vector<bool>& kept,
+                        const Series& by_default, const Series& tuned) {
   std::vector<bool> as_measured;
   for (size_t i = 0; i < kept.size(); ++i) as_measured.push_back(kept[i] || !contested[i]);
-  return paired_ratio(totals(as_measured, tuned, by_default), totals(kept, by_default, by_default))
-      .median;
+  return paired_ratio(totals(as_measured, tuned, by_default), totals(kept, by_default, by_default));
 }
 
 }  // namespace
@@ -61,14 +60,15 @@ std::optional<double> profile_default_model(Workshop& workshop) {
 
 std::vector<bool> pick_helpful(const std::vector<bool>& contested, const Series& by_default,
                                const Series& tuned) {
+  // Each winner has already proved itself alone, so noise is not held against it.
   std::vector<bool> kept;
   for (size_t i = 0; i < contested.size(); ++i) {
-    kept.push_back(contested[i] && paired_ratio(tuned[i], by_default[i]).median < 1);
+    const PairedRatio ratio = paired_ratio(tuned[i], by_default[i]);
+    kept.push_back(contested[i] && ratio.median - ratio.error < 1);
   }
-  // Kernels that gain can still cost the others more, by what they leave in the caches. Within
-  // this much, a slower total is taken for noise in the kernels that did not change.
-  constexpr double kNoise = 1.005;
-  if (model_ratio(contested, kept, by_default, tuned) > kNoise) kept.assign(kept.size(), false);
+  // Kernels that gain can still cost the others more, by what they leave in the caches.
+  const PairedRatio whole = model_ratio(contested, kept, by_default, tuned);
+  if (whole.median - (2 * whole.error) > 1) kept.assign(kept.size(), false);
   return kept;
 }
 
@@ -107,8 +107,9 @@ std::optional<ModelComparison> keep_what_helps(Workshop& workshop, double deadli
   }
   comparison.default_seconds = median(totals(kept, by_default, by_default));
   comparison.tuned_seconds = comparison.default_seconds;
-  if (comparison.kept > 0)
-    comparison.tuned_seconds *= model_ratio(contested, kept, by_default, tuned);
+  if (comparison.kept > 0) {
+    comparison.tuned_seconds *= model_ratio(contested, kept, by_default, tuned).median;
+  }
   return comparison;
 }
 

@@ -136,6 +136,10 @@ TEST(WholeModel, KeepsOnlyWhatHelps) {
   EXPECT_EQ(pick_helpful(contested, by_default, {{0.9, 0.9, 0.9}, {0.9, 0.9, 0.9}, {2, 2, 2}}),
             (Kept{false, false, false}))
       << "they slow the third kernel by more than they gain";
+  EXPECT_EQ(
+      pick_helpful(contested, by_default, {{0.9, 0.9, 0.9}, {0.9, 1.01, 1.1}, {0.8, 1.2, 1.5}}),
+      (Kept{true, true, false}))
+      << "noise rejects nothing";
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "tuner/measure/request.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/artifact/writer.h"
 #include "graph/interpreter/compare.h"
@@ -101,7 +102,13 @@ PairedRatio paired_ratio(const std::vector<double>& times, const std::vector<dou
   for (size_t i = 0; i < times.size(); ++i)
     ratios.push_back((times[i] + kTick) / (base.at(i) + kTick));
   const auto faster = std::count_if(ratios.begin(), ratios.end(), [](double r) { return r < 1; });
-  return {median(ratios), static_cast<double>(faster) / static_cast<double>(ratios.size())};
+  const double middle = median(ratios);
+  for (double& ratio : ratios) ratio = std::abs(ratio - middle);
+  // Under normal noise, this turns the median deviation into the error of one sample's median.
+  constexpr double kErrorPerDeviation = 1.483 * 1.253;
+  const auto count = static_cast<double>(ratios.size());
+  return {middle, kErrorPerDeviation * median(ratios) / std::sqrt(count),
+          static_cast<double>(faster) / count};
 }
 
 }  // namespace ingot

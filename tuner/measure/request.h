@@ -47,9 +47,12 @@ std::string add_payload(Payloads& payloads, const Tensor& tensor);
 /// The bytes from a tensor's first element to its last, as the task lays it out.
 int64_t span_bytes(const Task& task, const Value& value);
 
-/// The median of `times[i] / base[i]`, and the share of those that are below 1.
+/// Of the ratios `times[i] / base[i]`.
 struct PairedRatio {
   double median = 1;
+  /// The median's standard error.
+  double error = 0;
+  /// The share that is below 1.
   double share_faster = 0;
 };
 PairedRatio paired_ratio(const std::vector<double>& times, const std::vector<double>& base);

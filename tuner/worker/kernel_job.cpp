@@ -1,8 +1,7 @@
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <fstream>
 
 #include "runtime/execution/kernel_host.h"
 #include "runtime/loading/library.h"
@@ -14,9 +13,12 @@ namespace {
 
 using engine::Bytes;
 
-size_t cache_bytes(int name, size_t usual) {
-  const int64_t bytes = sysconf(name);
-  return bytes > 0 ? bytes : usual;
+/// The size of a cache as one core sees it. sysconf would give all of a socket's together.
+size_t cache_bytes(int level, size_t usual) {
+  size_t kibibytes = 0;
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(level) + "/size") >>
+      kibibytes;
+  return kibibytes > 0 ? kibibytes << 10 : usual;
 }
 
 /// Puts the caches into the state that a kernel finds within its model: the inputs were just
@@ -26,8 +28,8 @@ class CacheConditioner {
  public:
   CacheConditioner(size_t other_bytes, int64_t threads)
       : threads_(threads),
-        weights_are_far_(other_bytes > cache_bytes(_SC_LEVEL3_CACHE_SIZE, 4 << 20) / 2),
-        other_(std::min(other_bytes, 2 * threads * cache_bytes(_SC_LEVEL2_CACHE_SIZE, 1 << 19))) {
+        weights_are_far_(other_bytes > cache_bytes(3, 4 << 20) / 2),
+        other_(std::min(other_bytes, 2 * threads * cache_bytes(2, 1 << 19))) {
     std::memset(other_.bytes().data(), 1, other_.bytes().size());
   }
 
