@@ -155,80 +155,132 @@ class ContractionKernel {
         count_points(c_.rows) * depth() * size_of(type_) > 2 * context_.target.l1_cache_bytes;
     prefetch_data_ = !is_staged_ && blocks_.rows() > tile_.rows &&
                      chooser.choose_flag("prefetch_data", is_large);
-prefetch_output_)
-        epilogues[r].prefetch(panels_.first_column(panel * tile_.vectors), panels_.width());
-  }
-  const Expr first_weight = item.first_weight + panel * depth() * panels_.width();
-
-  // Each pass over a tile fetches a share of the rows of a tile to come.
-  std::vector<Expr> upcoming;
-  const int64_t share = ceil_div(tile_.rows, block_panels_);
-  for (int64_t r = 0; prefetch_data_ && r < share; ++r) {
-    const int64_t distance = rows_outer_ ? int64_t{2} * tile_.rows : blocks_.rows();
-    const Expr row = first_row + distance + minimum(pass * share + r, tile_.rows - 1);
-    // A prefetch past the end may meet an unmapped page, and pay for a page walk each time.
-    upcoming.push_back(data_of_row(minimum(row, c_.rows[0].bound() - 1 - item.start[0])));
   }
 
-  const RegisterTile sums(builder_, tile_, type_, panels_.lanes);
-  const Axis& inner = space.axes.back();
-  const int64_t unroll = inner.bound() < 2 * unroll_ + 2 ? inner.bound() : unroll_;
-  builder_.loops({space.axes.begin(), space.axes.end() - 1}, [&](const Indices& outer) {
-    const auto at = [&](const Expr& expr, const Expr& step) {
-      Indices point = outer;
-      point.push_back(step);
-      return substitute(expr, space.axes, point);
+  Expr load_block(const Substitution& batch, const Indices& start) {
+    const Expr data = substitute(c_.data, batch);
+    std::vector<AxisRange> ranges;
+    Substitution from_start;
+    for (size_t d = 0; d < c_.rows.size(); ++d) {
+      ranges.push_back({c_.rows[d].variable, start[d], blocks_.block[d]});
+      from_start.emplace(c_.rows[d].variable, start[d] + c_.rows[d].variable);
+    }
+    if (!is_staged_) return substitute(builder_.lower(data), from_start);
+    for (const Axis& axis : c_.depth) ranges.push_back({axis.variable, 0, axis.bound()});
+    return stage_block(context_, data, type_, c_.slides, ranges);
+  }
+
+  void emit_item(const Indices& batch_index, const Indices& start, const Expr& first_panel) {
+    Substitution batch;
+    for (size_t d = 0; d < c_.batch.size(); ++d)
+      batch.emplace(c_.batch[d].variable, batch_index[d]);
+    const Item item{start, load_block(batch, start), epilogue_.at(batch),
+                    flatten(batch_index, row_major_strides(bounds_of(c_.batch))) * panels_.count() *
+                        depth() * panels_.width()};
+    const auto for_tiles = [&](const KernelBuilder::EmitAt& body) {
+      builder_.loop("tile", ceil_div(blocks_.rows(), tile_.rows), body);
     };
-    const auto multiply = [&](const Expr& step) {
-      const Expr weights = first_weight + at(space.expressions[1], step) * panels_.width();
-      sums.multiply_add(
-          [&](int r) { return at(data[r], step); },
-          [&](int v) { return load_lanes(weights_, weights + v * panels_.lanes, panels_.lanes); });
+    const auto for_panels = [&](const KernelBuilder::EmitAt& body) {
+      builder_.loop("panel", minimum(block_panels_, panels_.count() - first_panel), body);
     };
-    unrolled_loop(builder_, inner.bound(), unroll, multiply, [&](const Expr& step) {
-      for (const Expr& row : upcoming) builder_.prefetch(row.source(), at(row.operand(0), step));
-      if (!prefetch_weights_) return;
-      // Each tile fetches its share of the next panel.
-      const int64_t per_step = ceil_div(panels_.width(), ceil_div(blocks_.rows(), tile_.rows));
-      const Expr done = (tile * depth() + at(space.expressions[1], step)) * per_step;
-      prefetch_range(builder_, weights_, first_weight + depth() * panels_.width() + done,
-                     unroll * per_step);
-    });
-  });
-  for (int r = 0; r < tile_.rows; ++r) {
-    for (int v = 0; v < tile_.vectors; ++v) {
-      epilogues[r].store(panels_.first_column(panel * tile_.vectors + v),
-                         leading_lanes(sums.at(r, v), panels_.used_lanes));
+    if (rows_outer_) {
+      for_tiles([&](const Expr& t) {
+        for_panels([&](const Expr& p) { emit_tile(item, t, first_panel, p); });
+      });
+    } else {
+      for_panels([&](const Expr& p) {
+        for_tiles([&](const Expr& t) { emit_tile(item, t, first_panel, p); });
+      });
     }
   }
-}
 
-Epilogue
-epilogue_of_row(const Item& item, const Expr& row) const {
-  const Indices local = unflatten(row, blocks_.block);
-  Substitution position;
-  for (size_t d = 0; d < local.size(); ++d)
-    position.emplace(c_.rows[d].variable, item.start[d] + local[d]);
-  return item.epilogue.at(position);
-}
+  void emit_tile(const Item& item, const Expr& tile, const Expr& first_panel, const Expr& pass) {
+    const Expr panel = first_panel + pass;
+    const Expr first_row = block_start(tile, tile_.rows, blocks_.rows());
+    const Expr flat_depth = flatten(indices_of(c_.depth), row_major_strides(bounds_of(c_.depth)));
+    const IterationSpace space = coalesce_axes({c_.depth, {item.data, flat_depth}});
+    const auto data_of_row = [&](const Expr& row) {
+      return substitute(space.expressions[0], c_.rows, unflatten(row, blocks_.block));
+    };
+    std::vector<Expr> data;
+    std::vector<Epilogue> epilogues;
+    for (int r = 0; r < tile_.rows; ++r) {
+      data.push_back(data_of_row(first_row + r));
+      epilogues.push_back(epilogue_of_row(item, first_row + r));
+      if (prefetch_output_)
+        epilogues[r].prefetch(panels_.first_column(panel * tile_.vectors), panels_.width());
+    }
+    const Expr first_weight = item.first_weight + panel * depth() * panels_.width();
 
-TemplateContext & context_;
-KernelBuilder & builder_;
-Contraction c_;
-DType type_;
-Epilogue epilogue_;
-ColumnPanels panels_;
-Value weights_;
+    // Each pass over a tile fetches a share of the rows of a tile to come.
+    std::vector<Expr> upcoming;
+    const int64_t share = ceil_div(tile_.rows, block_panels_);
+    for (int64_t r = 0; prefetch_data_ && r < share; ++r) {
+      const int64_t distance = rows_outer_ ? int64_t{2} * tile_.rows : blocks_.rows();
+      const Expr row = first_row + distance + minimum(pass * share + r, tile_.rows - 1);
+      // A prefetch past the end may meet an unmapped page, and pay for a page walk each time.
+      upcoming.push_back(data_of_row(minimum(row, c_.rows[0].bound() - 1 - item.start[0])));
+    }
 
-bool is_staged_ = true;
-TileShape tile_;
-RowBlocks blocks_;
-int64_t block_panels_ = 1;
-bool rows_outer_ = true;
-int64_t unroll_ = 1;
-bool prefetch_output_ = false;
-bool prefetch_weights_ = false;
-bool prefetch_data_ = false;
+    const RegisterTile sums(builder_, tile_, type_, panels_.lanes);
+    const Axis& inner = space.axes.back();
+    const int64_t unroll = inner.bound() < 2 * unroll_ + 2 ? inner.bound() : unroll_;
+    builder_.loops({space.axes.begin(), space.axes.end() - 1}, [&](const Indices& outer) {
+      const auto at = [&](const Expr& expr, const Expr& step) {
+        Indices point = outer;
+        point.push_back(step);
+        return substitute(expr, space.axes, point);
+      };
+      const auto multiply = [&](const Expr& step) {
+        const Expr weights = first_weight + at(space.expressions[1], step) * panels_.width();
+        sums.multiply_add([&](int r) { return at(data[r], step); },
+                          [&](int v) {
+                            return load_lanes(weights_, weights + v * panels_.lanes, panels_.lanes);
+                          });
+      };
+      unrolled_loop(builder_, inner.bound(), unroll, multiply, [&](const Expr& step) {
+        for (const Expr& row : upcoming) builder_.prefetch(row.source(), at(row.operand(0), step));
+        if (!prefetch_weights_) return;
+        // Each tile fetches its share of the next panel.
+        const int64_t per_step = ceil_div(panels_.width(), ceil_div(blocks_.rows(), tile_.rows));
+        const Expr done = (tile * depth() + at(space.expressions[1], step)) * per_step;
+        prefetch_range(builder_, weights_, first_weight + depth() * panels_.width() + done,
+                       unroll * per_step);
+      });
+    });
+    for (int r = 0; r < tile_.rows; ++r) {
+      for (int v = 0; v < tile_.vectors; ++v) {
+        epilogues[r].store(panels_.first_column(panel * tile_.vectors + v),
+                           leading_lanes(sums.at(r, v), panels_.used_lanes));
+      }
+    }
+  }
+
+  Epilogue epilogue_of_row(const Item& item, const Expr& row) const {
+    const Indices local = unflatten(row, blocks_.block);
+    Substitution position;
+    for (size_t d = 0; d < local.size(); ++d)
+      position.emplace(c_.rows[d].variable, item.start[d] + local[d]);
+    return item.epilogue.at(position);
+  }
+
+  TemplateContext& context_;
+  KernelBuilder& builder_;
+  Contraction c_;
+  DType type_;
+  Epilogue epilogue_;
+  ColumnPanels panels_;
+  Value weights_;
+
+  bool is_staged_ = true;
+  TileShape tile_;
+  RowBlocks blocks_;
+  int64_t block_panels_ = 1;
+  bool rows_outer_ = true;
+  int64_t unroll_ = 1;
+  bool prefetch_output_ = false;
+  bool prefetch_weights_ = false;
+  bool prefetch_data_ = false;
 };
 
 }  // namespace
