@@ -223,12 +223,18 @@ class ContractionKernel {
     }
 
     const RegisterTile sums(builder_, tile_, type_, panels_.lanes);
-    const Axis& inner = space.axes.back();
-    const int64_t unroll = inner.bound() < 2 * unroll_ + 2 ? inner.bound() : unroll_;
-    builder_.loops({space.axes.begin(), space.axes.end() - 1}, [&](const Indices& outer) {
+    // Short axes, such as the taps of a first layer, are unrolled together.
+    auto split = space.axes.end() - 1;
+    while (split != space.axes.begin() &&
+           count_points({split - 1, space.axes.end()}) <= 8 * unroll_)
+      --split;
+    const Extents inner = bounds_of(std::vector(split, space.axes.end()));
+    const int64_t steps = product(inner);
+    const int64_t unroll = inner.size() > 1 || steps < 2 * unroll_ + 2 ? steps : unroll_;
+    builder_.loops({space.axes.begin(), split}, [&](const Indices& outer) {
       const auto at = [&](const Expr& expr, const Expr& step) {
         Indices point = outer;
-        point.push_back(step);
+        for (const Expr& index : unflatten(step, inner)) point.push_back(index);
         return substitute(expr, space.axes, point);
       };
       const auto multiply = [&](const Expr& step) {
@@ -238,7 +244,7 @@ class ContractionKernel {
                             return load_lanes(weights_, weights + v * panels_.lanes, panels_.lanes);
                           });
       };
-      unrolled_loop(builder_, inner.bound(), unroll, multiply, [&](const Expr& step) {
+      unrolled_loop(builder_, steps, unroll, multiply, [&](const Expr& step) {
         for (const Expr& row : upcoming) builder_.prefetch(row.source(), at(row.operand(0), step));
         if (!prefetch_weights_) return;
         // Each tile fetches its share of the next panel.
