@@ -3,6 +3,7 @@
 #include <llvm/Support/FileSystem.h>
 
 #include <mutex>
+#include <tuple>
 
 #include "codegen/cpu/library.h"
 #include "support/error.h"
@@ -26,7 +27,7 @@ class WorkFolder {
   }
   WorkFolder(const WorkFolder&) = delete;
   WorkFolder& operator=(const WorkFolder&) = delete;
-  ~WorkFolder() { static_cast<void>(llvm::sys::fs::remove_directories(path_)); }
+  ~WorkFolder() { std::ignore = llvm::sys::fs::remove_directories(path_); }
 
   std::string path(const std::string& name) const { return path_ + "/" + name; }
 

@@ -158,7 +158,7 @@ def exported(name):
     [
         *("yolo11n-seg", "yolov8s", "resnet50", "mobilenetv2", "efficientnet-b0", "minilm", "vit"),
         *("minilm-published", "distilgpt2", "whisper-tiny-encoder", "detr"),
-        *("yolo11n-pose", "yolo11n-obb"),
+        *("yolo11n", "yolo11n-pose", "yolo11n-obb"),
     ],
 )
 def test_exported_model(ingot, name):

@@ -186,10 +186,9 @@ TEST(IndexSimplifier, AppliesEachRule) {
 
 TEST(IndexSimplifier, LeavesFloatsTheirSpecialValues) {
   const Expr x = variable("x", DType::Float32);
-  const Expr same = x;
   EXPECT_EQ((x * 0).op(), Op::Mul);
   EXPECT_EQ((x + 0).op(), Op::Add);
-  EXPECT_EQ((x - same).op(), Op::Sub);
+  EXPECT_EQ(binary(Op::Sub, x, x).op(), Op::Sub);
   EXPECT_EQ(eq(x, x).op(), Op::Eq);
 }
 
