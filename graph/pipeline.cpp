@@ -31,6 +31,8 @@ Program build_program(Graph graph, const PassObserver& observer) {
   // While upsampling and concatenation are still nodes of their own.
   run("sink_upsampling", sink_upsampling);
   run("inline_views", inline_views);
+  // Once the slices are inlined, the range of each index shows which rows are read.
+  run("shorten_selections", shorten_selections);
   // A map is cheapest as an epilogue, on values still in registers, so that has first pick.
   run("fuse_epilogues", fuse_epilogues);
   run("inline_maps", inline_maps);

@@ -23,6 +23,9 @@ void sink_upsampling(Block& block);
 /// Makes readers index through views, casts and padding. Anchors keep plain loads.
 void inline_views(Block& block);
 
+/// Stops a NonMaxSuppression early where only its first rows are read, as a detector's best 300.
+void shorten_selections(Block& block);
+
 /// Joins chains of elementwise maps, then joins each to the reduction that feeds it.
 void fuse_epilogues(Block& block);
 

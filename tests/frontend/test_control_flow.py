@@ -236,3 +236,20 @@ def test_shape_from_an_input_names_the_flag(runner):
     model = parse("g (float[6] x, int64[2] s) => (float[] y) { t = Abs(s) y = Reshape(x, t) }")
     with pytest.raises(Refused, match="--bind s=FILE.npy"):
         runner.run(model, [floats(6), np.array([2, 3])])
+
+
+FIRST_SELECTED = """
+    g (float[1,40,4] boxes, float[1,2,40] scores) => (int64[?,3] first%s)
+        <int64[1] zero = {0}, int64[1] end = {%d}, int64[1] most = {999}, float[1] iou = {0.5},
+         float[1] least = {%f}> {
+      all = NonMaxSuppression(boxes, scores, most, iou, least)
+      first = Slice(all, zero, end, zero)
+      size = Shape(all)
+    }"""
+
+
+@pytest.mark.parametrize("also", ["", ", int64[2] size", ", int64[?,3] all"])
+@pytest.mark.parametrize(("end", "least"), [(5, -9), (5, 1.2), (12, 1.2), (-2, -9)])
+def test_suppression_stops_early_only_where_that_cannot_show(runner, also, end, least):
+    inputs = [floats(1, 40, 4), floats(1, 2, 40)]
+    runner.check(parse(FIRST_SELECTED % (also, end, least)), inputs)

@@ -52,6 +52,24 @@ void check_random_graphs(uint64_t first, uint64_t last) {
 TEST(Pipeline, KeepsTheResultsOfRandomGraphs) { check_random_graphs(0, 300); }
 TEST(SlowPipeline, KeepsTheResultsOfRandomGraphs) { check_random_graphs(300, 5000); }
 
+TEST(Pipeline, StopsASuppressionAtTheRowsThatAreRead) {
+  GraphBuilder builder;
+  const auto scalar = [&](const Expr& value) {
+    return builder.constant(Tensor::of_scalar(value.constant()));
+  };
+  const Value count = builder.declare(DType::Int64, {});
+  const Value rows = builder.declare(DType::Int64, {Dim(40, count), 3});
+  builder.add(
+      NonMaxSuppression{builder.input("boxes", DType::Float32, {1, 40, 4}),
+                        builder.input("scores", DType::Float32, {1, 1, 40}), scalar(40),
+                        scalar(literal(DType::Float32, 0.5)), scalar(literal(DType::Float32, 0))},
+      {count, rows});
+  const Value first = builder.compute({builder.dimension(rows.shape()[0].extent(), 7), 3}, rows);
+  const Graph graph = optimize(finish(builder, {first})).graph;
+  const Value most = graph.body.nodes.front().as<NonMaxSuppression>()->max_per_class;
+  EXPECT_EQ(most.constant().get(0).as_integer(), 7);
+}
+
 TEST(Pipeline, RemovesDeadAndRepeatedNodes) {
   Layers net;
   const Value x = net.input({1, 4, 5, 5});
