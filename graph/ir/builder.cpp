@@ -12,6 +12,9 @@ namespace {
 // A folded result may have this many elements more than twice what it is made from.
 constexpr int64_t kFoldingAllowance = int64_t{1} << 18;
 
+// Shape arithmetic has to be folded, whatever came before it.
+constexpr int64_t kAlwaysFoldedBytes = 512;
+
 bool is_worth_folding(const Node& node) {
   if (!blocks_of(node).empty()) return false;
   int64_t read = 0;
@@ -33,6 +36,18 @@ Value copied_value(const Compute& compute, const Shape& shape) {
 }
 
 }  // namespace
+
+bool is_quick_to_evaluate(const Node& node) {
+  constexpr double kMostTerms = 1 << 30;
+  const auto* compute = node.as<Compute>();
+  if (compute == nullptr) return true;
+  for (const Expr& reduction : find_all(compute->body, Op::Reduce)) {
+    auto terms = static_cast<double>(node.output().count());
+    for (const Axis& axis : reduction_axes(reduction)) terms *= static_cast<double>(axis.bound());
+    if (terms > kMostTerms) return false;
+  }
+  return true;
+}
 
 GraphBuilder::GraphBuilder() : scopes_(1) {}
 
@@ -56,7 +71,19 @@ Value GraphBuilder::input(const std::string& name, DType type, const Extents& ex
   return graph_.body.parameters.emplace_back(name, type, static_shape(extents));
 }
 
-Value GraphBuilder::constant(Tensor data) { return {unique_name(), std::move(data)}; }
+Value GraphBuilder::constant(Tensor data) {
+  folding_budget_ += 8 * std::ssize(data.bytes());
+  return {unique_name(), std::move(data)};
+}
+
+bool GraphBuilder::afford(const Node& node) {
+  int64_t bytes = 0;
+  for (const Value& output : node.outputs) bytes += output.count() * size_of(output.dtype());
+  if (bytes <= kAlwaysFoldedBytes) return true;
+  if (bytes > folding_budget_) return false;
+  folding_budget_ -= bytes;
+  return true;
+}
 
 Value GraphBuilder::declare(DType type, Shape shape) {
   return {unique_name(), type, std::move(shape)};
@@ -90,7 +117,7 @@ std::vector<Value> GraphBuilder::add(Primitive primitive, std::vector<Value> out
   }
   Node node{std::move(primitive), outputs, {}};
   if (!origin_.empty()) node.origins.push_back(origin_);
-  if (is_worth_folding(node)) {
+  if (is_worth_folding(node) && is_quick_to_evaluate(node) && afford(node)) {
     try {
       const std::vector<Tensor> results = evaluate_constant_node(node);
       for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = Value(outputs[i].name(), results[i]);

@@ -10,7 +10,8 @@
 namespace ingot {
 
 /// Builds a graph node by node. A node that reads only constants is evaluated at once and its
-/// result is a constant, unless that would be far larger than what it is made from.
+/// result is a constant, unless that would be far larger than what it is made from, take long, or
+/// pass the budget for all such results: 512 MiB, and eight times the constants that were given.
 ///
 /// Kernels are matched by structure, so write these forms to get the fast ones:
 /// - A contraction is reduce(Add, ..., a(i) * b(j)): two plain loads, each perhaps under a cast.
@@ -50,11 +51,18 @@ class GraphBuilder {
     std::unordered_map<Expr, Value> symbols;
   };
 
+  /// Takes the size of the outputs of `node` from the budget, if that has room.
+  bool afford(const Node& node);
+
   Graph graph_;
+  int64_t folding_budget_ = int64_t{512} << 20;
   std::vector<Scope> scopes_;
   std::string origin_;
   std::string value_name_ = "value";
   std::unordered_map<std::string, int> name_uses_;
 };
+
+/// Whether evaluating `node` at compile time takes seconds at most.
+bool is_quick_to_evaluate(const Node& node);
 
 }  // namespace ingot

@@ -4,6 +4,7 @@
 #include "graph/analysis/patterns.h"
 #include "graph/analysis/uses.h"
 #include "graph/interpreter/interpreter.h"
+#include "graph/ir/builder.h"
 #include "graph/ir/printer.h"
 #include "graph/ir/traverse.h"
 #include "graph/passes/passes.h"
@@ -11,7 +12,7 @@
 namespace ingot {
 namespace {
 
-constexpr int64_t kLargestFoldedWeight = int64_t{1} << 28;
+constexpr int64_t kMostFoldedElements = int64_t{1} << 28;
 
 // Replaces values by equal ones in the nodes that follow.
 class Replacements {
@@ -81,17 +82,19 @@ void fold_constant_weights(Block& block) {
     });
   }
   Replacements replacements;
+  int64_t budget = kMostFoldedElements;
   for (size_t i = 0; i < block.nodes.size(); ++i) {
     Node& node = block.nodes[i];
     replacements.apply(node);
     if (!feeds_anchor[i] || node.as<Compute>() == nullptr || !node.output().is_static() ||
-        node.output().count() > kLargestFoldedWeight) {
+        node.output().count() > budget || !is_quick_to_evaluate(node)) {
       continue;
     }
     const std::vector<Value> inputs = inputs_of(node);
     const bool can_fail = !find_all(node.as<Compute>()->body, Op::CheckedIndex).empty();
     if (!can_fail &&
         std::all_of(inputs.begin(), inputs.end(), [](const Value& v) { return v.is_constant(); })) {
+      budget -= node.output().count();
       replacements.add(node.output(), Value(node.output().name(), evaluate_constant_node(node)[0]));
     }
   }

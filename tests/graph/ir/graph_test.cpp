@@ -86,6 +86,25 @@ TEST(Builder, DoesNotFoldAHugeBroadcast) {
       builder.compute({1 << 24, 2}, [&](const Indices& i) { return row({i[1]}); }).is_constant());
 }
 
+TEST(Builder, DoesNotFoldALongReduction) {
+  GraphBuilder builder;
+  const Value row = builder.constant(Tensor(DType::Float32, {1 << 16}));
+  const Value sums = builder.compute(row.shape(), [&](const Indices& i) {
+    return reduce(Op::Add, row.shape(), [&](const Indices& k) { return row(i) * row(k); });
+  });
+  EXPECT_FALSE(sums.is_constant());
+}
+
+TEST(Builder, StopsFoldingAConstantThatKeepsDoubling) {
+  GraphBuilder builder;
+  Value x = builder.constant(Tensor(DType::Float64, {1}));
+  while (x.is_constant()) {
+    ASSERT_LE(x.count() * size_of(x.dtype()), 512 << 20);
+    x = builder.concat({x, x}, 0);
+  }
+  EXPECT_TRUE(builder.compute({2}, [](const Indices& i) { return i[0]; }).is_constant());
+}
+
 TEST(Builder, DropsCopiesAndEmptyResults) {
   GraphBuilder builder;
   const Value x = builder.input("x", DType::Float32, {3, 3});
