@@ -231,8 +231,13 @@ void check_length(size_t length, size_t axes, std::string_view what) {
   if (length != axes) refuse_shapes("{} {} do not fit {} axes.", length, what, axes);
 }
 
-std::vector<Scaling> by_scales(const Value& x, const Method& method, const std::vector<int>& axes,
+std::vector<Scaling> by_scales(Call& call, const Method& method, const std::vector<int>& axes,
                                const std::vector<double>& scales) {
+  const Value x = call.input(0);
+  // ONNX's own code aligns the corners of the size before it is rounded down. PyTorch is known to
+  // mean the rounded one, as ONNX Runtime does.
+  const bool needs_whole_size =
+      method.coordinates == "align_corners" && !call.producer().starts_with("pytorch");
   check_length(scales.size(), axes.size(), "scales");
   std::vector<Scaling> scalings;
   for (size_t k = 0; k < axes.size(); ++k) {
@@ -240,7 +245,7 @@ std::vector<Scaling> by_scales(const Value& x, const Method& method, const std::
     const float size = static_cast<float>(input) * static_cast<float>(scales[k]);
     const bool is_valid = scales[k] > 0 && size <= static_cast<float>(kMaxElements);
     if (!is_valid) refuse("the scale {} is out of range.", scales[k]);
-    if (method.coordinates == "align_corners" && size != std::floor(size)) {
+    if (needs_whole_size && size != std::floor(size)) {
       refuse(
           "align_corners with the fractional size {} is ambiguous: ONNX and ONNX Runtime "
           "disagree on it. Export the model with sizes in place of scales.",
@@ -296,7 +301,7 @@ Results import_upsample(Call& call, TensorBuilder& b) {
   const Method method = read_method(call);
   const std::vector<double> scales =
       call.opset() < 9 ? call.numbers("scales") : call.constant(1, Types::Float).to_floats();
-  return resize(b, x, method, by_scales(x, method, axis_range(0, x.rank()), scales));
+  return resize(b, x, method, by_scales(call, method, axis_range(0, x.rank()), scales));
 }
 
 Results import_resize(Call& call, TensorBuilder& b) {
@@ -319,7 +324,7 @@ Results import_resize(Call& call, TensorBuilder& b) {
         "the output's size. Export the model with sizes.");
   }
   std::vector<Scaling> scalings =
-      has_scales ? by_scales(x, method, axes, call.constant(2, Types::Float).to_floats())
+      has_scales ? by_scales(call, method, axes, call.constant(2, Types::Float).to_floats())
                  : by_sizes(call, x, axes, policy);
   if (method.crops() && has_roi) read_crop(call, scalings);
   return resize(b, x, method, scalings);
@@ -331,7 +336,7 @@ Operators resize_operators() {
   return {
       {"Resize", 10, import_resize,
        "`roi`, `scales` and `sizes` are constant. Refused as ambiguous: `scales` with "
-       "tf_crop_and_resize, or with align_corners and a fractional size."},
+       "tf_crop_and_resize, or with align_corners and a fractional size, unless from PyTorch."},
       {"Upsample", 7, import_upsample, "`scales` is constant.", 9},
   };
 }

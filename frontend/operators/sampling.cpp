@@ -200,6 +200,50 @@ Results import_roi_align(Call& call, TensorBuilder& b) {
   }));
 }
 
+/// For MaxRoiPool, whether each pixel along one dimension is in each bin: [region, bin, pixel].
+/// `column` is that of the regions' lower edge.
+Value bin_members(TensorBuilder& b, const Value& regions, int column, double scale, int64_t size,
+                  int64_t bins) {
+  return b.compute({regions.shape()[0], bins, size}, [&](const Indices& i) {
+    const auto edge = [&](int at) {
+      const Expr x = regions({i[0], at}) * literal(regions.dtype(), scale);
+      const Expr away = unary(Op::Floor, unary(Op::Abs, x) + like(x, 0.5));
+      return select(lt(x, 0), -away, away);
+    };
+    const Expr start = edge(column);
+    const Expr bin_size = maximum(edge(column + 2) - start + 1, 1) / bins;
+    const auto real = [&](const Expr& index) { return cast(regions.dtype(), index); };
+    return ge(real(i[2]), start + unary(Op::Floor, real(i[1]) * bin_size)) &
+           lt(real(i[2]), start + unary(Op::Ceil, real(i[1] + 1) * bin_size));
+  });
+}
+
+Results import_max_roi_pool(Call& call, TensorBuilder& b) {
+  const Value image = call.real(0);
+  expect_rank(image, 4, "the input");
+  expect_rank(call.input(1), 2, "rois");
+  const Extents sizes = sampled_sizes(image);
+  const Dim count = call.input(1).shape()[0];
+  const Value regions = conform(b, call.real(1), {count, 5}, "rois");
+  const Extents bins = call.integers("pooled_shape");
+  if (bins.size() != 2 || file::checked_count(bins) == 0 || image.extents()[0] == 0) {
+    refuse_shapes("it needs two sizes in pooled_shape, and an image.");
+  }
+  const double scale = call.number("spatial_scale", 1);
+  const Value rows = bin_members(b, regions, 2, scale, sizes[0], bins[0]);
+  const Value columns = bin_members(b, regions, 1, scale, sizes[1], bins[1]);
+  const Value has_rows = reduce_axes(b, Op::Or, rows, {2}, ReducedAxes::Drop);
+  const Value has_columns = reduce_axes(b, Op::Or, columns, {2}, ReducedAxes::Drop);
+  return call.narrow(b.compute({count, image.shape()[1], bins[0], bins[1]}, [&](const Indices& i) {
+    const Expr batch = checked_index(to_index(regions({i[0], 0})), image.shape()[0].extent());
+    const Expr best = reduce(Op::Max, static_shape(sizes), [&](const Indices& k) {
+      return select(rows({i[0], i[2], k[0]}) & columns({i[0], i[3], k[1]}),
+                    image({batch, i[1], k[0], k[1]}), Expr(identity_of(Op::Max, image.dtype())));
+    });
+    return select(has_rows({i[0], i[2]}) & has_columns({i[0], i[3]}), best, 0);
+  }));
+}
+
 /// What each tap of a DeformConv sees, as [batch, channel, taps, outputs...].
 Value deformed_samples(Call& call, TensorBuilder& b, const Value& image, const Window& window) {
   const int64_t rank = std::ssize(window);
@@ -256,6 +300,7 @@ Operators sampling_operators() {
   return {
       {"DeformConv", 19, import_deform_conv, kRank},
       {"GridSample", 16, import_grid_sample, kRank},
+      {"MaxRoiPool", 1, import_max_roi_pool, "Each bin costs as much as the whole image."},
       {"RoiAlign", 10, import_roi_align,
        "With `sampling_ratio` 0, a region over 4 times the image's size fails the run."},
   };

@@ -39,6 +39,8 @@ Call::Call(Translator& translator, const Scope& scope, const file::Node& node)
 
 int64_t Call::opset() const { return scope_.opsets->at(node_.domain); }
 
+const std::string& Call::producer() const { return translator_.model().producer; }
+
 int64_t Call::serial_number() const { return translator_.nodes_translated(); }
 
 bool Call::has_input(int position) const {

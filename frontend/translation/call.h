@@ -23,6 +23,8 @@ class Call {
   Call(Translator& translator, const Scope& scope, const file::Node& node);
 
   int64_t opset() const;
+  /// The program that wrote the model.
+  const std::string& producer() const;
   /// Differs for each call in a model.
   int64_t serial_number() const;
 

@@ -41,6 +41,7 @@ class Translator {
   Graph translate(const ShapeSet& shapes, const std::map<std::string, Tensor>& constants) &&;
 
   // For Call.
+  const file::Model& model() const { return model_; }
   TensorBuilder& builder() { return builder_; }
   Item item_of(const file::StoredTensor& stored);
   Items run_subgraph(const file::Graph& graph, const Items& arguments, const Scope& outer,

@@ -41,7 +41,7 @@ class Case {
       if (!std::all_of(declared.begin(), declared.end(), [](auto& input) { return input.dtype; })) {
         model.import();
       }
-      for (size_t i = 0; i < arguments_.size(); ++i) {
+      for (size_t i = 0; i < std::min(arguments_.size(), declared.size()); ++i) {
         const std::string path = arguments_[i].substr(arguments_[i].find('=') + 1);
         inputs_.push_back(
             {declared.at(i).name, path, read_onnx_tensor(path), arguments_[i].starts_with("bind")});

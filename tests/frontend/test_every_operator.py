@@ -33,9 +33,15 @@ OPSETS = {
     for name, first, last in re.findall(r"^\| (\w+) \| (\d+) to (\d+) \|", MANUAL, re.MULTILINE)
 }
 # ONNX has no such case for these. Each is tested in the file for its subject.
-WITHOUT_SAMPLE = {"Bernoulli", "GlobalLpPool", "If", "Loop", "Multinomial", "Scan"} | {
-    name for name in OPSETS if re.search("^Random|^Optional|^Sequence|(From|To)Sequence", name)
-}
+WITHOUT_SAMPLE = {
+    "Bernoulli",
+    "GlobalLpPool",
+    "If",
+    "Loop",
+    "MaxRoiPool",
+    "Multinomial",
+    "Scan",
+} | {name for name in OPSETS if re.search("^Random|^Optional|^Sequence|(From|To)Sequence", name)}
 OPERATORS = sorted(OPSETS.keys() - WITHOUT_SAMPLE)
 
 
@@ -107,6 +113,12 @@ def is_valid(model):
 def test_manual_is_up_to_date():
     written = subprocess.check_output([BIN / "case_runner", "--manual"], text=True)
     assert written == MANUAL, "run: build/bin/case_runner --manual > docs/operators.md"
+
+
+def test_only_operators_on_strings_and_encoded_images_are_missing():
+    defined = {schema.name for schema in defs.get_all_schemas() if schema.domain == ""}
+    missing = {"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}
+    assert defined - OPSETS.keys() == missing
 
 
 def in_opset(sample, opset):

@@ -1,5 +1,6 @@
 """Files as exporters write them, and as people pass them by mistake."""
 
+import contextlib
 import gzip
 import io
 import zipfile
@@ -7,7 +8,7 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
-from cases import Fixed, Refused, floats, parse, single_node
+from cases import Failed, Fixed, Refused, floats, parse, single_node
 from onnx import TensorProto, helper, numpy_helper
 
 X = floats(3)
@@ -64,6 +65,23 @@ def test_every_truncation_is_refused(runner, tmp_path):
     for length in range(len(whole)):
         (tmp_path / "cut.onnx").write_bytes(whole[:length])
         refusal(runner, tmp_path / "cut.onnx")
+
+
+def test_damaged_bytes_are_never_our_bug(runner, tmp_path):
+    model = parse("""
+        g (float[3] x) => (float[] y) <float[3] w = {1, 2, 3}, int64 n = {3}, bool go = {1}> {
+          y = Loop(n, go, x) <body = b (int64 i, bool c, float[3] v) => (bool d, float[3] u) {
+            d = Identity(c) t = Mul(v, w) u = Softmax<axis=0>(t)
+          }>
+        }""")
+    whole = model.SerializeToString()
+    for position, byte in enumerate(whole):
+        for other in (0, byte ^ 1, byte ^ 8, byte ^ 128):
+            (tmp_path / "m.onnx").write_bytes(
+                whole[:position] + bytes([other]) + whole[position + 1 :]
+            )
+            with contextlib.suppress(Refused, Failed):
+                runner.run(tmp_path / "m.onnx", [X], engine="interpreter")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from cases import Fixed, floats, reference, single_node
+from cases import Fixed, Refused, floats, reference, single_node
 
 from harness import assert_all_match
 
@@ -203,7 +203,7 @@ def einsum(dice):
 
 def sampling(dice):
     x = floats(2, 3, *sizes(dice, 2, 3, 7))
-    if dice.random() < 0.7:
+    if dice.random() < 0.5:
         mode = dice.choice(["linear", "nearest", "cubic"])
         # For cubic, ONNX Runtime also moves the coordinate inside, which PyTorch does not.
         paddings = ["zeros", "reflection"] + (["border"] if mode != "cubic" else [])
@@ -215,6 +215,9 @@ def sampling(dice):
         return single_node("GridSample", 20, x, floats(2, 4, 5, 2) * 1.5, **attributes)
     corners = floats(4, 2, seed=dice.randrange(99)) * 3
     regions = np.hstack([corners, corners + np.abs(floats(4, 2)) * 6])
+    if dice.random() < 0.4:
+        regions = np.hstack([np.float32([[0], [1], [1], [0]]), regions])
+        return single_node("MaxRoiPool", 16, x, regions, pooled_shape=[2, 3], spatial_scale=0.75)
     attributes = {
         "output_height": 2,
         "output_width": 3,
@@ -276,3 +279,15 @@ def test_imported(runner, sweep):
         model, inputs = sweep(random.Random(seed))
         bound = range(len(inputs)) if seed % 2 else ()
         assert_all_match(runner.run(model, inputs, bound, "interpreter"), reference(model, inputs))
+
+
+def test_corners_of_a_fractional_size_are_aligned_as_pytorch_means(runner):
+    attributes = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    model, inputs = single_node(
+        "Resize", 19, floats(3), None, Fixed([1.9], np.float32), **attributes
+    )
+    with pytest.raises(Refused, match="ambiguous"):
+        runner.run(model, inputs)
+    model.producer_name = "pytorch"
+    want = np.interp([0, 0.5, 1, 1.5, 2], [0, 1, 2], inputs[0]).astype(np.float32)
+    runner.check(model, inputs, [want])
