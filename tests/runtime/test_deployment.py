@@ -1,5 +1,6 @@
 """The runtime as a user's program meets it: its symbols, its manual's code, and a bare system."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -75,10 +76,21 @@ def test_it_runs_in_a_root_folder_without_proc_or_tmp(ingot):
 
 
 @pytest.mark.slow
-def test_the_runtime_and_the_worker_build_alone(ingot):
+def test_the_runtime_and_the_worker_build_alone_and_serve_another_architecture(ingot):
+    if not (shutil.which("aarch64-linux-gnu-g++") and shutil.which("qemu-aarch64")):
+        pytest.skip("needs g++-aarch64-linux-gnu and qemu-user")
     copy, build = ingot.folder / "copy", ingot.folder / "build"
     for folder in ("runtime", "tuner/worker"):
         shutil.copytree(ROOT / folder, copy / folder)
-    output_of("cmake", "-G", "Ninja", "-S", copy / "tuner/worker", "-B", build)
-    output_of("cmake", "--build", build, "--target", "ingot-worker", "ingot_runtime")
-    ingot("doctor", "--runner", build / "ingot-worker")
+    cross = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++"]
+    output_of("cmake", "-G", "Ninja", "-S", copy / "tuner/worker", "-B", build, *cross)
+    jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "2")
+    output_of("cmake", "--build", build, "-j", jobs, "--target", "ingot-worker", "ingot_runtime")
+
+    board = f"--runner=qemu-aarch64 -cpu cortex-a76 -L /usr/aarch64-linux-gnu {build}/ingot-worker"
+    target = "--target=llvm -mtriple=aarch64-linux-gnu -mcpu=cortex-a76"
+    tune = ["tune", ROOT / "examples/kernels/matmul_64.kernel", "--database=db", "--threads=1"]
+    result = ingot(*tune, board, target, "--trials=6")
+    assert "of which 0 failed" in result.stdout
+    assert "warning" not in result.stderr
+    assert "it is aarch64" in ingot(*tune, board, status=1).stderr

@@ -128,26 +128,29 @@ TEST(RunnerPool, RefusesAMachineThatDoesNotFit) {
   EXPECT_REFUSAL(greet([](auto& m) { m.protocol = 99; }), "another release");
 }
 
-/// Greets as a worker does, and dies at the first word of its first job. It never starts again.
-std::string doomed_runner(const TemporaryFolder& folder) {
-  return "mkdir " + (folder / "started") + " || exit 9\ncat <<'END'\n" +
-         worker::encode(worker::this_machine()) + "END\nread line; echo link down >&2; exit 255";
+/// Greets as a worker does, sits on its first job, and dies. Started again, it does `afterwards`.
+std::string doomed_runner(const TemporaryFolder& folder, const std::string& afterwards) {
+  return "mkdir " + (folder / "started") + " || { " + afterwards + "; }\ncat <<'END'\n" +
+         worker::encode(worker::this_machine()) +
+         "END\nread line; sleep 0.5; echo link down >&2; exit 255";
 }
 
-TEST(RunnerPool, GivesALostRunnersJobsToTheOthers) {
+TEST(RunnerPool, GivesALostRunnersJobToAnotherThatHadFinished) {
   const TemporaryFolder folder;
-  Pool pool({doomed_runner(folder), "echo Welcome; " + local_worker_command()});
-  std::vector<std::string> stages(30, "never run");
+  // It then waits for ever, as in a cluster's queue.
+  Pool pool({doomed_runner(folder, "read line; exit"), "echo Welcome; " + local_worker_command()});
+  std::vector<std::string> stages(10, "never run");
   pool.runners.measure(
       std::vector(stages.size(), planted("right")),
       [&](size_t i, const worker::Outcome& outcome) { stages[i] = outcome.stage; }, kNever);
   EXPECT_EQ(stages, std::vector<std::string>(stages.size()));
   EXPECT_TRUE(contains(pool.warnings, "status 255: link down"));
+  EXPECT_EQ(pool.warnings.find("has not answered"), std::string::npos);
 }
 
 TEST(RunnerPool, StopsWhenNoRunnerIsLeft) {
   const TemporaryFolder folder;
-  Pool pool({doomed_runner(folder)});
+  Pool pool({doomed_runner(folder, "exit 9")});
   EXPECT_REFUSAL(pool.result_of(planted("right")), "no worker is left");
 }
 

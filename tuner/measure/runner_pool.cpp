@@ -1,5 +1,7 @@
 #include "tuner/measure/runner_pool.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <deque>
@@ -102,18 +104,26 @@ void RunnerPool::note_loss(Member& member, const std::string& cause) {
                     is_final ? "giving it up" : "starting it again"));
 }
 
+// An idle runner stays until the batch is over, since another may yet lose its job.
+std::optional<size_t> RunnerPool::take_job(Batch& batch) {
+  for (; !batch.is_over(); usleep(1000)) {
+    const std::scoped_lock lock(mutex_);
+    if (batch.waiting.empty()) continue;
+    const size_t index = batch.waiting.front();
+    batch.waiting.pop_front();
+    return index;
+  }
+  return std::nullopt;
+}
+
 void RunnerPool::serve(Member& member, Batch& batch) {
   const GiveUp is_over = [&] { return batch.is_over(); };
   while (member.losses_in_a_row < kMostLosses && !batch.is_over()) {
     std::optional<size_t> index;
     try {
       if (!connect(member.runner, is_over)) return;
-      {
-        const std::scoped_lock lock(mutex_);
-        if (batch.waiting.empty()) return;
-        index = batch.waiting.front();
-        batch.waiting.pop_front();
-      }
+      index = take_job(batch);
+      if (!index) return;
       const auto outcome = member.runner.measure(batch.requests[*index], is_over);
       if (!outcome) return;
       const std::scoped_lock lock(mutex_);
@@ -148,16 +158,13 @@ void RunnerPool::measure(const std::vector<Request>& requests,
       batch.unfinished = 0;
     }
   };
-  // Again, if a runner was dropped after the others had found nothing more to do.
-  while (!batch.is_over()) {
-    if (members_.empty()) refuse("no worker is left; the last was {}", last_loss_);
-    {
-      std::vector<std::jthread> threads;
-      for (Member& member : members_) threads.emplace_back(work, std::ref(member));
-    }
-    members_.remove_if([](const Member& member) { return member.losses_in_a_row >= kMostLosses; });
+  {
+    std::vector<std::jthread> threads;
+    for (Member& member : members_) threads.emplace_back(work, std::ref(member));
   }
+  members_.remove_if([](const Member& member) { return member.losses_in_a_row >= kMostLosses; });
   if (batch.error) std::rethrow_exception(batch.error);
+  if (members_.empty()) refuse("no worker is left; the last was {}", last_loss_);
 }
 
 std::optional<worker::Outcome> RunnerPool::measure(const Request& request, const GiveUp& give_up) {

@@ -43,6 +43,7 @@ class RunnerPool {
 
   bool connect(Runner& runner, const GiveUp& give_up);
   std::optional<std::string> misfit(const worker::Machine& machine) const;
+  std::optional<size_t> take_job(Batch& batch);
   void serve(Member& member, Batch& batch);
   void note_loss(Member& member, const std::string& cause);
 
