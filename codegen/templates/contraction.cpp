@@ -122,9 +122,7 @@ class ContractionKernel {
     const int64_t block_rows = std::min(
         {std::max<int64_t>(fit, 24), std::max(rows / items, kFewestBlockRows), int64_t{512}});
 
-    // Rows that are not evenly spaced take a general register each.
-    const int64_t most_rows = extents.size() > 1 ? std::min<int64_t>(rows, 8) : rows;
-    tile_ = choose_tile(context_, most_rows, panels_.count(), [&](int tile_rows) {
+    tile_ = choose_tile(context_, rows, panels_.count(), [&](int tile_rows) {
       return fit_row_blocks(extents, block_rows, tile_rows).computed_rows(tile_rows);
     });
     panels_.vectors = tile_.vectors;
@@ -147,7 +145,7 @@ class ContractionKernel {
 
   void choose_inner_loop() {
     Chooser& chooser = context_.chooser;
-    unroll_ = chooser.choose("unroll", {1, 2, 4, 8}, 4);
+    unroll_ = tile_.choose_unroll(chooser);
     prefetch_output_ = chooser.choose_flag("prefetch_output", true);
     prefetch_weights_ = (!rows_outer_ || block_panels_ == 1) && blocks_.rows() > tile_.rows &&
                         chooser.choose_flag("prefetch_weights", !rows_outer_);

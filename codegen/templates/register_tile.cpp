@@ -10,7 +10,7 @@ namespace ingot {
 namespace {
 
 constexpr int kMostVectors = 8;
-constexpr int kMostRows = 12;
+constexpr int kMostRows = 8;
 constexpr int64_t kCacheLineBytes = 64;
 
 // Besides the sums, the shorter side's operands are held while the other's pass through one
@@ -29,6 +29,11 @@ double TileShape::cycles() const {
   // Loads that do not bound the loop still take a little, and whole vectors the most.
   return std::max({rows * vectors / 2.0, (rows + vectors) / 2.0, kLatency}) + 0.1 * rows +
          0.3 * vectors;
+}
+
+int64_t TileShape::choose_unroll(Chooser& chooser) const {
+  // A large tile hides the loop's overhead by itself. Unrolled, LLVM mixes its steps, and spills.
+  return chooser.choose("unroll", {1, 2, 4, 8}, rows * vectors > 16 ? 1 : 4);
 }
 
 TileShape choose_tile(const TemplateContext& context, int64_t most_rows, int64_t column_vectors,

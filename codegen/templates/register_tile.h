@@ -14,6 +14,8 @@ struct TileShape {
 
   /// Cycles per step of the depth, on a core with two multiply-add units and two load ports.
   double cycles() const;
+  /// Asks how many steps of the depth make an iteration.
+  int64_t choose_unroll(Chooser& chooser) const;
 };
 
 /// Asks for a tile that fits the target's registers. The default is the one that takes the fewest

@@ -74,7 +74,7 @@ SlotProducts::SlotProducts(TemplateContext& context, BilinearForm form)
       panels_(form_.columns, context.lanes_of(kFloat), 1) {
   choose_blocks(context);
   choose_chunks(context);
-  unroll_ = context.chooser.choose("unroll", {2, 4, 8}, 4);
+  unroll_ = tile_.choose_unroll(context.chooser);
 }
 
 // A block's planes should stay in the second-level cache. But weights that do not fit there are
