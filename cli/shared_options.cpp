@@ -128,6 +128,7 @@ ModelSource read_model_source(const Arguments& arguments) {
 Options target_options() {
   return {{"target", "TARGET",
            "the machine to compile for, such as \"llvm -mcpu=znver3\" (default: native)"},
+          {"precision", "TYPE", "for a GPU: fp32 (the default), or fp16 for its tensor cores"},
           {"threads", "N",
            "the thread count that schedules are chosen for; the result runs at any count"}};
 }
@@ -139,14 +140,16 @@ Options limit_options() {
 }
 
 Options compile_options() {
-  return join({target_options(),
-               limit_options(),
-               {{"emit", "STAGES", "also write these as text: graph, loops, llvm, asm", true}}});
+  return join(
+      {target_options(),
+       limit_options(),
+       {{"emit", "STAGES", "also write these as text: graph, loops, llvm, asm, cuda", true}}});
 }
 
 CompileOptions read_compile_options(const Arguments& arguments) {
   CompileOptions options;
   options.target = arguments.text("target").value_or(options.target);
+  options.precision = arguments.text("precision").value_or("");
   options.threads = read_threads(arguments);
   options.database = arguments.text("database").value_or("");
   for (const std::string& list : arguments.all("emit")) {

@@ -6,6 +6,6 @@ find_package(ZLIB REQUIRED)
 find_library(INGOT_ZSTD zstd REQUIRED)
 
 ingot_add_component(codegen PUBLIC ingot_graph
-                    PRIVATE ingot_runtime_headers nlohmann_json::nlohmann_json
+                    PRIVATE ingot_runtime_headers ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json
                             ${INGOT_LLD_ELF} ${INGOT_LLD_COMMON} LLVM ZLIB::ZLIB ${INGOT_ZSTD})
 target_include_directories(ingot_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

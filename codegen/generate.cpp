@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "codegen/cpu/library.h"
+#include "codegen/cuda/source.h"
 #include "codegen/lower_task.h"
 #include "codegen/plan_builder.h"
 #include "support/error.h"
@@ -19,6 +20,16 @@ struct BuiltKernel {
   ObjectCode code;
 };
 
+std::vector<int64_t> argument_bytes(const Kernel& kernel) {
+  std::vector<int64_t> bytes;
+  const auto add = [&](const Value& buffer) {
+    bytes.push_back(buffer.count() * size_of(buffer.dtype()));
+  };
+  for (const KernelInput& input : kernel.inputs) add(input.buffer);
+  for (const Value& output : kernel.outputs) add(output);
+  return bytes;
+}
+
 BuiltKernel build_kernel(const Task& task, const std::string& key, size_t number,
                          const std::optional<Schedule>& schedule, const Target& target,
                          const GenerateOptions& options) {
@@ -31,16 +42,22 @@ BuiltKernel build_kernel(const Task& task, const std::string& key, size_t number
                 .flop = count_flop(task),
                 .shared_scratch_bytes = kernel.shared_scratch_bytes,
                 .thread_scratch_bytes = kernel.thread_scratch_bytes};
+  if (target.gpu && !kernel.runs_on_gpu) built.info.host_copies = argument_bytes(kernel);
   if (!chooser.answers().empty()) built.info.schedule += " " + to_string(chooser.answers());
   if (options.listings.contains(Listing::Loops)) {
     built.loops = fmt::format("kernel {}  # {}; {}\n{}\n", built.info.symbol, summarize(task),
                               built.info.schedule, to_string(kernel));
   }
   const ObjectListings listings{.llvm = options.listings.contains(Listing::Llvm),
-                                .assembly = options.listings.contains(Listing::Assembly)};
-  built.code = options.compile && !listings.llvm && !listings.assembly
+                                .assembly = options.listings.contains(Listing::Assembly),
+                                .cuda = options.listings.contains(Listing::Cuda)};
+  built.code = options.compile && !listings.llvm && !listings.assembly && !listings.cuda
                    ? options.compile(kernel, built.info.symbol, chooser.answers())
-                   : compile_kernel(kernel, built.info.symbol, target, listings);
+                   : build_object(kernel, built.info.symbol, target, listings);
+  if (!built.code.cuda_text.empty()) {
+    built.code.cuda_text = fmt::format("\n// {}\n// {}\n{}", summarize(task), built.info.schedule,
+                                       built.code.cuda_text);
+  }
   built.inputs = std::move(kernel.inputs);
   return built;
 }
@@ -64,10 +81,9 @@ std::vector<BuiltKernel> build_kernels(const std::vector<TaskGroup>& groups, con
 
 void write_listings(const std::vector<Program>& programs, const std::vector<BuiltKernel>& kernels,
                     const GenerateOptions& options) {
-  const auto write = [&](Listing listing, const char* file, const auto& parts,
-                         const auto& text_of) {
+  const auto write = [&](Listing listing, const char* file, const auto& parts, const auto& text_of,
+                         std::string text = "") {
     if (!options.listings.contains(listing) || !options.on_listing) return;
-    std::string text;
     for (const auto& part : parts) text += text_of(part);
     options.on_listing(file, text);
   };
@@ -76,6 +92,9 @@ void write_listings(const std::vector<Program>& programs, const std::vector<Buil
   write(Listing::Llvm, "model.ll", kernels, [](const BuiltKernel& k) { return k.code.llvm_text; });
   write(Listing::Assembly, "model.s", kernels,
         [](const BuiltKernel& k) { return k.code.assembly_text; });
+  write(
+      Listing::Cuda, "model_kernel.cu", kernels,
+      [](const BuiltKernel& k) { return k.code.cuda_text; }, std::string(cuda::prelude()));
 }
 
 }  // namespace
@@ -85,6 +104,7 @@ CompiledModel generate(const std::vector<Program>& programs, const Target& targe
   INGOT_CHECK(!programs.empty());
   CompiledModel model;
   model.target = to_string(target);
+  model.device = target.gpu ? "cuda" : "cpu";
   model.architecture = target.triple().substr(0, target.triple().find('-'));
   model.cpu_features = target.features;
   model.threads = target.threads;

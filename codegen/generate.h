@@ -15,7 +15,7 @@
 namespace ingot {
 
 /// A stage of compilation that can be written as text.
-enum class Listing : uint8_t { Graph, Loops, Llvm, Assembly };
+enum class Listing : uint8_t { Graph, Loops, Llvm, Assembly, Cuda };
 
 struct GenerateOptions {
   AlgorithmLimits limits;

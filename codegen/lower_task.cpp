@@ -1,7 +1,10 @@
 #include "codegen/lower_task.h"
 
 #include <array>
+#include <span>
 
+#include "codegen/cuda/compile.h"
+#include "codegen/cuda/templates/templates.h"
 #include "codegen/templates/algorithms/algorithms.h"
 #include "codegen/templates/template.h"
 #include "support/error.h"
@@ -28,6 +31,17 @@ constexpr auto kTemplates = std::to_array<Template>({
     {"nms", 1, emit_non_max_suppression},
 });
 
+constexpr auto kGpuTemplates = std::to_array<Template>({
+    {"gpu_attention", 1, cuda::emit_attention},
+    {"gpu_contraction", 1, cuda::emit_contraction},
+    {"gpu_window", 1, cuda::emit_window},
+    {"gpu_rows", 1, cuda::emit_rows},
+    {"gpu_generic", 1, cuda::emit_generic},
+    {"gpu_scatter", 1, cuda::emit_scatter},
+    {"gpu_scan", 1, cuda::emit_scan},
+    {"gpu_sort", 1, cuda::emit_arg_sort},
+});
+
 // Keeps the data of constants from being folded into a kernel that other tasks will share.
 Task without_constant_data(Task task) {
   std::unordered_map<Value, Value> blanks;
@@ -46,14 +60,12 @@ Task without_constant_data(Task task) {
   return task;
 }
 
-}  // namespace
-
-Kernel lower_task(const Task& task, const Target& target, const AlgorithmLimits& limits,
-                  Chooser& chooser) {
-  const Task blank = without_constant_data(task);
-  KernelBuilder builder(blank);
-  TemplateContext context{blank, target, limits, chooser, builder};
-  for (const Template& candidate : kTemplates) {
+std::optional<Kernel> lower_by(std::span<const Template> templates, const Task& task,
+                               const Target& target, const AlgorithmLimits& limits,
+                               Chooser& chooser) {
+  KernelBuilder builder(task);
+  TemplateContext context{task, target, limits, chooser, builder};
+  for (const Template& candidate : templates) {
     if (!candidate.emit(context)) continue;
     Kernel kernel = std::move(builder).finish();
     kernel.template_name = candidate.name;
@@ -61,7 +73,30 @@ Kernel lower_task(const Task& task, const Target& target, const AlgorithmLimits&
     verify(kernel);
     return kernel;
   }
-  bug("no template takes the task\n{}", to_string(task));
+  return std::nullopt;
+}
+
+}  // namespace
+
+Kernel lower_task(const Task& task, const Target& target, const AlgorithmLimits& limits,
+                  Chooser& chooser) {
+  const Task blank = without_constant_data(task);
+  if (auto kernel =
+          target.gpu ? lower_by(kGpuTemplates, blank, target, limits, chooser) : std::nullopt) {
+    kernel->runs_on_gpu = true;
+    return std::move(*kernel);
+  }
+  // What a GPU leaves to its host is not tuned.
+  Chooser defaults;
+  std::optional<Kernel> kernel =
+      lower_by(kTemplates, blank, target, limits, target.gpu ? defaults : chooser);
+  if (!kernel) bug("no template takes the task\n{}", to_string(task));
+  return std::move(*kernel);
+}
+
+ObjectCode build_object(const Kernel& kernel, const std::string& symbol, const Target& target,
+                        ObjectListings listings) {
+  return (kernel.runs_on_gpu ? cuda::compile : compile_kernel)(kernel, symbol, target, listings);
 }
 
 }  // namespace ingot

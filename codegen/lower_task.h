@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen/cpu/library.h"
 #include "codegen/loop/kernel.h"
 #include "codegen/schedule.h"
 #include "codegen/target.h"
@@ -11,5 +12,10 @@ namespace ingot {
 /// depends only on what key_of(task) covers, so it serves every task with that key.
 Kernel lower_task(const Task& task, const Target& target, const AlgorithmLimits& limits,
                   Chooser& chooser);
+
+/// An object file that exports `kernel` as `symbol`, from the back end that it was lowered for.
+/// Safe on many threads at once.
+ObjectCode build_object(const Kernel& kernel, const std::string& symbol, const Target& target,
+                        ObjectListings listings = {});
 
 }  // namespace ingot

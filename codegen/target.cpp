@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "codegen/cpu/processors.h"
+#include "codegen/cuda/gpus.h"
 #include "support/error.h"
 #include "support/parallel.h"
 
@@ -16,8 +17,8 @@ namespace {
 using Architecture = Target::Architecture;
 
 constexpr const char* kExamples =
-    "write native, \"llvm -mcpu=x86-64-v3\" or \"llvm -mtriple=aarch64-linux-gnu "
-    "-mcpu=cortex-a76\"";
+    "write native, \"llvm -mcpu=x86-64-v3\", \"llvm -mtriple=aarch64-linux-gnu "
+    "-mcpu=cortex-a76\" or \"cuda -arch=sm_86\"";
 constexpr int kMostThreads = 1024;
 
 struct Spelling {
@@ -104,24 +105,22 @@ std::string Target::triple() const {
   return architecture == Architecture::X86_64 ? "x86_64-linux-gnu" : "aarch64-linux-gnu";
 }
 
-Target parse_target(const std::string& text) {
+Target parse_target(const std::string& text, const GpuProbe& probe) {
   const size_t start = text.find_first_not_of(" \t\r\n");
   Spelling spelling =
       start != std::string::npos && text[start] == '{' ? read_json(text) : read_words(text);
+  Target target;
   if (spelling.kind == "cuda" || spelling.kind.starts_with("nvidia/")) {
-    refuse("the target '{}' is a GPU, and this version compiles only for CPUs; {}", text,
-           kExamples);
-  }
-  if (spelling.kind != "native" && spelling.kind != "llvm") {
+    target.gpu = read_gpu(spelling.kind, spelling.options, probe);
+  } else if (spelling.kind != "native" && spelling.kind != "llvm") {
     refuse("the target '{}' is unknown; {}", text, kExamples);
   }
 
-  Target target;
   target.architecture = host_architecture();
   target.architecture = read_triple(take(spelling, "mtriple", target.triple()));
   target.cpu = take(spelling, "mcpu", spelling.kind == "native" ? "native" : "");
-  target.threads =
-      read_thread_count(take(spelling, "num-cores", std::to_string(available_cores())));
+  target.threads = read_thread_count(
+      take(spelling, "num-cores", std::to_string(target.gpu ? 1 : available_cores())));
   resolve_processor(target, take(spelling, "mattr", ""));
   take(spelling, "keys", "");  // TVM's hint to its own schedules.
   if (!spelling.options.empty()) {
@@ -134,8 +133,8 @@ Target parse_target(const std::string& text) {
 
 std::string to_string(const Target& target) {
   const std::string changes = feature_changes(target);
-  return fmt::format("llvm -mtriple={} -mcpu={}{}{}", target.triple(), target.cpu,
-                     changes.empty() ? "" : " -mattr=", changes);
+  return fmt::format("{} -mtriple={} -mcpu={}{}{}", target.gpu ? to_string(*target.gpu) : "llvm",
+                     target.triple(), target.cpu, changes.empty() ? "" : " -mattr=", changes);
 }
 
 }  // namespace ingot

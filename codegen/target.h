@@ -1,10 +1,28 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace ingot {
+
+/// An NVIDIA GPU, or a range of them.
+struct Gpu {
+  /// Compute capabilities, such as 86 for sm_86, ascending. Schedules suit the first.
+  std::vector<int> architectures;
+  int64_t max_threads_per_block = 1024;
+  int64_t max_shared_memory_per_block = 49152;
+  int64_t registers_per_block = 65536;
+  /// What default schedules try to keep busy.
+  int64_t multiprocessors = 40;
+  /// Whether the operands of float32 contractions are rounded to float16.
+  bool half_precision = false;
+};
+
+/// Describes the GPU at hand, or throws.
+using GpuProbe = std::function<Gpu()>;
 
 /// The machine that code is made for.
 struct Target {
@@ -25,12 +43,16 @@ struct Target {
   int64_t l1_cache_bytes = int64_t{32} << 10;
   int64_t l2_cache_bytes = int64_t{512} << 10;
 
+  /// If set, kernels run there, and the rest describes its host.
+  std::optional<Gpu> gpu;
+
   bool has_feature(const std::string& name) const;
   std::string triple() const;
 };
 
 /// Reads "native" or TVM's spellings, such as "llvm -mcpu=znver3 -num-cores=2". Throws UserError.
-Target parse_target(const std::string& text);
+/// `probe` is asked about a `cuda` that names no architecture.
+Target parse_target(const std::string& text, const GpuProbe& probe = {});
 
 /// A spelling that parse_target() reads back, without the thread count.
 std::string to_string(const Target& target);

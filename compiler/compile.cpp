@@ -13,7 +13,7 @@ void compile(const ModelSource& model, const std::string& folder, const CompileO
   generation.on_progress = [&](size_t done, size_t total) {
     reporter.progress("compiling kernels", done, total);
   };
-  const std::vector<Program> programs = build_programs(model, reporter);
+  const std::vector<Program> programs = build_programs(model, target, reporter);
 
   if (!options.database.empty()) {
     const Catalog catalog =

@@ -42,12 +42,14 @@ struct CompileOptions {
   int threads = 0;
   /// The file that tune() writes, and compile() takes schedules from.
   std::string database;
-  /// Stages to write as text beside the three files: "graph", "loops", "llvm", "asm".
+  /// Stages to write as text beside the three files: "graph", "loops", "llvm", "asm", "cuda".
   std::set<std::string> emit;
   /// Whether to allow algorithms that round differently from the definition, such as Winograd's.
   bool fast_algorithms = true;
   /// How many times their size a kernel's weights may grow by a transform.
   double max_weight_growth = std::numeric_limits<double>::infinity();
+  /// "fp32", or "fp16" for a GPU's tensor cores. Empty leaves it to the target.
+  std::string precision;
 };
 
 /// Writes deploy_lib.so, deploy_graph.json and deploy_param.params into `folder`. After a failure

@@ -12,10 +12,12 @@ constexpr int64_t kWarmUpRuns = 2;
 
 class StepTimer : public engine::StepObserver {
  public:
+  explicit StepTimer(const engine::Executor& executor) : executor_(executor) {}
+
   void before(const engine::KernelStep& /*step*/) override { start_ = now(); }
 
   void after(const engine::KernelStep& step) override {
-    const double seconds = now() - start_;
+    const double seconds = executor_.device_seconds().value_or(now() - start_);
     Samples& samples = samples_[&step];
     if (samples.calls++ == 0) order_.push_back(&step);
     // The latest are kept, so that a step in a long loop needs little memory.
@@ -46,6 +48,7 @@ class StepTimer : public engine::StepObserver {
     std::vector<double> seconds;
   };
 
+  const engine::Executor& executor_;
   double start_ = 0;
   std::vector<const engine::KernelStep*> order_;
   std::unordered_map<const engine::KernelStep*, Samples> samples_;
@@ -74,8 +77,17 @@ std::vector<double> time_runs(Session& session, std::optional<int64_t> runs, Rep
   return times;
 }
 
+double time_on_device(Session& session, size_t runs) {
+  std::vector<double> times;
+  while (times.size() < runs) {
+    session.executor().run();
+    times.push_back(session.executor().device_seconds().value());
+  }
+  return median(times);
+}
+
 Profile profile(Session& session, std::optional<int64_t> runs, Reporter& reporter) {
-  StepTimer timer;
+  StepTimer timer(session.executor());
   const std::vector<double> times = time_runs(session, runs, reporter, &timer);
   return {timer.costs(std::ssize(times)), median(times), times.size()};
 }

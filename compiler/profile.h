@@ -33,4 +33,7 @@ struct Profile {
 
 Profile profile(Session& session, std::optional<int64_t> runs, Reporter& reporter);
 
+/// The median seconds of a run by the GPU's own clock, without the copies in and out.
+double time_on_device(Session& session, size_t runs);
+
 }  // namespace ingot

@@ -1,9 +1,12 @@
 #include "compiler/stages.h"
 
+#include "codegen/cuda/pipeline.h"
 #include "compiler/kernel_language/translation.h"
 #include "compiler/tensors.h"
 #include "frontend/importer.h"
 #include "graph/pipeline.h"
+#include "runtime/cuda/device.h"
+#include "runtime/platform/error.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -24,7 +27,8 @@ Listing listing_named(const std::string& name) {
   if (name == "loops") return Listing::Loops;
   if (name == "llvm") return Listing::Llvm;
   if (name == "asm") return Listing::Assembly;
-  refuse("cannot emit '{}' for this target; choose from graph, loops, llvm and asm", name);
+  if (name == "cuda") return Listing::Cuda;
+  refuse("cannot emit '{}' for this target; choose from graph, loops, llvm, asm and cuda", name);
 }
 
 }  // namespace
@@ -43,19 +47,46 @@ std::vector<Graph> import_graphs(const ModelSource& model, Reporter& reporter) {
   return onnx.import(bindings);
 }
 
-std::vector<Program> build_programs(const ModelSource& model, Reporter& reporter) {
+std::vector<Program> build_programs(const ModelSource& model, const Target& target,
+                                    Reporter& reporter) {
+  const PipelineExtensions extensions =
+      target.gpu ? cuda::pipeline_extensions(*target.gpu) : PipelineExtensions();
   std::vector<Graph> graphs = import_graphs(model, reporter);
   std::vector<Program> programs;
   for (Graph& graph : graphs) {
     reporter.progress("optimising", programs.size(), graphs.size() > 1 ? graphs.size() : 0);
-    programs.push_back(build_program(std::move(graph)));
+    programs.push_back(build_program(std::move(graph), {}, extensions));
   }
   return programs;
 }
 
+Gpu probe_gpu(const std::string& remedy) {
+  try {
+    const engine::cuda::DeviceProperties device = engine::cuda::describe_device(0);
+    return {{device.architecture},
+            device.max_threads_per_block,
+            device.max_shared_memory_per_block,
+            device.registers_per_block,
+            device.multiprocessors};
+  } catch (const engine::Error& error) {
+    refuse("{}.\n{}", error.what(), remedy);
+  }
+}
+
 Target target_of(const CompileOptions& options) {
   if (options.threads < 0) refuse("the thread count cannot be negative");
-  Target target = parse_target(options.target);
+  Target target = parse_target(options.target, [] {
+    return probe_gpu("To compile without one, name its architecture: \"cuda -arch=sm_86\"");
+  });
+  if (!options.precision.empty() && options.precision != "fp32" && options.precision != "fp16") {
+    refuse("the precision '{}' is unknown; write fp32 or fp16", options.precision);
+  }
+  if (!target.gpu && (options.precision == "fp16" || options.emit.contains("cuda"))) {
+    refuse("{} is for a GPU; add --target cuda, or leave it out",
+           options.precision == "fp16" ? "--precision fp16" : "--emit cuda");
+  }
+  if (target.gpu && !options.precision.empty())
+    target.gpu->half_precision = options.precision == "fp16";
   if (options.threads > 0) target.threads = options.threads;
   return target;
 }

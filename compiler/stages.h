@@ -12,7 +12,11 @@ namespace ingot {
 std::vector<Graph> import_graphs(const ModelSource& model, Reporter& reporter);
 
 /// Those graphs, optimised and fused into tasks.
-std::vector<Program> build_programs(const ModelSource& model, Reporter& reporter);
+std::vector<Program> build_programs(const ModelSource& model, const Target& target,
+                                    Reporter& reporter);
+
+/// This machine's first GPU. Throws UserError, which ends with `remedy`, if it has none.
+Gpu probe_gpu(const std::string& remedy);
 
 Target target_of(const CompileOptions& options);
 AlgorithmLimits limits_of(const CompileOptions& options);

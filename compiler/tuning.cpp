@@ -50,12 +50,15 @@ bool is_native(const CompileOptions& options) { return options.target == "native
 TuningResult tune(const ModelSource& model, const CompileOptions& options,
                   const TuneOptions& tuning, Reporter& reporter, TuningObserver& observer) {
   const TuningSettings settings = settings_of(options, tuning);
+  if (settings.target.gpu && settings.runners.empty()) {
+    probe_gpu("Tuning needs a GPU, here or behind --runner");
+  }
   std::map<std::string, std::string> listings;
   const GenerateOptions compilation = generate_options_of(options, listings);
   // Better to learn now than after the run that the folder cannot be written.
   if (settings.compiles_after) StagedFiles(tuning.output).add("trial", {});
 
-  const std::vector<Program> programs = build_programs(model, reporter);
+  const std::vector<Program> programs = build_programs(model, settings.target, reporter);
   TuningResult result = tune_programs(programs, settings, observer, compilation);
   if (result.model) write_artifact(*result.model, tuning.output, listings);
   return result;

@@ -30,6 +30,10 @@ void collect_names(const std::vector<engine::Step>& steps, Expectations& expecta
   }
 }
 
+bool is_half_precision(const engine::Manifest& manifest) {
+  return manifest.target.find(" -precision=fp16") != std::string::npos;
+}
+
 /// Compares each kernel's outputs as soon as they are written, before the arena is reused.
 class KernelChecker : public engine::StepObserver {
  public:
@@ -56,8 +60,9 @@ class KernelChecker : public engine::StepObserver {
     for (size_t d = 0; d < output.shape.size(); ++d)
       sizes.push_back(executor_.true_size(output, d));
     const Comparison comparison = compare(
-        gather(executor_.locate(output.address), want.dtype(), sizes, output.strides),
-        gather(want.data<std::byte>(), want.dtype(), sizes, row_major_strides(want.extents())));
+        gather(executor_.contents(output), want.dtype(), sizes, output.strides),
+        gather(want.data<std::byte>(), want.dtype(), sizes, row_major_strides(want.extents())),
+        is_half_precision(executor_.model().manifest()));
     ++verdict_.values_compared;
     if (comparison.matches) return;
 
@@ -126,7 +131,8 @@ Verdict verify_plan(size_t index, ModelSource& model, Session& session, Reporter
   });
   const std::vector<Tensor> got = session.outputs();
   for (size_t i = got.size(); i-- > 0;) {
-    verdict.results.emplace(verdict.results.begin(), names[i], compare(got[i], wanted[i]));
+    verdict.results.emplace(verdict.results.begin(), names[i],
+                            compare(got[i], wanted[i], is_half_precision(session.manifest())));
   }
   return verdict;
 }

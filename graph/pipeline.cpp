@@ -16,7 +16,8 @@ void apply_everywhere(Block& block, void (*pass)(Block&)) {
 
 }  // namespace
 
-Program build_program(Graph graph, const PassObserver& observer) {
+Program build_program(Graph graph, const PassObserver& observer,
+                      const PipelineExtensions& extensions) {
   const auto run = [&](std::string_view name, void (*pass)(Block&)) {
     apply_everywhere(graph.body, pass);
     if (observer) observer(name, graph);
@@ -38,9 +39,11 @@ Program build_program(Graph graph, const PassObserver& observer) {
   run("inline_maps", inline_maps);
   // Needs the whole epilogue in one body.
   run("fold_scales_into_weights", fold_scales_into_weights);
+  if (extensions.before_lowering) extensions.before_lowering(graph);
   verify(graph);
 
   Program program = lower_to_program(graph);
+  if (extensions.before_memory_plan) extensions.before_memory_plan(program);
   plan_memory(program);
   return program;
 }

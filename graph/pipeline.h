@@ -11,7 +11,16 @@ namespace ingot {
 /// Sees the graph after each pass. Every such graph computes what the first one does.
 using PassObserver = std::function<void(std::string_view pass, const Graph&)>;
 
+/// What a back end adds to the pipeline.
+struct PipelineExtensions {
+  /// Sees the optimised graph, before it is fused into tasks.
+  std::function<void(Graph&)> before_lowering;
+  /// Sees the tasks with their layouts, before they get memory.
+  std::function<void(Program&)> before_memory_plan;
+};
+
 /// Optimises `graph`, fuses it into tasks, and plans its layout and memory.
-Program build_program(Graph graph, const PassObserver& observer = {});
+Program build_program(Graph graph, const PassObserver& observer = {},
+                      const PipelineExtensions& extensions = {});
 
 }  // namespace ingot

@@ -66,6 +66,14 @@ class Ingot:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
 
+def exported(name):
+    """The model's file, and its inputs."""
+    path = ROOT / "models" / "exported" / f"{name}.onnx"
+    if not path.exists():
+        subprocess.run([ROOT / "models" / "export", name], check=True)
+    return path, dict(np.load(path.with_suffix(".npz")))
+
+
 def reference_session(model):
     """ONNX Runtime on one thread."""
     options = onnxruntime.SessionOptions()

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/lower_task.h"
+
 namespace ingot {
 
 ObjectCode KernelCache::compile(const Kernel& kernel, const std::string& symbol,
@@ -9,7 +11,7 @@ ObjectCode KernelCache::compile(const Kernel& kernel, const std::string& symbol,
   std::unique_lock lock(mutex_);
   if (objects_[symbol].contains(schedule)) return objects_[symbol][schedule];
   lock.unlock();
-  ObjectCode code = compile_kernel(kernel, symbol, target_);
+  ObjectCode code = build_object(kernel, symbol, target_);
   lock.lock();
   return objects_[symbol][schedule] = std::move(code);
 }

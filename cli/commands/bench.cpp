@@ -15,6 +15,8 @@ ExitStatus run(const Arguments& arguments) {
   const double load = loading.seconds();
   prepare_inputs(session, arguments, console);
   const std::vector<double> times = time_runs(session, runs, console);
+  const std::string gpu = session.executor().device_name();
+  const double on_gpu = gpu.empty() ? 0 : time_on_device(session, times.size());
   console.erase();
 
   const double middle = median(times);
@@ -23,13 +25,18 @@ ExitStatus run(const Arguments& arguments) {
   const int threads = session.executor().threads();
   if (arguments.has("json")) {
     print(fmt::format(R"({{"median_ms": {:.6f}, "min_ms": {:.6f}, "p99_ms": {:.6f}, "runs": {}, )"
-                      R"("threads": {}, "load_ms": {:.6f}}})",
-                      1e3 * middle, 1e3 * least, 1e3 * p99, times.size(), threads, 1e3 * load));
+                      R"("threads": {}, "load_ms": {:.6f}{}}})",
+                      1e3 * middle, 1e3 * least, 1e3 * p99, times.size(), threads, 1e3 * load,
+                      gpu.empty() ? ""
+                                  : fmt::format(R"(, "device": {}, "device_ms": {:.6f})",
+                                                json_text(gpu), 1e3 * on_gpu)));
   } else {
     print(fmt::format("median {}, fastest {}, 99th percentile {}\n{} on {}; loading took {}",
                       duration_text(middle), duration_text(least), duration_text(p99),
                       count_text(times.size(), "run"), count_text(threads, "thread"),
                       duration_text(load)));
+    if (!gpu.empty())
+      print(fmt::format("{} on {}, without the copies in and out", duration_text(on_gpu), gpu));
   }
   return ExitStatus::Success;
 }

@@ -32,6 +32,25 @@ std::string port_text(const engine::Port& port) {
   return fmt::format("{}: {}[{}]", port.name, port.type.name, shape);
 }
 
+std::string copies_text(const engine::KernelInfo& kernel) {
+  std::vector<std::string> copies;
+  for (const size_t bytes : kernel.host_copies) copies.push_back(bytes_text(bytes));
+  return copies.empty() ? "" : "; on the host, with copies of " + list_text(copies);
+}
+
+void print_host_decisions(const std::vector<engine::Step>& steps) {
+  for (const engine::Step& step : steps) {
+    if (const auto* branch = std::get_if<engine::IfStep>(&step.action)) {
+      print_fact("On the host", "a branch, with a copy of its condition");
+      print_host_decisions(branch->then_steps);
+      print_host_decisions(branch->else_steps);
+    } else if (const auto* loop = std::get_if<engine::LoopStep>(&step.action)) {
+      print_fact("On the host", "a loop, with copies of its counter and condition each time round");
+      print_host_decisions(loop->body);
+    }
+  }
+}
+
 void inspect_compiled(const std::string& folder) {
   const engine::Manifest manifest = engine::read_manifest(folder);
   print_fact("Target", fmt::format("{}, scheduled for {}", manifest.target,
@@ -47,10 +66,11 @@ void inspect_compiled(const std::string& folder) {
                       count_text(plan.steps.size(), "step"), bytes_text(plan.arena_bytes)));
     for (const engine::Port& port : plan.inputs) print_fact("Input", port_text(port));
     for (const engine::Port& port : plan.outputs) print_fact("Output", port_text(port));
+    if (manifest.device != "cpu") print_host_decisions(plan.steps);
   }
   Table table({"Kernel", ">FLOP", "Schedule"});
   for (const engine::KernelInfo& kernel : manifest.kernels) {
-    table.add({kernel.symbol, amount_text(kernel.flop), kernel.schedule});
+    table.add({kernel.symbol, amount_text(kernel.flop), kernel.schedule + copies_text(kernel)});
   }
   print("\n" + table.text());
 }
@@ -106,7 +126,7 @@ void inspect_model(const Arguments& arguments) {
   Console console;
   std::vector<Program> programs;
   try {
-    programs = build_programs(source, console);
+    programs = build_programs(source, target_of(options), console);
   } catch (const UserError& error) {
     // A model that cannot be compiled as it is, perhaps for a free dimension, is still described.
     if (!has_summary) throw;

@@ -46,7 +46,8 @@ double total_seconds(const std::vector<Row>& rows) {
   return total;
 }
 
-void print_json(const std::vector<Row>& rows, const Profile& profile, int threads) {
+void print_json(const std::vector<Row>& rows, const Profile& profile,
+                const engine::Executor& executor) {
   const double total = std::max(total_seconds(rows), 1e-9);
   std::vector<std::string> items;
   for (const Row& row : rows) {
@@ -60,11 +61,14 @@ void print_json(const std::vector<Row>& rows, const Profile& profile, int thread
                     1e3 * row.seconds, row.seconds / total, row.kernel->flop, row.gflops(),
                     json_text(row.kernel->schedule), list_text(nodes)));
   }
-  print(fmt::format(R"({{"median_ms": {:.6f}, "runs": {}, "threads": {}, "kernels": [{}]}})",
-                    1e3 * profile.seconds, profile.runs, threads, list_text(items)));
+  const std::string gpu = executor.device_name();
+  print(fmt::format(R"({{"median_ms": {:.6f}, "runs": {}, "threads": {}, {}"kernels": [{}]}})",
+                    1e3 * profile.seconds, profile.runs, executor.threads(),
+                    gpu.empty() ? "" : "\"device\": " + json_text(gpu) + ", ", list_text(items)));
 }
 
-void print_table(const std::vector<Row>& rows, const Profile& profile, int threads) {
+void print_table(const std::vector<Row>& rows, const Profile& profile,
+                 const engine::Executor& executor) {
   constexpr size_t kNodesShown = 3;
   const double total = total_seconds(rows);
   Table table({"Kernel", ">Calls", ">Time", ">Share", ">GFLOP/s", "Schedule, and ONNX nodes"});
@@ -75,9 +79,10 @@ void print_table(const std::vector<Row>& rows, const Profile& profile, int threa
     if (!row.nodes.empty()) table.add({"", "", "", "", "", list_text(row.nodes, kNodesShown)});
   }
   print(table.text());
+  const std::string gpu = executor.device_name();
   print(fmt::format("\n{} in kernels, of {} a run; medians of {} on {}", duration_text(total),
                     duration_text(profile.seconds), count_text(profile.runs, "run"),
-                    count_text(threads, "thread")));
+                    gpu.empty() ? count_text(executor.threads(), "thread") : gpu));
 }
 
 ExitStatus run(const Arguments& arguments) {
@@ -88,8 +93,7 @@ ExitStatus run(const Arguments& arguments) {
   const Profile measured = profile(session, runs, console);
   console.erase();
   const auto show = arguments.has("json") ? print_json : print_table;
-  show(rows_of(measured, session.manifest(), arguments.has("steps")), measured,
-       session.executor().threads());
+  show(rows_of(measured, session.manifest(), arguments.has("steps")), measured, session.executor());
   return ExitStatus::Success;
 }
 

@@ -105,6 +105,8 @@ struct KernelInfo {
   int64_t flop = 0;
   int64_t shared_scratch_bytes = 0;
   int64_t thread_scratch_bytes = 0;
+  /// Only for a kernel that a GPU leaves to its host: the bytes to copy for each argument.
+  std::vector<int64_t> host_copies;
 };
 
 struct Parameter {
@@ -116,6 +118,8 @@ struct Parameter {
 struct CompiledModel {
   /// The target's canonical spelling.
   std::string target;
+  /// "cpu" or "cuda".
+  std::string device = "cpu";
   /// "x86_64" or "aarch64".
   std::string architecture;
   /// The instruction set extensions that the code may use, by LLVM's names ("avx2", "fma").

@@ -99,12 +99,14 @@ Json plan_json(const Plan& plan) {
 }
 
 Json kernel_json(const KernelInfo& kernel) {
-  return {{"symbol", kernel.symbol},
-          {"task", kernel.task_key},
-          {"schedule", kernel.schedule},
-          {"flop", kernel.flop},
-          {"shared_scratch_bytes", kernel.shared_scratch_bytes},
-          {"thread_scratch_bytes", kernel.thread_scratch_bytes}};
+  Json json = {{"symbol", kernel.symbol},
+               {"task", kernel.task_key},
+               {"schedule", kernel.schedule},
+               {"flop", kernel.flop},
+               {"shared_scratch_bytes", kernel.shared_scratch_bytes},
+               {"thread_scratch_bytes", kernel.thread_scratch_bytes}};
+  if (!kernel.host_copies.empty()) json["host_copies"] = kernel.host_copies;
+  return json;
 }
 
 /// All but what depends on the build id.
@@ -119,7 +121,7 @@ Json metadata_json(const CompiledModel& model, const ParameterFile& file) {
           {"kernel_abi", INGOT_KERNEL_ABI_VERSION},
           {"target",
            {{"name", model.target},
-            {"device", "cpu"},
+            {"device", model.device},
             {"architecture", model.architecture},
             {"cpu_features", model.cpu_features},
             {"threads", model.threads}}},

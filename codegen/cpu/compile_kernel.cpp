@@ -109,4 +109,17 @@ ObjectCode compile_kernel(const Kernel& kernel, const std::string& symbol, const
   return code;
 }
 
+ObjectCode embed_data(const std::string& data, const std::string& symbol, const Target& target) {
+  const TargetMachine machine = create_machine(target);
+  const LlvmModule module(symbol, target);
+  LLVMValueRef content = LLVMConstStringInContext2(module.context(), data.data(), data.size(), 1);
+  LLVMValueRef global = LLVMAddGlobal(module.module(), LLVMTypeOf(content), symbol.c_str());
+  LLVMSetInitializer(global, content);
+  LLVMSetGlobalConstant(global, 1);
+  LLVMSetAlignment(global, 16);
+  const std::string object = generate_code(module.module(), machine.get(), LLVMObjectFile);
+  const auto bytes = std::as_bytes(std::span(object));
+  return {{bytes.begin(), bytes.end()}};
+}
+
 }  // namespace ingot

@@ -33,6 +33,8 @@ class StatementEmitter {
     LLVMBuildStore(builder_, value, expressions_.slot_of(s.variable));
   }
 
+  void operator()(const Collective& /*statement*/) { bug("a CPU has no collective operations"); }
+
   void operator()(const Assign& s) {
     LLVMBuildStore(builder_, expressions_.evaluate(s.value), expressions_.slot_of(s.variable));
   }

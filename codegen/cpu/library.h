@@ -13,17 +13,23 @@ struct ObjectCode {
   std::vector<std::byte> object;
   /// Only if asked for.
   std::string llvm_text;
+  /// PTX, for a GPU's kernel.
   std::string assembly_text;
+  std::string cuda_text;
 };
 
 struct ObjectListings {
   bool llvm = false;
   bool assembly = false;
+  bool cuda = false;
 };
 
 /// An object file that exports `kernel` as the IngotKernel `symbol`. Safe on many threads at once.
 ObjectCode compile_kernel(const Kernel& kernel, const std::string& symbol, const Target& target,
                           ObjectListings listings = {});
+
+/// An object file that exports `data`, aligned to 16 bytes, as `symbol`.
+ObjectCode embed_data(const std::string& data, const std::string& symbol, const Target& target);
 
 /// A shared library of the objects, without any undefined symbol. Calls take turns.
 std::vector<std::byte> link_library(const std::vector<ObjectCode>& objects);

@@ -1,5 +1,6 @@
 #include "codegen/loop/kernel.h"
 
+#include <array>
 #include <unordered_set>
 
 #include "graph/ir/printer.h"
@@ -19,13 +20,14 @@ class Verifier {
     for (const KernelInput& input : kernel.inputs) readable_.insert(input.buffer);
   }
 
-  void check(const Statements& body, const Expr& loop_variable = {}) {
+  void check(const Statements& body, const Expr& loop_variable = {}, const Expr& thread = {}) {
     std::vector<Expr> defined;
     const auto define = [&](const Expr& variable, bool is_mutable) {
       INGOT_CHECK(variable.op() == Op::Var && is_mutable_.emplace(variable, is_mutable).second);
       defined.push_back(variable);
     };
     if (loop_variable.has_value()) define(loop_variable, false);
+    if (thread.has_value()) define(thread, false);
     const Overloaded check_statement{
         [&](const Define& s) {
           check(s.value, s.variable.dtype(), s.variable.lanes());
@@ -56,6 +58,11 @@ class Verifier {
           check(s.condition, DType::Bool, 1);
           check(s.then_body);
           check(s.else_body);
+        },
+        [&](const Collective& s) {
+          INGOT_CHECK(!s.result.has_value() ||
+                      (is_mutable_.contains(s.result) && is_mutable_.at(s.result)));
+          for (const Expr& operand : s.operands) check(operand, operand.dtype(), operand.lanes());
         }};
     for (const Statement& statement : body) std::visit(check_statement, statement.action);
     for (const Expr& variable : defined) is_mutable_.erase(variable);
@@ -106,6 +113,13 @@ void print(const Statements& body, int indent, Printer& printer, std::string& ou
       [&](const When& s) {
         block("if " + text(s.condition), s.then_body);
         if (!s.else_body.empty()) block("else", s.else_body);
+      },
+      [&](const Collective& s) {
+        constexpr std::array kNames = {"barrier", "exchange", "load_fragment",
+                                       "load_transposed_fragment", "multiply_fragments"};
+        std::string call = kNames.at(static_cast<size_t>(s.kind));
+        for (const Expr& operand : s.operands) call += " " + text(operand);
+        line(s.result.has_value() ? text(s.result) + " <- " + call : call);
       }};
   for (const Statement& statement : body) std::visit(print_statement, statement.action);
 }
@@ -113,7 +127,8 @@ void print(const Statements& body, int indent, Printer& printer, std::string& ou
 }  // namespace
 
 void verify(const Kernel& kernel) {
-  for (const Phase& phase : kernel.phases) Verifier(kernel).check(phase.body, phase.item);
+  for (const Phase& phase : kernel.phases)
+    Verifier(kernel).check(phase.body, phase.item, phase.thread);
 }
 
 std::string to_string(const Kernel& kernel) {
@@ -129,7 +144,11 @@ std::string to_string(const Kernel& kernel) {
                        printer.declaration(scratch.buffer));
   }
   for (const Phase& phase : kernel.phases) {
-    out += fmt::format("  parallel {} < {}:\n", printer.text(phase.item), phase.items);
+    out += fmt::format("  parallel {} < {}", printer.text(phase.item), phase.items);
+    if (phase.thread.has_value()) {
+      out += fmt::format(", {} < {}", printer.text(phase.thread), phase.threads);
+    }
+    out += ":\n";
     print(phase.body, 4, printer, out);
   }
   return out;

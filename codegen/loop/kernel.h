@@ -58,8 +58,31 @@ struct When {
   Statements else_body;
 };
 
+/// What the threads of a GPU's work item do together. All of them must reach it.
+struct Collective {
+  enum class Kind : uint8_t {
+    /// Waits for all threads, and makes their writes to private scratch visible.
+    Barrier,
+    /// (value, distance). Gives the value of the thread whose number is this one's xor `distance`,
+    /// which is below 32.
+    Exchange,
+    /// (eight adjacent float16 of private scratch). Each eight threads of a warp name the rows of
+    /// one 8x8 quarter of a matrix, and each gets its part for MultiplyFragments.
+    LoadFragment,
+    /// The same with each quarter transposed.
+    LoadTransposedFragment,
+    /// (a, b). Adds the product of a and b transposed, both 16x16, to the float32 result.
+    MultiplyFragments,
+  };
+
+  Kind kind = Kind::Barrier;
+  /// A mutable variable, except for a barrier.
+  Expr result;
+  std::vector<Expr> operands;
+};
+
 struct Statement {
-  std::variant<Define, Assign, Store, Prefetch, For, While, When> action;
+  std::variant<Define, Assign, Store, Prefetch, For, While, When, Collective> action;
 };
 
 /// Work items that run in any order, on any threads. Two items may write the same element only if
@@ -68,6 +91,9 @@ struct Phase {
   Expr item;
   int64_t items = 1;
   Statements body;
+  /// On a GPU an item is a block of `threads`, which all run the body and share its scratch.
+  Expr thread;
+  int64_t threads = 1;
 };
 
 /// Rearranges a constant, at compile time, into what a kernel reads.
@@ -93,9 +119,12 @@ struct Kernel {
   std::string template_name;
   /// Changes when recorded answers to the template's choices lose their meaning.
   int template_version = 0;
+  bool runs_on_gpu = false;
 
   std::vector<KernelInput> inputs;
   std::vector<Value> outputs;
+  /// The inputs and outputs that a GPU must not take to start at a multiple of 16 bytes.
+  std::vector<Value> unaligned;
   std::vector<ScratchBuffer> scratch;
   int64_t shared_scratch_bytes = 0;
   int64_t thread_scratch_bytes = 0;

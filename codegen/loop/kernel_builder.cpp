@@ -130,6 +130,15 @@ void KernelBuilder::parallel(const Extents& extents, const EmitAtPoint& body) {
                             })});
 }
 
+void KernelBuilder::parallel(const Extents& extents, int64_t threads,
+                             const std::function<void(const Indices&, const Expr&)>& body) {
+  if (product(extents) == 0) return;
+  const Expr thread = index_variable("thread", threads);
+  parallel(extents, [&](const Indices& block) { body(block, thread); });
+  kernel_.phases.back().thread = thread;
+  kernel_.phases.back().threads = threads;
+}
+
 void KernelBuilder::loop(const std::string& name, const Expr& extent, const EmitAt& body) {
   if (extent.range().high <= 0) return;
   if (extent == Expr(1)) {
@@ -192,6 +201,13 @@ void KernelBuilder::prefetch(const Value& buffer, const Expr& index) {
   emit({Prefetch{buffer, index}});
 }
 
-Kernel KernelBuilder::finish() && { return std::move(kernel_); }
+void KernelBuilder::together(Collective collective) { emit({std::move(collective)}); }
+
+Kernel KernelBuilder::finish() && {
+  for (const Value& tensor : task_.unaligned) {
+    if (buffers_.contains(tensor)) kernel_.unaligned.push_back(buffers_.at(tensor));
+  }
+  return std::move(kernel_);
+}
 
 }  // namespace ingot

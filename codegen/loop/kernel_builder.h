@@ -43,6 +43,9 @@ class KernelBuilder {
 
   /// A phase with one work item per point of `extents`. Every statement is inside a phase.
   void parallel(const Extents& extents, const EmitAtPoint& body);
+  /// The same for a GPU, where an item is a block of `threads`.
+  void parallel(const Extents& extents, int64_t threads,
+                const std::function<void(const Indices& block, const Expr& thread)>& body);
   /// `extent` needs a bounded range for the index to have one.
   void loop(const std::string& name, const Expr& extent, const EmitAt& body);
   /// Nested loops over the axes' extents, with new variables.
@@ -58,6 +61,7 @@ class KernelBuilder {
   void assign(const Expr& local, const Expr& value);
   void store(const Value& buffer, const Expr& index, const Expr& value);
   void prefetch(const Value& buffer, const Expr& index);
+  void together(Collective collective);
 
   Kernel finish() &&;
 

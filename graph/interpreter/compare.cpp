@@ -57,7 +57,7 @@ double next_fraction(uint64_t& state) {
 
 }  // namespace
 
-Comparison compare(const Tensor& got, const Tensor& want) {
+Comparison compare(const Tensor& got, const Tensor& want, bool half_precision) {
   if (got.dtype() != want.dtype() || got.extents() != want.extents()) {
     return {false, kInfinity, 0,
             fmt::format("got {} {}, want {} {}", to_string(got.dtype()), to_string(got.extents()),
@@ -81,7 +81,9 @@ Comparison compare(const Tensor& got, const Tensor& want) {
       worst = i;
     }
   }
-  const Tolerance tolerance = tolerance_of(want.dtype());
+  const Tolerance tolerance = half_precision && want.dtype() == DType::Float32
+                                  ? Tolerance{1e-2, 6e-5}
+                                  : tolerance_of(want.dtype());
   Comparison result;
   result.error = static_cast<double>(std::sqrt(squared_error));
   result.allowed = static_cast<double>(tolerance.relative * std::sqrt(squared_norm) +

@@ -28,7 +28,9 @@ struct Comparison {
 ///   float32   1e-4      3e-7
 ///   float16   4e-3      6e-5      (eight roundings; the smallest normal number)
 ///   bfloat16  3.2e-2    6e-5      (eight roundings)
-Comparison compare(const Tensor& got, const Tensor& want);
+///
+/// `half_precision` is for float32 results of float16 operands, which get 1e-2 and 6e-5.
+Comparison compare(const Tensor& got, const Tensor& want, bool half_precision = false);
 
 /// Uniform in [low, high) for floats, and in [low, high] within the type's limits for integers and
 /// bool. The same on every machine.

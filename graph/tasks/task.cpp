@@ -27,6 +27,7 @@ std::string describe(const Task& task, Printer::Names names) {
   };
   for (const Value& input : task.inputs) declare("in", input);
   for (const Value& output : task.outputs()) declare("out", output);
+  for (const Value& value : task.unaligned) text += "unaligned " + printer.name_of(value) + "\n";
   for (const Node& stage : task.stages) text += printer.text(stage);
   return text;
 }

@@ -17,6 +17,9 @@ struct Task {
   std::vector<Value> inputs;
   /// The strides, in elements, of each input and output.
   std::unordered_map<Value, Extents> strides;
+  /// The inputs and outputs that start within a block of 16 bytes. Known only where a back end
+  /// asks.
+  std::vector<Value> unaligned;
 
   const std::vector<Value>& outputs() const { return stages.back().outputs; }
 };

@@ -80,9 +80,7 @@ template <typename Source>
 void load(const Source& source, const IngotModelOptions* options, IngotModel** model) {
   IngotModel*& result = required(model, "model");
   const int64_t device = read_options(options).device;
-  auto loaded = std::make_shared<const engine::Model>(source);
-  if (device != 0) fail(INGOT_ERROR_ARGUMENT, {"a model for the CPU takes only device 0"});
-  result = new IngotModel{std::move(loaded)};
+  result = new IngotModel{std::make_shared<const engine::Model>(source, device)};
 }
 
 IngotPort describe(const std::vector<engine::Port>& ports, size_t index, std::string_view noun) {
@@ -190,8 +188,8 @@ IngotStatus ingot_executor_create(const IngotModel* model, const IngotExecutorOp
   return guarded([&] {
     IngotExecutor*& result = required(executor, "executor");
     const IngotExecutorOptions chosen = read_options(options);
-    result =
-        new IngotExecutor(required(model, "model").model, chosen.threads, chosen.pin_threads != 0);
+    result = new IngotExecutor(required(model, "model").model, chosen.threads,
+                               chosen.pin_threads != 0, chosen.stream);
   });
 }
 

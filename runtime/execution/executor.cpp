@@ -4,6 +4,7 @@
 #include <cfenv>
 #include <cstring>
 
+#include "runtime/cuda/device_run.h"
 #include "runtime/platform/cpu.h"
 #include "runtime/platform/error.h"
 
@@ -18,6 +19,8 @@ KernelHost::Options host_options(const Manifest& manifest, int threads, bool pin
          {"cannot run on ", std::to_string(threads), " threads; ask for 1 to ",
           std::to_string(kMaxThreads), ", or 0 for the default"});
   }
+  // A GPU leaves too little to its host to keep workers awake for.
+  if (threads == 0 && manifest.device != "cpu") threads = 1;
   KernelHost::Options options{.threads = threads == 0 ? default_threads() : threads,
                               .pin_threads = pin_threads};
   for (const KernelInfo& kernel : manifest.kernels) {
@@ -55,11 +58,6 @@ class RunScope {
   KernelHost& host_;
   std::fenv_t callers_mode_{};
 };
-
-void require_host_memory(IngotMemory memory, const Port& port) {
-  if (memory == INGOT_MEMORY_HOST) return;
-  fail(INGOT_ERROR_ARGUMENT, {"the data of '", port.name, "' must be in host memory"});
-}
 
 void require_aligned(const void* data, const Port& port) {
   if (reinterpret_cast<uintptr_t>(data) % port.type.size == 0) return;
@@ -100,6 +98,11 @@ std::string source_of(const std::vector<std::string>& origins) {
   return text;
 }
 
+[[noreturn]] void fail_on_index(const KernelStep& step) {
+  fail(INGOT_ERROR_RUN,
+       {"an index is out of range", source_of(step.origins), "; check the inputs' values"});
+}
+
 /// Moves the elements within `sizes` of an array laid out at `bounds` together, to `to`, which is
 /// not after `from`. `bytes` is the size at the bounds. Returns the end of what it wrote.
 std::byte* pack(std::byte* to, const std::byte* from, size_t bytes, std::span<const int64_t> sizes,
@@ -126,7 +129,7 @@ void require_index(size_t index, size_t count, std::string_view noun) {
                               std::to_string(count), ", counted from 0"});
 }
 
-Executor::Executor(std::shared_ptr<const Model> model, int threads, bool pin_threads)
+Executor::Executor(std::shared_ptr<const Model> model, int threads, bool pin_threads, void* stream)
     : model_(std::move(model)),
       host_(host_options(model_->manifest(), threads, pin_threads)),
       arguments_(model_->manifest().max_arguments) {
@@ -145,13 +148,35 @@ Executor::Executor(std::shared_ptr<const Model> model, int threads, bool pin_thr
         largest(plans, [&](const Plan& plan) { return plan.outputs[i].shape.size(); }));
     buffers_.push_back(output.own.data());
   }
+  if (const cuda::DeviceModel* on_device = model_->on_device()) {
+    const cuda::ContextScope context(on_device->device());
+    device_ = std::make_unique<cuda::DeviceRun>(model_->manifest(), *on_device, stream);
+  } else if (stream != nullptr) {
+    fail(INGOT_ERROR_ARGUMENT, {"a model for the CPU takes no stream"});
+  }
+}
+
+Executor::~Executor() = default;
+
+std::string Executor::device_name() const {
+  return device_ ? device_->device().properties().name : "";
+}
+
+void Executor::require_memory(IngotMemory memory, const void* data, const Port& port) const {
+  if (memory == INGOT_MEMORY_HOST) return;
+  if (!device_ || memory != INGOT_MEMORY_CUDA) {
+    fail(INGOT_ERROR_ARGUMENT, {"the data of '", port.name, "' must be in host memory",
+                                device_ ? " or on the model's GPU" : ""});
+  }
+  const cuda::ContextScope context(device_->device());
+  cuda::DeviceRun::require_device_memory(data, data != nullptr ? port.bytes : 0, port.name);
 }
 
 const Port& Executor::port_for(size_t index, const IngotTensor& tensor) const {
   require_index(index, inputs_.size(), "input");
   const std::vector<Plan>& plans = model_->manifest().plans;
   const Port& first = plans[0].inputs[index];
-  require_host_memory(tensor.memory, first);
+  require_memory(tensor.memory, tensor.data, first);
   if (tensor.dtype != first.type.code) {
     const char* given = element_type(tensor.dtype).name;
     fail(INGOT_ERROR_ARGUMENT, {"input '", first.name, "' must be ", first.type.name, ", not ",
@@ -175,7 +200,14 @@ const Port& Executor::port_for(size_t index, const IngotTensor& tensor) const {
 void Executor::set_input(size_t index, const IngotTensor& tensor) {
   const Port& port = port_for(index, tensor);
   Input& input = inputs_[index];
-  std::copy_n(static_cast<const std::byte*>(tensor.data), port.bytes, input.own.data());
+  if (device_) {
+    const cuda::ContextScope context(device_->device());
+    device_->write({Manifest::kFirstInput + index}, tensor.data, port.bytes, tensor.memory);
+    device_->wait();
+  } else {
+    std::copy_n(static_cast<const std::byte*>(tensor.data), port.bytes, input.own.data());
+  }
+  input.bound = nullptr;
   input.port = &port;
   buffers_[Manifest::kFirstInput + index] = input.own.data();
 }
@@ -184,6 +216,11 @@ void Executor::bind_input(size_t index, const IngotTensor& tensor) {
   const Port& port = port_for(index, tensor);
   require_aligned(tensor.data, port);
   inputs_[index].port = &port;
+  if (device_) {
+    inputs_[index].bound = tensor.data;
+    inputs_[index].memory = tensor.memory;
+    return;
+  }
   buffers_[Manifest::kFirstInput + index] =
       port.bytes > 0 ? static_cast<std::byte*>(tensor.data) : inputs_[index].own.data();
 }
@@ -191,12 +228,14 @@ void Executor::bind_input(size_t index, const IngotTensor& tensor) {
 void Executor::bind_output(size_t index, void* data, size_t bytes, IngotMemory memory) {
   require_index(index, outputs_.size(), "output");
   const Manifest& manifest = model_->manifest();
-  require_host_memory(memory, manifest.plans[0].outputs[index]);
+  require_memory(memory, data, manifest.plans[0].outputs[index]);
   require_aligned(data, manifest.plans[0].outputs[index]);
   Output& output = outputs_[index];
   output.capacity = data != nullptr ? bytes : output.own.size();
-  buffers_[manifest.first_output() + index] =
-      data != nullptr ? static_cast<std::byte*>(data) : output.own.data();
+  buffers_[manifest.first_output() + index] = data != nullptr && memory == INGOT_MEMORY_HOST
+                                                  ? static_cast<std::byte*>(data)
+                                                  : output.own.data();
+  output.on_device = memory == INGOT_MEMORY_HOST ? nullptr : data;
 }
 
 const Plan& Executor::pick_plan() const {
@@ -256,9 +295,62 @@ void Executor::run(StepObserver* observer) {
   check_output_buffers(plan);
   observer_ = observer;
   const RunScope scope(host_);
-  execute(plan.steps);
-  finish_outputs(plan);
+  if (device_) {
+    run_on_device(plan);
+  } else {
+    execute(plan.steps);
+    finish_outputs(plan);
+  }
   has_outputs_ = true;
+}
+
+// Graphs hold the addresses of the GPU's arena, so the caller's buffers are copied in and out.
+void Executor::run_on_device(const Plan& plan) {
+  const cuda::ContextScope context(device_->device());
+  const size_t first_output = model_->manifest().first_output();
+  try {
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const Input& input = inputs_[i];
+      if (input.bound == nullptr) continue;
+      device_->write({Manifest::kFirstInput + i}, input.bound, plan.inputs[i].bytes, input.memory);
+    }
+    device_->start();
+    execute(plan.steps);
+    device_->stop();
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      // One whose size depends on data is packed on the host.
+      const bool stays = outputs_[i].on_device != nullptr && plan.outputs[i].sizes.empty();
+      device_->read(stays ? outputs_[i].on_device : buffers_[first_output + i], {first_output + i},
+                    plan.outputs[i].bytes, stays ? INGOT_MEMORY_CUDA : INGOT_MEMORY_HOST);
+    }
+    if (const KernelStep* step = device_->finish()) fail_on_index(*step);
+    device_seconds_ = device_->seconds();
+    finish_outputs(plan);
+  } catch (...) {
+    device_->abandon();
+    throw;
+  }
+}
+
+void Executor::fetch(Address address, size_t bytes) const {
+  if (!device_ || address.buffer == Manifest::kParameters) return;
+  device_->read(locate(address), address, bytes, INGOT_MEMORY_HOST);
+  device_->wait();
+}
+
+void Executor::send(Address address, size_t bytes) {
+  if (!device_) return;
+  device_->write(address, locate(address), bytes, INGOT_MEMORY_HOST);
+  device_->wait();
+}
+
+const std::byte* Executor::contents(const Argument& output) const {
+  size_t span = 1;
+  for (size_t d = 0; d < output.shape.size() && span > 0; ++d) {
+    span = output.shape[d] > 0 ? span + ((output.shape[d] - 1) * output.strides[d]) : 0;
+  }
+  fetch(output.address, span * output.type.size);
+  return locate(output.address);
 }
 
 void Executor::finish_outputs(const Plan& plan) {
@@ -275,6 +367,14 @@ void Executor::finish_outputs(const Plan& plan) {
     pack(data, data, port.bytes, output.shape, port.shape);
     output.result = {data, output.shape.data(), static_cast<int32_t>(output.shape.size()),
                      port.type.code, INGOT_MEMORY_HOST};
+    if (output.on_device == nullptr) continue;
+    output.result.data = output.on_device;
+    output.result.memory = INGOT_MEMORY_CUDA;
+    if (port.sizes.empty()) continue;
+    const Address place{model_->manifest().first_output() + i};
+    send(place, port.bytes);
+    device_->read(output.on_device, place, port.bytes, INGOT_MEMORY_CUDA);
+    device_->wait();
   }
 }
 
@@ -287,6 +387,7 @@ IngotTensor Executor::output(size_t index) const {
 template <typename T>
 T Executor::read(Address address) const {
   T value{};
+  fetch(address, sizeof value);
   std::memcpy(&value, locate(address), sizeof value);
   return value;
 }
@@ -303,19 +404,34 @@ int64_t Executor::true_size(const View& view, size_t dimension) const {
 }
 
 void Executor::execute(const std::vector<Step>& steps) {
-  for (const Step& step : steps) {
-    std::visit([this](const auto& action) { execute(action); }, step.action);
+  for (size_t i = 0; i < steps.size();) {
+    const size_t replayed = device_ && observer_ == nullptr ? device_->replay(steps[i]) : 0;
+    if (replayed == 0) std::visit([this](const auto& action) { execute(action); }, steps[i].action);
+    i += std::max<size_t>(replayed, 1);
   }
 }
 
 void Executor::execute(const KernelStep& step) {
-  for (size_t i = 0; i < step.addresses.size(); ++i) arguments_[i] = locate(step.addresses[i]);
   if (observer_ != nullptr) observer_->before(step);
-  if (host_.call(model_->kernel(step.kernel), arguments_.data()) != INGOT_FAULT_NONE) {
-    fail(INGOT_ERROR_RUN,
-         {"an index is out of range", source_of(step.origins), "; check the inputs' values"});
+  if (device_ && model_->manifest().kernels[step.kernel].host_copies.empty()) {
+    device_->launch(step);
+    device_seconds_ = device_->seconds();
+  } else {
+    call_on_host(step);
+    device_seconds_.reset();
   }
   if (observer_ != nullptr) observer_->after(step);
+}
+
+void Executor::call_on_host(const KernelStep& step) {
+  const std::vector<size_t>& copies = model_->manifest().kernels[step.kernel].host_copies;
+  const size_t inputs = step.addresses.size() - step.outputs.size();
+  for (size_t i = 0; i < std::min(inputs, copies.size()); ++i) fetch(step.addresses[i], copies[i]);
+  for (size_t i = 0; i < step.addresses.size(); ++i) arguments_[i] = locate(step.addresses[i]);
+  if (host_.call(model_->kernel(step.kernel), arguments_.data()) != INGOT_FAULT_NONE) {
+    fail_on_index(step);
+  }
+  for (size_t i = inputs; i < copies.size(); ++i) send(step.addresses[i], copies[i]);
 }
 
 void Executor::execute(const CopyStep& step) {
@@ -324,7 +440,11 @@ void Executor::execute(const CopyStep& step) {
     slot = read<uint64_t>(*step.slot);
     if (slot >= step.slot_count) fail(INGOT_ERROR_RUN, {"a loop outgrew its output's buffer"});
   }
-  std::memmove(locate(step.to) + (slot * step.bytes), locate(step.from), step.bytes);
+  if (device_) {
+    device_->copy(step, slot);
+  } else {
+    std::memmove(locate(step.to) + (slot * step.bytes), locate(step.from), step.bytes);
+  }
 }
 
 void Executor::execute(const IfStep& step) {
@@ -334,6 +454,7 @@ void Executor::execute(const IfStep& step) {
 void Executor::execute(const LoopStep& step) {
   for (int64_t counter = 0;; ++counter) {
     std::memcpy(locate(step.counter), &counter, sizeof counter);
+    send(step.counter, sizeof counter);
     if (counter >= read<int64_t>(step.trip_count) || read<uint8_t>(step.condition) == 0) return;
     if (counter >= step.max_iterations) {
       fail(INGOT_ERROR_RUN,

@@ -66,10 +66,10 @@ Library::Library(Bytes image, const std::string& path)
 
 Library::~Library() { dlclose(handle_); }
 
-IngotKernel Library::kernel(const std::string& symbol) const {
+void* Library::address(const std::string& symbol) const {
   void* address = dlsym(handle_, symbol.c_str());
   if (address == nullptr) fail(INGOT_ERROR_DAMAGED, {"the library lacks the kernel ", symbol});
-  return reinterpret_cast<IngotKernel>(address);
+  return address;
 }
 
 }  // namespace ingot::engine

@@ -18,7 +18,10 @@ class Library {
   Library& operator=(const Library&) = delete;
   ~Library();
 
-  IngotKernel kernel(const std::string& symbol) const;
+  void* address(const std::string& symbol) const;
+  IngotKernel kernel(const std::string& symbol) const {
+    return reinterpret_cast<IngotKernel>(address(symbol));
+  }
 
  private:
   /// Stays open, so that no other library gets the same name.

@@ -72,12 +72,14 @@ FileInfo read_file_info(const Json& json) {
 }
 
 KernelInfo read_kernel(const Json& json) {
+  const Json* copies = json.find("host_copies");
   return {json["symbol"].string(),
           json["task"].string(),
           json["schedule"].string(),
           json["flop"].integer(),
           read_size(json["shared_scratch_bytes"]),
-          read_size(json["thread_scratch_bytes"])};
+          read_size(json["thread_scratch_bytes"]),
+          copies != nullptr ? read_list(*copies, read_size) : std::vector<size_t>()};
 }
 
 void read_name_type_and_shape(const Json& json, View& view) {
@@ -184,6 +186,9 @@ class PlanReader {
                     read_strings(json["origins"])};
     require(step.kernel < manifest_.kernels.size(), "a step names no kernel");
     for (const Argument& argument : step.outputs) step.addresses.push_back(argument.address);
+    const std::vector<size_t>& copies = manifest_.kernels[step.kernel].host_copies;
+    require(copies.empty() || copies.size() == step.addresses.size(),
+            "copies do not match their step");
     manifest_.max_arguments = std::max(manifest_.max_arguments, step.addresses.size());
     return step;
   }

@@ -105,6 +105,8 @@ struct KernelInfo {
   int64_t flop = 0;
   size_t shared_scratch_bytes = 0;
   size_t thread_scratch_bytes = 0;
+  /// Only for a kernel that a GPU leaves to its host: the bytes to copy for each argument.
+  std::vector<size_t> host_copies;
 };
 
 struct FileInfo {

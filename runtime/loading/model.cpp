@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ingot/file_format.h"
+#include "runtime/cuda/device_model.h"
 #include "runtime/loading/checksum.h"
 #include "runtime/platform/cpu.h"
 #include "runtime/platform/error.h"
@@ -43,15 +44,15 @@ void check_file(Bytes content, const FileInfo& expected, size_t stamp_offset,
 
 }  // namespace
 
-Model::Model(const std::string& directory) : manifest_(read_manifest(directory)) {
+Model::Model(const std::string& directory, int64_t device) : manifest_(read_manifest(directory)) {
   const std::string prefix = directory + "/";
   const Mapping library = Mapping::of_file(prefix + std::string(file_format::kLibraryFile));
   parameter_storage_ = Mapping::of_file(prefix + std::string(file_format::kParameterFile));
   parameters_ = parameter_storage_.bytes();
-  check_and_link(library.bytes(), prefix);
+  check_and_link(library.bytes(), prefix, device);
 }
 
-Model::Model(const IngotModelFiles& files)
+Model::Model(const IngotModelFiles& files, int64_t device)
     : manifest_(parse_manifest(text_of(bytes_at(files.graph, files.graph_bytes)),
                                std::string(file_format::kGraphFile))),
       parameters_(bytes_at(files.parameters, files.parameter_bytes)) {
@@ -60,16 +61,21 @@ Model::Model(const IngotModelFiles& files)
     std::copy(parameters_.begin(), parameters_.end(), parameter_storage_.data());
     parameters_ = parameter_storage_.bytes();
   }
-  check_and_link(bytes_at(files.library, files.library_bytes), "");
+  check_and_link(bytes_at(files.library, files.library_bytes), "", device);
 }
 
-void Model::check_and_link(Bytes library, const std::string& prefix) {
+Model::~Model() = default;
+
+void Model::check_and_link(Bytes library, const std::string& prefix, int64_t device) {
   const std::string library_name = prefix + std::string(file_format::kLibraryFile);
   check_file(library, manifest_.library, library.size() - kStampBytes, manifest_.build,
              library_name);
   check_file(parameters_, manifest_.parameters, file_format::kParameterStampOffset, manifest_.build,
              prefix + std::string(file_format::kParameterFile));
-  if (manifest_.device != "cpu") {
+  if (manifest_.device == "cpu" && device != 0) {
+    fail(INGOT_ERROR_ARGUMENT, {"a model for the CPU takes only device 0"});
+  }
+  if (manifest_.device != "cpu" && manifest_.device != "cuda") {
     fail(INGOT_ERROR_UNSUPPORTED,
          {"the model is for a ", manifest_.device, " device, which this runtime cannot drive"});
   }
@@ -78,6 +84,9 @@ void Model::check_and_link(Bytes library, const std::string& prefix) {
   library_ = std::make_unique<Library>(library, prefix.empty() ? "" : library_name);
   for (const KernelInfo& info : manifest_.kernels)
     kernels_.push_back(library_->kernel(info.symbol));
+  if (manifest_.device == "cuda") {
+    on_device_ = std::make_unique<cuda::DeviceModel>(manifest_, *library_, parameters_, device);
+  }
 }
 
 }  // namespace ingot::engine

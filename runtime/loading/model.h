@@ -9,26 +9,35 @@
 
 namespace ingot::engine {
 
+namespace cuda {
+class DeviceModel;
+}
+
 /// A checked and loaded set of the three files. Immutable.
 class Model {
  public:
-  explicit Model(const std::string& directory);
+  /// `device` says which GPU, and is 0 for a CPU.
+  explicit Model(const std::string& directory, int64_t device = 0);
   /// Borrows the parameters if they are aligned.
-  explicit Model(const IngotModelFiles& files);
+  explicit Model(const IngotModelFiles& files, int64_t device = 0);
+  ~Model();
 
   const Manifest& manifest() const { return manifest_; }
   const std::byte* parameters() const { return parameters_.data(); }
   IngotKernel kernel(size_t index) const { return kernels_[index]; }
+  /// Null for a CPU.
+  const cuda::DeviceModel* on_device() const { return on_device_.get(); }
 
  private:
   /// `prefix` makes a path of a file's name, and is empty for files in memory.
-  void check_and_link(Bytes library, const std::string& prefix);
+  void check_and_link(Bytes library, const std::string& prefix, int64_t device);
 
   Manifest manifest_;
   Mapping parameter_storage_;
   Bytes parameters_;
   std::unique_ptr<Library> library_;
   std::vector<IngotKernel> kernels_;
+  std::unique_ptr<cuda::DeviceModel> on_device_;
 };
 
 }  // namespace ingot::engine

@@ -1,7 +1,8 @@
 // Runs many small models in one process for the Python tests, which is far cheaper than starting
 // `ingot` twice for each. Requests and replies are lines of tab-separated fields:
 //
-//   request: interpreter|compiled, MODEL, FOLDER, then feed=FILE or bind=FILE for each input
+//   request: interpreter|compiled|a GPU target, MODEL, FOLDER, then feed=FILE or bind=FILE
+//            for each input
 //   reply:   ok, then TYPE:SHAPE for each output, whose bytes are in FOLDER/N.bin
 //            refused|failed|bug, then the message: from compiling, from the run, or a fault of ours
 
@@ -46,7 +47,7 @@ class Case {
         inputs_.push_back(
             {declared.at(i).name, path, read_onnx_tensor(path), arguments_[i].starts_with("bind")});
       }
-      if (engine_ == "compiled") return "ok" + save(run_compiled());
+      if (engine_ != "interpreter") return "ok" + save(run_compiled());
       return "ok" + save(run_interpreted(model));
     } catch (const std::runtime_error& error) {
       return (is_running_ ? "failed\t" : "refused\t") + one_line(error.what());
@@ -80,7 +81,8 @@ class Case {
       }
     }
     Reporter silent;
-    compile(source, folder_, {.threads = 1}, silent);
+    compile(source, folder_, {.target = engine_ == "compiled" ? "native" : engine_, .threads = 1},
+            silent);
     is_running_ = true;
     Session session(folder_, 1);
     session.read_inputs(files, silent);

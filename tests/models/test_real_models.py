@@ -8,7 +8,7 @@ import pytest
 from detections import assert_same_objects, assert_same_rows, decode, letterbox
 
 from bench.match import model_mismatch
-from harness import BIN, ROOT, reference_session
+from harness import BIN, exported, reference_session
 
 slow = pytest.mark.slow
 
@@ -142,14 +142,6 @@ def test_private_operators_are_listed_with_the_remedy(ingot, shared, tmp_path):
         assert operator in message
     assert "ONNX Runtime" in message
     assert not (tmp_path / "out").exists()
-
-
-def exported(name):
-    """The model's file, and its inputs."""
-    path = ROOT / "models" / "exported" / f"{name}.onnx"
-    if not path.exists():
-        subprocess.run([ROOT / "models" / "export", name], check=True)
-    return path, dict(np.load(path.with_suffix(".npz")))
 
 
 @slow

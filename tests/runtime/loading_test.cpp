@@ -117,7 +117,7 @@ TEST(Loading, NamesWhatIsWrongWithTheFiles) {
   EXPECT_REFUSAL(load_changed([](Files& f) { f.graph = R"({"nodes": []})"; }), "not written by");
   EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite("\"format\": 1", "\"format\": 2"); }),
                  "has format 2, and this runtime reads up to 1");
-  EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite("\"cpu\"", "\"cuda\""); }), "cuda device");
+  EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite("\"cpu\"", "\"rocm\""); }), "rocm device");
   EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite("\"output\",0", "\"input\",0"); }),
                  "writes to an input");
   EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite("\"parameter\",0", "\"parameter\",1"); }),

@@ -47,6 +47,7 @@ Contestant make_contestant(const Task& task, const Kernel& kernel, const std::st
   const auto library = std::make_shared<std::vector<std::byte>>(link_library({code}));
   result.kernel = {add_pieces(result.payloads, {*library}, library), symbol,
                    kernel.shared_scratch_bytes, kernel.thread_scratch_bytes};
+  result.kernel.runs_on_gpu = kernel.runs_on_gpu;
   for (const KernelInput& input : kernel.inputs) {
     const Value& source = task.inputs[input.source];
     worker::Buffer& buffer = result.kernel.inputs.emplace_back();

@@ -16,7 +16,7 @@ Request self_check_request(const Target& target) {
   const Kernel kernel = lower_task(task, target, {}, defaults);
   const std::string symbol = "ingot_self_check";
   Contestant contestant =
-      make_contestant(task, kernel, symbol, compile_kernel(kernel, symbol, target));
+      make_contestant(task, kernel, symbol, build_object(kernel, symbol, target));
 
   std::vector<double> input;
   std::vector<double> output;

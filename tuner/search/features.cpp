@@ -21,9 +21,10 @@ class Counter {
       const auto items = static_cast<double>(std::max<int64_t>(phase.items, 1));
       ++totals_.phases;
       totals_.items += items;
-      totals_.balance =
-          std::min(totals_.balance, items / (std::ceil(items / target_.threads) * target_.threads));
-      count_block(phase.body, items);
+      const auto cores =
+          static_cast<double>(target_.gpu ? target_.gpu->multiprocessors : target_.threads);
+      totals_.balance = std::min(totals_.balance, items / (std::ceil(items / cores) * cores));
+      count_block(phase.body, items * static_cast<double>(phase.threads));
     }
     for (const KernelInput& input : kernel.inputs) {
       totals_.input_bytes +=
@@ -80,6 +81,19 @@ class Counter {
   }
 
   void count(const Prefetch& /*statement*/, Block& block) { totals_.prefetches += block.runs; }
+
+  void count(const Collective& statement, Block& block) {
+    ++totals_.size;
+    switch (statement.kind) {
+      case Collective::Kind::Barrier: totals_.branches += block.runs; break;
+      case Collective::Kind::Exchange: totals_.shuffles += block.runs; break;
+      case Collective::Kind::MultiplyFragments:
+        totals_.multiply_adds += block.runs * registers_of(statement.result);
+        block.assigned.insert(statement.result);
+        break;
+      default: totals_.vector_loads += block.runs;
+    }
+  }
 
   void count(const For& loop, Block& block) {
     const Interval range = loop.extent.range();
@@ -148,7 +162,9 @@ std::optional<std::string> exceeded_limit(const Statistics& candidate, const Sta
   constexpr double kMostScratch = 128 << 20;
   constexpr double kLargeCode = 5000;
   // One register must remain for an operand.
-  if (candidate.accumulators > std::max(by_default.accumulators, target.vector_registers - 1.)) {
+  // A GPU's thread has 255 of four bytes, and needs about half of them for other things.
+  const double registers = target.gpu ? 128. * 4 / target.vector_bytes : target.vector_registers;
+  if (candidate.accumulators > std::max(by_default.accumulators, registers - 1)) {
     return "registers";
   }
   if (scratch_of(candidate, target) > std::max(kMostScratch, scratch_of(by_default, target))) {

@@ -16,7 +16,8 @@ target_link_libraries(ingot_worker_protocol PUBLIC ingot_engine)
 target_include_directories(ingot_worker_protocol PUBLIC $<BUILD_INTERFACE:${include_root}>)
 target_compile_features(ingot_worker_protocol PUBLIC cxx_std_20)
 
-add_executable(ingot-worker main.cpp sandbox.cpp kernel_job.cpp model_job.cpp buffers.cpp)
+add_executable(ingot-worker main.cpp sandbox.cpp kernel_job.cpp gpu_job.cpp model_job.cpp
+               buffers.cpp)
 target_link_libraries(ingot-worker PRIVATE ingot_worker_protocol)
 set_source_files_properties(buffers.cpp PROPERTIES COMPILE_OPTIONS -O2)
 if(COMMAND ingot_set_warnings)

@@ -182,6 +182,7 @@ bool is_hopeless(const Times& times) {
 }  // namespace
 
 Times run_job(const KernelJob& job, const Blobs& blobs, Sandbox& sandbox) {
+  if (job.baseline.runs_on_gpu) return run_gpu_job(job, blobs, sandbox);
   const std::array<std::string, 2> names = {"the baseline", "the candidate"};
   sandbox.limit_memory(job.effort.memory_limit + buffer_bytes(job), job.effort.threads);
   sandbox.begin(names[0], false, job.effort.time_limit);

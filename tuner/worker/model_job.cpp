@@ -16,16 +16,20 @@ std::shared_ptr<const engine::Model> load(const Model& model, const Blobs& blobs
 
 class KernelTimer : public engine::StepObserver {
  public:
-  KernelTimer(size_t kernels, int threads) : seconds(kernels), threads_(threads) {}
-  void before(const engine::KernelStep& /*step*/) override { start_ = kernel_clock(threads_); }
+  explicit KernelTimer(const engine::Executor& executor)
+      : seconds(executor.model().manifest().kernels.size()), executor_(executor) {}
+  void before(const engine::KernelStep& /*step*/) override {
+    start_ = kernel_clock(executor_.threads());
+  }
   void after(const engine::KernelStep& step) override {
-    seconds[step.kernel] += kernel_clock(threads_) - start_;
+    seconds[step.kernel] +=
+        executor_.device_seconds().value_or(kernel_clock(executor_.threads()) - start_);
   }
 
   std::vector<double> seconds;
 
  private:
-  int threads_;
+  const engine::Executor& executor_;
   double start_ = 0;
 };
 
@@ -47,7 +51,7 @@ Inputs make_inputs(const engine::Manifest& manifest, const ModelJob& job, const 
 /// The seconds in each kernel, over one run of each plan.
 std::vector<double> run_plans(engine::Executor& executor, const Inputs& inputs) {
   const engine::Manifest& manifest = executor.model().manifest();
-  KernelTimer timer(manifest.kernels.size(), executor.threads());
+  KernelTimer timer(executor);
   for (size_t plan = 0; plan < inputs.size(); ++plan) {
     for (size_t i = 0; i < inputs[plan].size(); ++i) {
       const engine::Port& port = manifest.plans[plan].inputs[i];

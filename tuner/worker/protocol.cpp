@@ -22,7 +22,8 @@ void visit_fields(T& x, Visit& visit) {
   } else if constexpr (std::is_same_v<T, Buffer>) {
     visit(x.dtype, x.bytes, x.content, x.is_constant);
   } else if constexpr (std::is_same_v<T, Kernel>) {
-    visit(x.library, x.symbol, x.shared_scratch_bytes, x.thread_scratch_bytes, x.inputs);
+    visit(x.library, x.symbol, x.shared_scratch_bytes, x.thread_scratch_bytes, x.inputs,
+          x.runs_on_gpu);
   } else if constexpr (std::is_same_v<T, Effort>) {
     visit(x.threads, x.least_rounds, x.most_rounds, x.seconds, x.time_limit, x.memory_limit,
           x.is_screening);

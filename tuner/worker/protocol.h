@@ -49,6 +49,7 @@ struct Kernel {
   int64_t shared_scratch_bytes = 0;
   int64_t thread_scratch_bytes = 0;
   std::vector<Buffer> inputs;
+  bool runs_on_gpu = false;
 };
 
 struct Effort {

@@ -151,10 +151,11 @@ void Sandbox::run(const std::function<Times(Sandbox&)>& job) {
   } catch (const std::bad_alloc&) {
     outcome = {"memory", subject_ + over_limit_text(memory_limit_), is_candidate_};
   } catch (const engine::Error& error) {
-    outcome = {error.status() == INGOT_ERROR_RUN ? "run" : "load", subject_, is_candidate_};
+    const bool ran = error.status() == INGOT_ERROR_RUN || error.status() == INGOT_ERROR_DEVICE;
+    outcome = {ran ? "run" : "load", subject_, is_candidate_};
     if (error.status() == INGOT_ERROR_RESOURCES) {
       outcome.stage = "memory";
-      outcome.error += over_limit_text(memory_limit_);
+      if (memory_limit_ > 0) outcome.error += over_limit_text(memory_limit_);
     }
     outcome.error += std::string(": ") + error.what();
   }

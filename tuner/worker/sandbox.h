@@ -55,6 +55,8 @@ double kernel_clock(int64_t threads);
 bool wants_round(const Effort& effort, size_t done, double start);
 
 Times run_job(const KernelJob& job, const Blobs& blobs, Sandbox& sandbox);
+/// What the first does with kernels for a GPU.
+Times run_gpu_job(const KernelJob& job, const Blobs& blobs, Sandbox& sandbox);
 Times run_job(const ModelJob& job, const Blobs& blobs, Sandbox& sandbox);
 
 }  // namespace ingot::worker

@@ -36,7 +36,9 @@ enum {
   /* The inputs' data made the run fail: an index out of range, a loop that does not end. */
   INGOT_ERROR_RUN = 6,
   /* A bug in Ingot. */
-  INGOT_ERROR_INTERNAL = 7
+  INGOT_ERROR_INTERNAL = 7,
+  /* The GPU or its driver failed. After a fault on the GPU, only a new process can use it. */
+  INGOT_ERROR_DEVICE = 8
 };
 
 /* The numbers are those of ONNX's TensorProto.DataType. */
@@ -59,7 +61,11 @@ enum {
 
 /* Where a tensor's data lies. */
 typedef int32_t IngotMemory;
-enum { INGOT_MEMORY_HOST = 0 };
+enum {
+  INGOT_MEMORY_HOST = 0,
+  /* On the model's GPU, as from cudaMalloc. Only for a model that was compiled for CUDA. */
+  INGOT_MEMORY_CUDA = 1
+};
 
 typedef struct IngotModel IngotModel;
 typedef struct IngotExecutor IngotExecutor;
@@ -91,7 +97,7 @@ typedef struct IngotPort {
 
 typedef struct IngotModelOptions {
   size_t struct_size;
-  /* Which device holds the model. A model for the CPU takes only 0. */
+  /* Which GPU holds the model, counted from 0. A model for the CPU takes only 0. */
   int64_t device;
 } IngotModelOptions;
 
@@ -112,6 +118,9 @@ typedef struct IngotExecutorOptions {
   /* Nonzero to pin each worker to one of the cores that the creating thread may use, from the
    * second on. The caller's own thread is never pinned. */
   int32_t pin_threads;
+  /* For CUDA: the cudaStream_t that runs are queued on, which must outlive the executor. With null
+   * it makes its own, which keeps in order with the default stream. */
+  void* stream;
 } IngotExecutorOptions;
 
 /* ---- General. Safe on any thread. Returned text is never freed by the caller. ---- */
@@ -189,7 +198,8 @@ INGOT_API IngotStatus ingot_executor_set_input(IngotExecutor* executor, size_t i
                                                const IngotTensor* tensor);
 
 /* The same without a copy: each run reads `tensor->data`, and never writes it, until this input is
- * set or bound again. The data must be aligned to its element's size. */
+ * set or bound again. The data must be aligned to its element's size. For CUDA, each run
+ * starts by copying it into the executor's arena on the GPU. */
 INGOT_API IngotStatus ingot_executor_bind_input(IngotExecutor* executor, size_t index,
                                                 const IngotTensor* tensor);
 

@@ -164,8 +164,8 @@ class Executor {
  public:
   /// 0 threads means as many as this process may use.
   explicit Executor(Model model, int threads = 0)
-      : Executor(std::move(model), IngotExecutorOptions{sizeof(IngotExecutorOptions), threads, 0}) {
-  }
+      : Executor(std::move(model),
+                 IngotExecutorOptions{sizeof(IngotExecutorOptions), threads, 0, nullptr}) {}
   Executor(Model model, const IngotExecutorOptions& options) : model_(std::move(model)) {
     IngotExecutor* executor = nullptr;
     check(ingot_executor_create(model_.get(), &options, &executor));

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "codegen/cpu/library.h"
+
+namespace ingot::cuda {
+
+/// An object file for the host that exports `kernel` as the IngotCudaKernel `symbol`, with a cubin
+/// and PTX for each of the target's architectures. Safe on many threads at once.
+ObjectCode compile(const Kernel& kernel, const std::string& symbol, const Target& target,
+                   ObjectListings listings);
+
+}  // namespace ingot::cuda

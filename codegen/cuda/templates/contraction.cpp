@@ -1,0 +1,287 @@
+// A contraction as a matrix product whose rows, columns and depth are its axes, flattened. A
+// convolution's patches are never laid out in memory.
+
+#include <algorithm>
+#include <cstring>
+
+#include "codegen/cuda/templates/block_product.h"
+#include "codegen/cuda/templates/templates.h"
+#include "codegen/templates/epilogue.h"
+#include "codegen/templates/weight_packing.h"
+#include "graph/analysis/iteration_space.h"
+#include "support/arithmetic.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr int64_t kSmallestSide = 16;
+constexpr int64_t kMostSplits = 16;
+constexpr int64_t kLargestWorkspace = int64_t{1} << 24;
+
+struct Problem {
+  int64_t batch;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+
+  int64_t blocks(int64_t tile_rows, int64_t tile_columns) const {
+    return batch * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns);
+  }
+};
+
+class TileChooser {
+ public:
+  TileChooser(const TemplateContext& context, const Problem& problem, const ProductTile& kind)
+      : chooser_(context.chooser), gpu_(*context.target.gpu), problem_(problem), tile_(kind) {}
+
+  ProductTile choose() {
+    choose_sides();
+    choose_parts();
+    choose_depth();
+    return tile_;
+  }
+
+ private:
+  // In sums per thread, or per warp with tensor cores. More would spill.
+  int64_t largest_part() const {
+    return tile_.tensor_cores ? 2048 : size_of(tile_.type) > 4 ? 16 : 64;
+  }
+  int64_t most_parts() const { return most_threads(gpu_) / (tile_.tensor_cores ? kWarp : 1); }
+
+  std::vector<int64_t> sides(int64_t extent, int64_t other_side) const {
+    const int64_t fitting = most_parts() * largest_part() / other_side;
+    const int64_t most = std::min({next_power_of_two(extent), fitting, int64_t{128}});
+    return powers_of_two(kSmallestSide, std::max(most, kSmallestSide));
+  }
+
+  // A block's time is its products and its loads, and the busiest multiprocessor's is the kernel's.
+  int64_t cost(int64_t rows, int64_t columns) const {
+    const int64_t products_per_load = tile_.tensor_cores ? 64 : 24;
+    // A multiprocessor with one block idles at each barrier.
+    const int64_t halves = 2 * ceil_div(problem_.blocks(rows, columns), gpu_.multiprocessors) + 1;
+    return halves * (rows * columns + products_per_load * (rows + columns));
+  }
+
+  int64_t best_columns(int64_t rows) const {
+    const std::vector<int64_t> options = sides(problem_.columns, rows);
+    return *std::min_element(options.begin(), options.end(),
+                             [&](int64_t a, int64_t b) { return cost(rows, a) < cost(rows, b); });
+  }
+
+  void choose_sides() {
+    const std::vector<int64_t> options = sides(problem_.rows, kSmallestSide);
+    const int64_t best = *std::min_element(
+        options.begin(), options.end(),
+        [&](int64_t a, int64_t b) { return cost(a, best_columns(a)) < cost(b, best_columns(b)); });
+    tile_.rows = chooser_.choose("block_rows", options, best);
+    tile_.columns = chooser_.choose("block_columns", sides(problem_.columns, tile_.rows),
+                                    best_columns(tile_.rows));
+  }
+
+  void choose_parts() {
+    const bool warps = tile_.tensor_cores;
+    const int64_t area = tile_.rows * tile_.columns;
+    const int64_t least_side = warps ? 16 : 2;
+    const int64_t most_side = warps ? 64 : 8;
+    const int64_t widest = std::min(most_side, tile_.columns);
+    const int64_t tallest = std::min(most_side, tile_.rows);
+    // Enough threads to load the tile quickly, and each with enough sums to pay for its reads.
+    const int64_t least = std::max(area / most_parts(), least_side * least_side);
+    const int64_t most = std::min({largest_part(), widest * tallest, area / (warps ? 1 : kWarp)});
+    const int64_t part = chooser_.choose("part_sums", powers_of_two(least, most),
+                                         std::clamp(area / (warps ? 4 : 128), least, most));
+    const int64_t narrowest = std::max(least_side, part / tallest);
+    const int64_t broadest = std::min(widest, part / least_side);
+    tile_.part_columns = chooser_.choose("part_columns", powers_of_two(narrowest, broadest),
+                                         std::clamp<int64_t>(warps ? 32 : 4, narrowest, broadest));
+    tile_.part_rows = part / tile_.part_columns;
+  }
+
+  void choose_depth() {
+    const auto fits = [&](int64_t depth, bool double_buffer) {
+      ProductTile trial = tile_;
+      trial.depth = depth;
+      trial.double_buffer = double_buffer;
+      return trial.shared_bytes() <= most_shared_bytes(gpu_);
+    };
+    const int64_t least = tile_.tensor_cores ? 16 : 8;
+    const int64_t most_fetched = tile_.tensor_cores ? 64 : 24;
+    int64_t most = least;
+    while (most < (tile_.tensor_cores ? 64 : 16) && most < problem_.depth &&
+           fits(2 * most, false) &&
+           (tile_.rows + tile_.columns) * 2 * most <= most_fetched * tile_.threads()) {
+      most *= 2;
+    }
+    tile_.depth =
+        chooser_.choose("block_depth", powers_of_two(least, most), std::min(2 * least, most));
+    tile_.double_buffer = problem_.depth > tile_.depth && fits(tile_.depth, true) &&
+                          chooser_.choose_flag("double_buffer", true);
+  }
+
+  Chooser& chooser_;
+  const Gpu& gpu_;
+  Problem problem_;
+  ProductTile tile_;
+};
+
+// [batch][depth][columns], with zeros up to the extents of `padded`.
+Tensor pack(const Tensor& weight, const Contraction& contraction, const ProductTile& tile,
+            const Problem& padded) {
+  const Tensor source = converted(weight, tile.operand_type());
+  const Tensor packed(source.dtype(), {padded.batch * padded.depth * padded.columns});
+  const std::vector<int64_t> batches = element_offsets(contraction.weight, contraction.batch);
+  const std::vector<int64_t> depths = element_offsets(contraction.weight, contraction.depth);
+  const std::vector<int64_t> columns = element_offsets(contraction.weight, {contraction.column});
+  const int64_t bytes = size_of(source.dtype());
+  const std::byte* from = source.data<std::byte>() + first_offset(contraction.weight) * bytes;
+  std::vector<int64_t> order(padded.columns);
+  for (int64_t position = 0; position < padded.columns; ++position)
+    order[position] = tile.column_at(position);
+  for (int64_t b = 0; b < padded.batch; ++b) {
+    for (int64_t k = 0; k < std::ssize(depths); ++k) {
+      std::byte* to = packed.data<std::byte>() + (b * padded.depth + k) * padded.columns * bytes;
+      for (const int64_t column : order) {
+        if (column < std::ssize(columns))
+          std::memcpy(to, from + (batches[b] + depths[k] + columns[column]) * bytes, bytes);
+        to += bytes;
+      }
+    }
+  }
+  return packed;
+}
+
+class ContractionKernel {
+ public:
+  ContractionKernel(TemplateContext& context, Contraction contraction)
+      : context_(context),
+        builder_(context.builder),
+        contraction_(std::move(contraction)),
+        problem_{count_points(contraction_.batch), count_points(contraction_.rows),
+                 contraction_.column.bound(), count_points(contraction_.depth)},
+        data_(builder_.lower(contraction_.data)),
+        epilogue_(context, contraction_) {
+    // The depth runs in the order of the data in memory: for a convolution, channels last.
+    if (const Expr load = largest_load(data_); load.has_value()) {
+      std::stable_sort(contraction_.depth.begin(), contraction_.depth.end(),
+                       [&](const Axis& a, const Axis& b) {
+                         return mean_stride(load.operand(0), a) > mean_stride(load.operand(0), b);
+                       });
+    }
+    ProductTile kind{contraction_.reduction.dtype()};
+    kind.tensor_cores = uses_tensor_cores(*context.target.gpu, kind.type, contraction_.data.dtype(),
+                                          contraction_.weight.dtype());
+    kind.interleaved = kind.tensor_cores && contraction_.weight.source().is_constant();
+    tile_ = TileChooser(context, problem_, kind).choose();
+    choose_splits();
+  }
+
+  void emit() {
+    const Operand weight = weight_operand();
+    const Extents partial_extents = {splits_, problem_.batch, problem_.rows, problem_.columns};
+    const Value partial =
+        splits_ > 1 ? builder_.shared_scratch("partial", tile_.type, product(partial_extents))
+                    : Value();
+    const Extents strides = row_major_strides(partial_extents);
+
+    // Blocks that run at the same time differ in their columns, and share the data in the cache.
+    const Extents blocks = {splits_, problem_.batch, ceil_div(problem_.rows, tile_.rows),
+                            ceil_div(problem_.columns, tile_.columns)};
+    builder_.parallel(blocks, tile_.threads(), [&](const Indices& block, const Expr& thread) {
+      const Substitution batch = position_in(contraction_.batch, block[1]);
+      emit_block_product(
+          builder_, tile_, thread,
+          {substitute(data_, batch), contraction_.rows, contraction_.depth},
+          {substitute(weight.element, batch), weight.across, weight.depth},
+          {block[2] * tile_.rows, block[3] * tile_.columns, block[0] * (steps_ * tile_.depth),
+           steps_},
+          problem_.columns, [&](const Expr& row, const Expr& column, const Expr& sums) {
+            if (partial) {
+              builder_.store(partial, flatten({block[0], block[1], row, column}, strides), sums);
+            } else {
+              finish(block[1], row, column, sums);
+            }
+          });
+    });
+    if (partial) add_up_splits(partial, strides);
+  }
+
+ private:
+  // Where the tiles are too few for the GPU, several blocks share the depth of each.
+  void choose_splits() {
+    const int64_t steps = ceil_div(problem_.depth, tile_.depth);
+    const int64_t room = kLargestWorkspace / (problem_.batch * problem_.rows * problem_.columns);
+    const int64_t most = std::max<int64_t>(std::min({kMostSplits, steps / 2, room}), 1);
+    const int64_t blocks = problem_.blocks(tile_.rows, tile_.columns);
+    int64_t preferred = 1;
+    while (2 * preferred <= most &&
+           2 * preferred * blocks <= context_.target.gpu->multiprocessors &&
+           steps / preferred >= 16) {
+      preferred *= 2;
+    }
+    steps_ = ceil_div(steps, context_.chooser.choose("splits", powers_of_two(1, most), preferred));
+    splits_ = ceil_div(steps, steps_);
+  }
+
+  // In a fixed order, so that a result never depends on which block was first.
+  void add_up_splits(const Value& partial, const Extents& strides) {
+    const int lanes = vector_lanes(tile_.type, problem_.columns);
+    for_each_thread(context_, "sum_threads",
+                    {problem_.batch, problem_.rows, problem_.columns / lanes},
+                    [&](const Indices& at) {
+                      const Expr sums = builder_.local("sums", literal(tile_.type, 0, lanes));
+                      builder_.loop("split", splits_, [&](const Expr& split) {
+                        const Expr index = flatten({split, at[0], at[1], at[2] * lanes}, strides);
+                        builder_.assign(sums, sums + load_lanes(partial, index, lanes));
+                      });
+                      finish(at[0], at[1], at[2] * lanes, sums);
+                    });
+  }
+
+  void finish(const Expr& batch, const Expr& row, const Expr& column, const Expr& sums) const {
+    Substitution position = position_in(contraction_.batch, batch);
+    position.merge(position_in(contraction_.rows, row));
+    epilogue_.at(position).store(column, sums);
+  }
+
+  Operand weight_operand() {
+    const Value& weight = contraction_.weight.source();
+    if (!weight.is_constant()) {
+      return {builder_.lower(contraction_.weight), {contraction_.column}, contraction_.depth};
+    }
+    const Axis depth("depth", splits_ * steps_ * tile_.depth);
+    const Axis column("column", round_up(problem_.columns, tile_.columns));
+    const Problem padded{problem_.batch, 0, column.bound(), depth.bound()};
+    std::vector<Axis> axes = contraction_.batch;
+    axes.insert(axes.end(), {depth, column});
+    const Value packed = builder_.packed_input(
+        weight, tile_.operand_type(), count_points(axes),
+        [contraction = contraction_, tile = tile_, padded](const Tensor& data) {
+          return pack(data, contraction, tile, padded);
+        });
+    return {
+        packed({flatten(indices_of(axes), row_major_strides(bounds_of(axes)))}), {column}, {depth}};
+  }
+
+  TemplateContext& context_;
+  KernelBuilder& builder_;
+  Contraction contraction_;
+  Problem problem_;
+  Expr data_;
+  Epilogue epilogue_;
+  ProductTile tile_;
+  int64_t splits_ = 1;
+  /// Per split.
+  int64_t steps_ = 1;
+};
+
+}  // namespace
+
+bool emit_contraction(TemplateContext& context) {
+  const auto* compute = context.task.stages.back().as<Compute>();
+  auto contraction = compute != nullptr ? match_contraction(*compute) : std::nullopt;
+  if (!contraction || !has_only_prologues(context.task)) return false;
+  ContractionKernel(context, std::move(*contraction)).emit();
+  return true;
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,77 @@
+#include "runtime/cuda/device_kernel.h"
+
+#include <span>
+
+#include "runtime/platform/error.h"
+
+namespace ingot::engine::cuda {
+namespace {
+
+// A cubin runs on later minor versions of its architecture, under any driver of its toolkit's
+// major version. PTX runs on all later architectures, but only under a driver that can compile it.
+const IngotCudaImage& choose_image(std::span<const IngotCudaImage> images, int toolkit,
+                                   const DeviceProperties& device) {
+  const auto own = static_cast<uint32_t>(device.architecture);
+  const auto rank = [](const IngotCudaImage& image) {
+    return std::pair(image.is_ptx == 0, image.architecture);
+  };
+  const IngotCudaImage* best = nullptr;
+  std::string compiled;
+  for (const IngotCudaImage& image : images) {
+    // The cubins of Jetson and desktop GPUs do not run on each other.
+    const bool is_jetson = own == 53 || own == 62 || own == 72 || own == 87;
+    const bool is_relative =
+        image.architecture / 10 == own / 10 && !is_jetson && image.architecture != 87;
+    const bool runs = image.architecture == own ||
+                      (image.architecture < own && (image.is_ptx != 0 || is_relative));
+    if (runs && (best == nullptr || rank(*best) < rank(image))) best = &image;
+    if (image.is_ptx == 0) compiled += " sm_" + std::to_string(image.architecture);
+  }
+  const std::string remedy = "compile with --target \"cuda -arch=sm_" + std::to_string(own) + "\"";
+  if (best == nullptr) {
+    fail(INGOT_ERROR_UNSUPPORTED, {"the model is for the architecture", compiled, ", and this ",
+                                   device.name, " is sm_", std::to_string(own), "; ", remedy});
+  }
+  require_driver(driver().version, best->is_ptx != 0 ? toolkit : toolkit / 1000 * 1000,
+                 best->is_ptx != 0 ? ", or " + remedy : ", or compile with an older toolkit");
+  return *best;
+}
+
+}  // namespace
+
+DeviceKernel::DeviceKernel(const Device& device, const IngotCudaKernel& packaged)
+    : can_fault_(packaged.can_fault != 0) {
+  const auto* base = reinterpret_cast<const char*>(&packaged);
+  const auto* launches = reinterpret_cast<const IngotCudaLaunch*>(&packaged + 1);
+  const auto* images = reinterpret_cast<const IngotCudaImage*>(launches + packaged.launch_count);
+  const IngotCudaImage& image =
+      choose_image({images, packaged.image_count}, static_cast<int>(packaged.toolkit_version),
+                   device.properties());
+  Handle module = nullptr;
+  check(driver().load_module(&module, base + image.offset), "load a kernel");
+  module_ = {device, module, driver().unload_module};
+
+  for (const IngotCudaLaunch& launch : std::span(launches, packaged.launch_count)) {
+    const char* name = base + launch.name_offset;
+    Handle function = nullptr;
+    check(driver().get_function(&function, module, name), "find a kernel");
+    int most = 0;
+    check(driver().function_attribute(&most, kFunctionMaxThreads, function), "describe a kernel");
+    if (launch.threads > static_cast<unsigned>(most)) {
+      fail(INGOT_ERROR_UNSUPPORTED, {name, " needs blocks of ", std::to_string(launch.threads),
+                                     " threads, and this GPU allows it ", std::to_string(most),
+                                     "; compile on this machine with --target cuda"});
+    }
+    launches_.push_back({function, launch.blocks, launch.threads});
+  }
+}
+
+void DeviceKernel::launch(const Stream& stream, void** parameters) const {
+  for (const Launch& next : launches_) {
+    check(driver().launch(next.function, next.blocks, 1, 1, next.threads, 1, 1, 0, stream.get(),
+                          parameters, nullptr),
+          "launch a kernel");
+  }
+}
+
+}  // namespace ingot::engine::cuda

@@ -1,0 +1,119 @@
+#include "cuda/emulated_run.h"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "codegen/artifact/writer.h"
+#include "codegen/cuda/pipeline.h"
+#include "codegen/lower_task.h"
+#include "cuda/standin/driver.h"
+
+namespace ingot {
+namespace {
+
+std::string text_of(const Pieces& pieces) {
+  std::string text;
+  for (const auto piece : pieces)
+    text.append(reinterpret_cast<const char*>(piece.data()), piece.size());
+  return text;
+}
+
+Schedule draw_schedule(const Task& task, const Target& target, const GpuOptions& options,
+                       Dice& dice) {
+  Chooser chooser([&](const Choice& choice) {
+    const auto fixed = options.fixed.find(choice.name);
+    if (fixed != options.fixed.end() &&
+        std::count(choice.options.begin(), choice.options.end(), fixed->second) > 0) {
+      return fixed->second;
+    }
+    return options.schedule_seed != 0 ? dice.pick(choice.options) : choice.preferred;
+  });
+  lower_task(task, target, {}, chooser);
+  return chooser.answers();
+}
+
+}  // namespace
+
+EmulatedModel::EmulatedModel(const Graph& graph, const GpuOptions& options) {
+  const Target target = parse_target(options.target);
+  const std::vector<Program> programs = {
+      build_program(graph, {}, cuda::pipeline_extensions(*target.gpu))};
+  GenerateOptions generation;
+  generation.schedule_for = [&, dice = Dice(options.schedule_seed)](const Task& task) mutable {
+    return draw_schedule(task, target, options, dice);
+  };
+  generation.compile = [&](Kernel kernel, const std::string& symbol, const Schedule& /*answers*/) {
+    if (options.tamper) options.tamper(kernel);
+    return build_object(kernel, symbol, target);
+  };
+  if (options.check_with_nvrtc) {
+    unsetenv("INGOT_NVRTC");
+    generate(programs, target, GenerateOptions(generation));
+  }
+  setenv("INGOT_NVRTC", NVRTC_STANDIN, 1);
+  model_ = generate(programs, target, generation);
+  const Artifact artifact(model_);
+  graph_ = text_of(artifact.graph());
+  library_ = text_of(artifact.library());
+  parameters_ = text_of(artifact.parameters());
+}
+
+std::string EmulatedModel::schedules() const {
+  std::string text;
+  for (const KernelInfo& kernel : model_.kernels) text += kernel.schedule + "\n";
+  return text;
+}
+
+std::shared_ptr<const engine::Model> EmulatedModel::load(int64_t device) const {
+  return std::make_shared<const engine::Model>(
+      IngotModelFiles{graph_.data(), graph_.size(), library_.data(), library_.size(),
+                      parameters_.data(), parameters_.size()},
+      device);
+}
+
+IngotTensor view_of(const Tensor& tensor) {
+  return {tensor.data<void>(), tensor.extents().data(),
+          static_cast<int32_t>(tensor.extents().size()),
+          engine::element_type(to_string(tensor.dtype())).code, INGOT_MEMORY_HOST};
+}
+
+std::vector<Tensor> EmulatedModel::run(const std::vector<Tensor>& inputs) const {
+  engine::Executor executor(load(), 1);
+  for (size_t i = 0; i < inputs.size(); ++i) executor.bind_input(i, view_of(inputs[i]));
+  executor.run();
+  std::vector<Tensor> outputs;
+  for (const Port& port : model_.plans[0].outputs) {
+    const IngotTensor output = executor.output(outputs.size());
+    const Tensor& copy =
+        outputs.emplace_back(port.dtype, Extents(output.shape, output.shape + output.rank));
+    std::copy_n(static_cast<const std::byte*>(output.data), copy.bytes().size(),
+                copy.data<std::byte>());
+  }
+  return outputs;
+}
+
+testing::AssertionResult emulates_correctly(const Graph& graph, const GpuOptions& options,
+                                            const std::string& expected_schedule) {
+  const EmulatedModel model(graph, options);
+  testing::AssertionResult failure = testing::AssertionFailure()
+                                     << options.target << ", seed " << options.schedule_seed << "\n"
+                                     << model.schedules();
+  if (model.schedules().find(expected_schedule) == std::string::npos) {
+    return failure << "no kernel is " << expected_schedule;
+  }
+  const std::vector<Tensor> inputs = random_inputs(graph, options.schedule_seed + 1);
+  const std::vector<Tensor> wanted = interpret(graph, inputs);
+  try {
+    const std::vector<Tensor> got = model.run(inputs);
+    for (size_t i = 0; i < got.size(); ++i) {
+      const Comparison comparison =
+          compare(got[i], wanted[i], parse_target(options.target).gpu->half_precision);
+      if (!comparison.matches) return failure << "output " << i << ": " << comparison.description;
+    }
+  } catch (const std::runtime_error& error) {
+    return failure << error.what() << ": " << standin::report().complaint;
+  }
+  return testing::AssertionSuccess();
+}
+
+}  // namespace ingot

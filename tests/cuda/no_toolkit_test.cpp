@@ -1,0 +1,3 @@
+#include <gtest/gtest.h>
+
+TEST(Cuda, NeedsTheToolkit) { GTEST_SKIP() << "the CUDA Toolkit's headers were not found"; }
