@@ -295,7 +295,9 @@ bool emit_contraction(TemplateContext& context) {
   if (!contraction) return false;
   const bool may_transform = context.limits.fast_algorithms && contraction->batch.empty() &&
                              contraction->reduction.dtype() == DType::Float32 &&
-                             contraction->weight.source().is_constant();
+                             contraction->weight.source().is_constant() &&
+                             // Integer weights mean that the sums have to be exact.
+                             is_float(contraction->weight.source().dtype());
   if (may_transform &&
       (emit_winograd(context, *contraction) || emit_strassen(context, *contraction)))
     return true;

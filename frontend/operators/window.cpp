@@ -149,7 +149,8 @@ Value convolve(TensorBuilder& b, const Value& x, const Value& weights, const Val
     const Expr sum = reduce(Op::Add, inserted(taps_of(window), 0, depth), [&](const Indices& k) {
       const Expr channel = floor_div(i[1], channels / groups) * depth + k[0];
       const Indices place = positions_of(window, part(i, 2), part(k, 1));
-      return widen(padded(chain({i[0], channel}, place))) * widen(weights(inserted(k, 0, i[1])));
+      return widen(padded(chain({i[0], channel}, place))) *
+             cast(accumulator_type(x.dtype()), weights(inserted(k, 0, i[1])));
     });
     return offsets ? sum + widen(offsets({i[1]})) : sum;
   });

@@ -150,7 +150,7 @@ Value matmul(TensorBuilder& b, const Value& x, const Value& y) {
       Indices at_y = chain(broadcast_indices(y_batches, batches, i), k);
       if (x.rank() > 1) at_x.push_back(i[batches.size()]);
       if (y.rank() > 1) at_y.push_back(i.back());
-      return widen(x(chain(at_x, k))) * widen(right(at_y));
+      return widen(x(chain(at_x, k))) * cast(accumulator_type(x.dtype()), right(at_y));
     });
   });
 }

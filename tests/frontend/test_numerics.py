@@ -225,3 +225,26 @@ def test_nodes_and_iterations_draw_apart(runner):
           }>
         }""")
     assert len(np.unique(np.vstack(runner.run(model)))) == 88
+
+
+@pytest.mark.parametrize("least", [-127, 0, 120])
+@pytest.mark.parametrize("group", [1, 64])
+def test_integer_convolution_is_exact_on_both_sides_of_what_float32_holds(runner, least, group):
+    numbers = np.random.default_rng(0)
+    x = numbers.integers(245, 256, (1, 64, 16, 16), np.uint8)
+    weights = numbers.integers(least, 128, (64, 64 // group, 3, 3), np.int8)
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(np.int32) - 3, (3, 3), (2, 3))
+    equation = "nchwij,ocij->nohw" if group == 1 else "nohwij,ocij->nohw"
+    want = np.einsum(equation, windows, weights.astype(np.int32))
+    operands = [x, Fixed(weights), np.uint8(3)]
+    runner.check(*single_node("ConvInteger", 13, *operands, group=group), [want])
+
+
+@pytest.mark.parametrize("depth", [512, 1024])
+def test_integer_product_is_exact_on_both_sides_of_what_float32_holds(runner, depth):
+    numbers = np.random.default_rng(0)
+    x = numbers.integers(200, 256, (40, depth), np.uint8)
+    weights = numbers.integers(101, 128, (depth, 48), np.int8)
+    want = x.astype(np.int32) @ weights.astype(np.int32)
+    assert (want.max() > 2**24) == (depth == 1024)
+    runner.check(*single_node("MatMulInteger", 13, x, Fixed(weights)), [want])
