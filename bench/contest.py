@@ -1,5 +1,6 @@
 """One model at one thread count: prepares each engine, checks it, and times all in turn."""
 
+import contextlib
 import json
 import shutil
 import subprocess
@@ -78,7 +79,9 @@ class Contest:
         if problem := model_mismatch(self.workload.model.stem, outputs, self.workload.outputs):
             raise EngineError(f"wrong result: {problem}")
         if entrant.engine == "ingot":
-            figures["alone"] = run_tool("ingot-footprint", folder, self.threads)
+            # It runs on zeros, which a model may reject: a sample rate of 0, say.
+            with contextlib.suppress(subprocess.CalledProcessError):
+                figures["alone"] = run_tool("ingot-footprint", folder, self.threads)
         return figures
 
     def run(self, entrants: list[Entrant], rounds: int) -> dict[str, Entry]:
