@@ -1,0 +1,237 @@
+"""The commands with a CUDA target: through the toolkit's NVRTC, and through the two stand-ins."""
+
+import ctypes.util
+import json
+import os
+import re
+import struct
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from gpu_support import needs_toolkit, use_stand_ins
+
+from harness import BIN, ROOT, assert_all_match, exported, reference_session
+
+slow = pytest.mark.slow
+pytestmark = needs_toolkit
+without_driver = pytest.mark.skipif(ctypes.util.find_library("cuda"), reason="a driver is here")
+
+SM_86 = ("--target", "cuda -arch=sm_86")
+
+NETWORK = onnx.parser.parse_model("""
+<ir_version: 8, opset_import: ["" : 17]>
+network (float[1, 40, 32] x, float[32, 24] w) => (float[1, 40, 24] y) {
+  product = MatMul(x, w)
+  y = Softmax(product)
+}""")
+
+DETECTOR = onnx.parser.parse_model("""
+<ir_version: 8, opset_import: ["" : 17]>
+detector (float[1, 9, 4] boxes, float[1, 2, 9] logits, bool flag) => (int64[N, 3] kept)
+<int64[1] most = {3}, float[1] overlap = {0.1}> {
+  scores = If(flag) <
+    then_branch = yes () => (float[1, 2, 9] a) { a = Sigmoid(logits) },
+    else_branch = no () => (float[1, 2, 9] b) { b = Neg(logits) }>
+  chosen = NonMaxSuppression(boxes, scores, most, overlap)
+  kept = Add(chosen, most)
+}""")
+
+
+@pytest.fixture
+def emulated(monkeypatch, tmp_path):
+    use_stand_ins(monkeypatch)
+    monkeypatch.setenv("INGOT_LOCK_FILE", str(tmp_path / "lock"))
+
+
+def yolo(folder, side):
+    path = folder / "yolo11n.onnx"
+    subprocess.run([BIN / "ingot-yolo11n", path, str(side)], check=True, capture_output=True)
+    return path
+
+
+def cubin_count(folder):
+    library = (folder / "deploy_lib.so").read_bytes()
+    machines = [
+        struct.unpack_from("<H", library, m.start() + 18) for m in re.finditer(b"\x7fELF", library)
+    ]
+    return machines.count((190,))  # EM_CUDA
+
+
+def assert_fits_the_hardware(ingot, model, architectures, precision):
+    target = "cuda -arch=" + ",".join(architectures)
+    folder = ingot.compile(model, "--target", target, "--precision", precision, "--emit=cuda,asm")
+    source = (folder / "model_kernel.cu").read_text()
+    reports = re.findall(r"// sm_\d+: (\d+) registers, (\d+) bytes spilled", source)
+    assert len(reports) == cubin_count(folder) > 0
+    assert all(int(registers) > 0 and spilled == "0" for registers, spilled in reports)
+    modules = (folder / "model.s").read_text().split(".version ")[1:]
+    products = [
+        ptx for ptx in modules if re.search("ingot_gpu_(contraction|attention)", ptx)
+    ]
+    assert products
+    assert all(("mma.sync" in ptx) == (precision == "fp16") for ptx in products)
+    return source
+
+
+# ---- The toolkit's NVRTC ----
+
+
+def test_several_architectures_give_cubins_ptx_and_the_same_bytes(ingot):
+    assert_fits_the_hardware(ingot, NETWORK, ["sm_75", "sm_90"], "fp16")
+    first, second = (ingot.compile(NETWORK, *SM_86) / "deploy_lib.so" for _ in range(2))
+    assert first.read_bytes() == second.read_bytes()
+    assert b".target sm_86" in first.read_bytes()
+
+
+def test_the_host_may_be_aarch64(ingot):
+    folder = ingot.compile(NETWORK, "--target", "nvidia/jetson-orin-nano")
+    assert struct.unpack_from("<H", (folder / "deploy_lib.so").read_bytes(), 18) == (183,)
+    assert cubin_count(folder) == 2
+
+
+def test_yolo_has_no_spills_and_uses_tensor_cores(ingot, tmp_path):
+    source = assert_fits_the_hardware(ingot, yolo(tmp_path, 640), ["sm_75"], "fp16")
+    assert "gpu_attention" in source
+
+
+@slow
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("name", ["yolo11n", "resnet50", "minilm", "vit"])
+def test_large_models_have_no_spills(ingot, name, precision):
+    model, _ = exported(name)
+    assert_fits_the_hardware(ingot, model, ["sm_75", "sm_86", "sm_90"], precision)
+
+
+def test_an_old_gpu_names_the_toolkit_that_it_needs(ingot, monkeypatch):
+    monkeypatch.setenv("INGOT_NVRTC", "/no/such/libnvrtc.so")
+    command = ("compile", ingot.save(NETWORK), "-o", "out", "--target", "nvidia/tesla-p100")
+    assert "toolkit of CUDA 12, and /no/such" in ingot(*command, status=1).stderr
+    monkeypatch.setenv("INGOT_NVRTC", "libnvrtc.so.13")
+    assert "CUDA 12" in ingot(*command, status=1).stderr
+
+
+@slow
+def test_nvrtc_12_serves_old_gpus(ingot, tmp_path, monkeypatch):
+    install = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check", "--target"]
+    subprocess.run([*install, tmp_path, "nvidia-cuda-nvrtc-cu12==12.6.85"], check=True)
+    monkeypatch.setenv("INGOT_NVRTC", str(tmp_path / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"))
+    old = ingot.compile(NETWORK, "--target", "cuda -arch=sm_60,sm_70", "--precision", "fp16")
+    assert cubin_count(old) == 4
+    assert_fits_the_hardware(ingot, NETWORK, ["sm_75", "sm_86"], "fp16")
+
+
+@without_driver
+def test_without_a_driver_each_command_says_so(ingot):
+    no_driver = "libcuda.so.1) is not installed"
+    assert no_driver in ingot("bench", ingot.compile(NETWORK, *SM_86), status=1).stderr
+    # Before the model is even opened.
+    bare = ingot("compile", "absent.onnx", "-o", "out", "--target", "cuda", status=1).stderr
+    assert no_driver in bare and "-arch=sm_86" in bare
+    tuning = ingot("tune", "absent.onnx", "--database", "db.jsonl", *SM_86, status=1).stderr
+    assert no_driver in tuning and "--runner" in tuning
+
+
+def test_gpu_options_need_a_gpu_target(ingot):
+    for option in ("--precision=fp16", "--emit=cuda"):
+        assert "is for a GPU" in ingot("compile", "m.onnx", "-o", "out", option, status=1).stderr
+
+
+# ---- The stand-ins ----
+
+
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [pytest.param("fp32", 1e-4, marks=slow), ("fp16", 1e-2)]
+)
+def test_small_yolo_matches(ingot, emulated, tmp_path, precision, tolerance):
+    model = yolo(tmp_path, 64)
+    folder = ingot.compile(model, "--target", "cuda", "--precision", precision)
+    feed = {"images": np.random.default_rng(1).random((1, 3, 64, 64), dtype=np.float32)}
+    (got,), (want,) = ingot.run(folder, feed), reference_session(model).run(None, feed)
+    for part in (slice(4), slice(4, None)):
+        assert np.linalg.norm((got - want)[:, part]) <= tolerance * np.linalg.norm(want[:, part])
+    if precision == "fp32":
+        ingot("verify", model, folder)
+
+
+def test_host_steps_run_and_show(ingot, emulated):
+    folder = ingot.compile(DETECTOR, "--target", "cuda")
+    description = ingot("inspect", folder).stdout
+    assert "cuda -arch=sm_86 -multiprocessors=6" in description
+    assert re.search(r"nms.*on the host, with copies of 144", description)
+    assert "a branch, with a copy of its condition" in description
+    random = np.random.default_rng(2)
+    for flag in (True, False):
+        feed = {
+            "boxes": random.random((1, 9, 4), dtype=np.float32),
+            "logits": random.random((1, 2, 9), dtype=np.float32),
+            "flag": np.array(flag),
+        }
+        assert_all_match(ingot.run(folder, feed), reference_session(DETECTOR).run(None, feed))
+
+
+def test_verify_bench_and_profile_name_the_device(ingot, emulated):
+    folder = ingot.compile(NETWORK, *SM_86, "--precision", "fp16")
+    ingot("verify", ingot.save(NETWORK), folder)
+    bench, profile = (
+        json.loads(ingot(command, folder, "--runs", 1, "--json").stdout)
+        for command in ("bench", "profile")
+    )
+    assert "not a GPU" in bench["device"] and "not a GPU" in profile["device"]
+    # The stand-in's events count memory accesses, so the parts add up.
+    assert sum(k["ms"] for k in profile["kernels"]) == pytest.approx(bench["device_ms"], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "message"),
+    [
+        ("VERSION", "11080", "supports CUDA 11.8, and CUDA 12.0 is needed"),
+        ("VERSION", "12040", "supports CUDA 12.4, and CUDA 13.0 is needed"),
+        ("DEVICES", "0", "finds no GPU"),
+        ("MEMORY", "4000", "too little memory to hold an arena"),
+        ("ARCHITECTURE", "75", 'is sm_75; compile with --target "cuda -arch=sm_75"'),
+    ],
+)
+def test_each_lack_has_its_message(ingot, emulated, monkeypatch, setting, value, message):
+    folder = ingot.compile(NETWORK, *SM_86)
+    monkeypatch.setenv(f"INGOT_STANDIN_{setting}", value)
+    assert message in ingot("bench", folder, status=1).stderr
+
+
+def tune(ingot, trials, *options):
+    model = ingot.save(NETWORK)
+    ingot("tune", model, *SM_86, "--database=db.jsonl", "--trials", trials, "-o", "out", *options)
+    ingot("verify", model, "out")
+    records = map(json.loads, (ingot.folder / "db.jsonl").read_text().splitlines())
+    return [record for record in records if record["event"] == "trial"]
+
+
+def test_tuning_behind_a_runner_outlives_device_faults(ingot, emulated):
+    # No default has blocks of 32 threads.
+    runner = f"INGOT_STANDIN_FAULT='bounds__(32,' {BIN / 'ingot-worker'}"
+    trials = tune(ingot, 12, "--runner", runner, "--seed", 1)
+    failed = [trial for trial in trials if trial.get("stage")]
+    assert 0 < len(failed) < len(trials)
+    assert all("CUDA_ERROR_ILLEGAL_ADDRESS" in trial["error"] for trial in failed)
+
+
+@slow
+def test_tuning_ends_a_kernel_that_hangs(ingot, emulated, monkeypatch):
+    monkeypatch.setenv("INGOT_STANDIN_HANG", "bounds__(32,")
+    assert {trial.get("stage", "") for trial in tune(ingot, 12, "--seed", 1)} == {"", "timeout"}
+
+
+@slow
+def test_the_bundle_is_small_and_its_check_passes(emulated, tmp_path):
+    archive = tmp_path / "bundle.tar.xz"
+    subprocess.run([ROOT / "scripts" / "gpu-bundle", archive], check=True)
+    assert archive.stat().st_size < 55e6
+    subprocess.run(["tar", "-xf", archive], cwd=tmp_path, check=True)
+    command = [tmp_path / "ingot-gpu" / "check", "--side=32", "--runs=1", "--tune=60s"]
+    environment = os.environ | {"PYTHON": sys.executable}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "ok       verify tuned" in done.stdout
+    assert " ms" not in done.stdout
