@@ -19,7 +19,12 @@ Role role_of(const Node& node) {
   if (node.as<Concat>() != nullptr || is_view(node)) return Role::Move;
   const auto* compute = node.as<Compute>();
   if (compute == nullptr) return Role::Other;
-  if (match_contraction(*compute)) return Role::Contraction;
+  if (const auto contraction = match_contraction(*compute)) {
+    // An integer operand means that the sums are meant to be exact.
+    const bool rounds =
+        is_float(contraction->data.dtype()) && is_float(contraction->weight.dtype());
+    return rounds ? Role::Contraction : Role::Other;
+  }
   if (match_window(*compute)) return Role::Window;
   return is_map(node) ? Role::Arithmetic : Role::Other;
 }

@@ -190,7 +190,7 @@ INSTANTIATE_TEST_SUITE_P(, SlowGpuTemplate, testing::Range<size_t>(0, kFamilies.
 TEST(GpuContraction, SplitsALongDepthByItself) {
   Layers layers;
   const Value y =
-      product_of(layers, layers.input({1, 1, 5, 1100}), layers.weights({1, 1, 1100, 12}));
+      product_of(layers, layers.input({1, 1, 5, 1000}), layers.weights({1, 1, 1000, 12}));
   const Graph graph = finish(layers.builder, {layers.relu(y)});
   for (const std::string& target : {kFloat, kTuringHalf}) {
     EXPECT_TRUE(emulates_correctly(graph, {target}, "splits=4"));

@@ -54,12 +54,15 @@ class TileChooser {
     return powers_of_two(kSmallestSide, std::max(most, kSmallestSide));
   }
 
-  // A block's time is its products and its loads, and the busiest multiprocessor's is the kernel's.
+  // The products take as long as on the busiest multiprocessor, but all share the cache's
+  // bandwidth.
   int64_t cost(int64_t rows, int64_t columns) const {
-    const int64_t products_per_load = tile_.tensor_cores ? 64 : 24;
-    // A multiprocessor with one block idles at each barrier.
-    const int64_t halves = 2 * ceil_div(problem_.blocks(rows, columns), gpu_.multiprocessors) + 1;
-    return halves * (rows * columns + products_per_load * (rows + columns));
+    const int64_t products_per_load = tile_.tensor_cores ? 64 : 16;
+    const int64_t blocks = problem_.blocks(rows, columns);
+    // About half a block's time goes to waiting that no other block fills.
+    const int64_t halves = 2 * ceil_div(blocks, gpu_.multiprocessors) + 1;
+    return halves * rows * columns * gpu_.multiprocessors +
+           2 * blocks * products_per_load * (rows + columns);
   }
 
   int64_t best_columns(int64_t rows) const {
@@ -213,8 +216,7 @@ class ContractionKernel {
     const int64_t most = std::max<int64_t>(std::min({kMostSplits, steps / 2, room}), 1);
     const int64_t blocks = problem_.blocks(tile_.rows, tile_.columns);
     int64_t preferred = 1;
-    while (2 * preferred <= most &&
-           2 * preferred * blocks <= context_.target.gpu->multiprocessors &&
+    while (2 * preferred <= most && preferred * blocks <= context_.target.gpu->multiprocessors &&
            steps / preferred >= 16) {
       preferred *= 2;
     }

@@ -82,7 +82,7 @@ class RowKernel {
     KernelBuilder& builder = context_.builder;
     builder.parallel(
         {ceil_div(total, crews)}, threads, [&](const Indices& block, const Expr& thread) {
-          const Expr slot = builder.let("crew", floor_div(thread, crew_size));
+          Expr slot = builder.let("crew", floor_div(thread, crew_size));
           const Expr number = block[0] * crews + slot;
           const Indices row = unflatten(builder.let("row", minimum(number, total - 1)), extents_);
           const Crew crew{floor_mod(thread, crew_size), crew_size, lt(number, total), thread,

@@ -21,14 +21,15 @@ struct Position {
 #define threadIdx (Position{hooks->thread()})
 #define blockIdx (Position{hooks->block()})
 
-#define UNARY(name)    \
-  double name(double); \
-  float name##f(float);
+// <math.h> would take longer to read than most kernels take to compile.
 extern "C" {
-UNARY(fabs)
-UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(sqrt) UNARY(exp) UNARY(log) UNARY(tanh) UNARY(erf)
-    UNARY(log1p) UNARY(expm1) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
-        UNARY(sinh) UNARY(cosh) UNARY(asinh) UNARY(acosh) UNARY(atanh) double pow(double, double);
+using OnDouble = double(double);
+using OnFloat = float(float);
+OnDouble fabs, floor, ceil, rint, sqrt, exp, log, tanh, erf, log1p, expm1, sin, cos, tan, asin,
+    acos, atan, sinh, cosh, asinh, acosh, atanh;
+OnFloat fabsf, floorf, ceilf, rintf, sqrtf, expf, logf, tanhf, erff, log1pf, expm1f, sinf, cosf,
+    tanf, asinf, acosf, atanf, sinhf, coshf, asinhf, acoshf, atanhf;
+double pow(double, double);
 float powf(float, float);
 double fmod(double, double);
 float fmodf(float, float);
