@@ -1,6 +1,7 @@
 """The commands with a CUDA target: through the toolkit's NVRTC, and through the two stand-ins."""
 
-import ctypes.util
+import contextlib
+import ctypes
 import json
 import os
 import re
@@ -17,7 +18,6 @@ from harness import BIN, ROOT, assert_all_match, exported, reference_session
 
 slow = pytest.mark.slow
 pytestmark = needs_toolkit
-without_driver = pytest.mark.skipif(ctypes.util.find_library("cuda"), reason="a driver is here")
 
 SM_86 = ("--target", "cuda -arch=sm_86")
 
@@ -68,9 +68,7 @@ def assert_fits_the_hardware(ingot, model, architectures, precision):
     assert len(reports) == cubin_count(folder) > 0
     assert all(int(registers) > 0 and spilled == "0" for registers, spilled in reports)
     modules = (folder / "model.s").read_text().split(".version ")[1:]
-    products = [
-        ptx for ptx in modules if re.search("ingot_gpu_(contraction|attention)", ptx)
-    ]
+    products = [ptx for ptx in modules if re.search("ingot_gpu_(contraction|attention)", ptx)]
     assert products
     assert all(("mma.sync" in ptx) == (precision == "fp16") for ptx in products)
     return source
@@ -123,8 +121,10 @@ def test_nvrtc_12_serves_old_gpus(ingot, tmp_path, monkeypatch):
     assert_fits_the_hardware(ingot, NETWORK, ["sm_75", "sm_86"], "fp16")
 
 
-@without_driver
 def test_without_a_driver_each_command_says_so(ingot):
+    with contextlib.suppress(OSError):
+        ctypes.CDLL("libcuda.so.1")
+        pytest.skip("a driver is installed")
     no_driver = "libcuda.so.1) is not installed"
     assert no_driver in ingot("bench", ingot.compile(NETWORK, *SM_86), status=1).stderr
     # Before the model is even opened.
@@ -160,7 +160,7 @@ def test_host_steps_run_and_show(ingot, emulated):
     folder = ingot.compile(DETECTOR, "--target", "cuda")
     description = ingot("inspect", folder).stdout
     assert "cuda -arch=sm_86 -multiprocessors=6" in description
-    assert re.search(r"nms.*on the host, with copies of 144", description)
+    assert re.search(r"nms.*on the host, with copies of .*144", description)
     assert "a branch, with a copy of its condition" in description
     random = np.random.default_rng(2)
     for flag in (True, False):

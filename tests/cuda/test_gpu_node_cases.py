@@ -2,7 +2,7 @@
 
 import onnx
 import pytest
-from cases import Refused, Runner
+from cases import Failed, Refused, Runner
 from gpu_support import needs_toolkit, use_stand_ins
 from onnx_cases import (
     DATA,
@@ -27,35 +27,43 @@ nonmaxsuppression_two_classes nonzero_example pow qlinearconv reduce_mean_keepdi
 reflect_pad resize_upsample_scales_linear scan9_sum scatternd_add slice_neg_steps softmax_axis_1
 top_k transpose_default unique_sorted_without_axis where_example""".split()  # noqa: SIM905
 
-CASES = [
-    pytest.param(path, id=name, marks=[] if name in QUICK else pytest.mark.slow)
-    for path in sorted((DATA / "node").iterdir())
-    if f"node/{path.name}" not in REFUSED | INEXACT and not is_random(path.name)
-    for name in [path.name.removeprefix("test_")]
-]
+SHARDS = 8
 
 
-@pytest.fixture(scope="module")
-def emulator(tmp_path_factory):
-    runner = Runner(tmp_path_factory.mktemp("gpu_cases"))
+@pytest.fixture
+def emulator(tmp_path, monkeypatch):
+    use_stand_ins(monkeypatch)
+    runner = Runner(tmp_path)
     yield runner
     runner.close()
 
 
-def test_each_quick_case_exists():
-    assert set(QUICK) <= {case.id for case in CASES}
+def assert_cases_pass(emulator, cases):
+    problems = {}
+    for case in cases:
+        path, data = case / "model.onnx", case / "test_data_set_0"
+        bound = bindable_positions(onnx.load(path))
+        try:
+            got = emulator.run(path, files(data, "input"), bound, "cuda -arch=sm_86")
+            assert_close(got, [load(file) for file in files(data, "output")])
+        except (AssertionError, Failed, Refused) as problem:
+            problems[case.name] = str(problem)
+    assert problems == {}
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_case(emulator, monkeypatch, case):
-    use_stand_ins(monkeypatch)
-    model = onnx.load(case / "model.onnx")
-    data = case / "test_data_set_0"
-    try:
-        got = emulator.run(
-            case / "model.onnx", files(data, "input"), bindable_positions(model), "cuda -arch=sm_86"
-        )
-    except Refused:
-        assert not is_in_scope(model)
-        pytest.skip("no target takes it")
-    assert_close(got, [load(file) for file in files(data, "output")])
+def test_main_families(emulator):
+    assert_cases_pass(emulator, [DATA / "node" / f"test_{name}" for name in QUICK])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_all_that_a_cpu_takes(emulator, shard):
+    cases = [
+        case
+        for case in sorted((DATA / "node").iterdir())[shard::SHARDS]
+        if f"node/{case.name}" not in REFUSED | INEXACT
+        and not is_random(case.name)
+        and is_in_scope(onnx.load(case / "model.onnx"))
+    ]
+    assert len(cases) > 1000 / SHARDS
+    assert_cases_pass(emulator, cases)
