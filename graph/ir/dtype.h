@@ -24,9 +24,7 @@ enum class DType : uint8_t {
 
 constexpr bool is_float(DType type) { return type >= DType::Float16; }
 constexpr bool is_half(DType type) { return type == DType::Float16 || type == DType::BFloat16; }
-constexpr bool is_signed_integer(DType type) {
-  return type >= DType::Int8 && type <= DType::Int64;
-}
+constexpr bool is_signed_integer(DType type) { return type >= DType::Int8 && type <= DType::Int64; }
 constexpr bool is_integer(DType type) { return type != DType::Bool && !is_float(type); }
 
 /// The type that sums of `type` are kept in: float32 for the two half types, else `type`.

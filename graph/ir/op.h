@@ -65,8 +65,8 @@ enum class Op : uint8_t {
   Lt,
   Le,
 
-  Select,  // (condition, a, b). Both a and b may be evaluated.
-  Guard,   // (condition, a, b). Only the chosen side is evaluated, so it can protect a Load.
+  Select,        // (condition, a, b). Both a and b may be evaluated.
+  Guard,         // (condition, a, b). Only the chosen side is evaluated, so it can protect a Load.
   CheckedIndex,  // (index, extent). The index if in [0, extent); else 0, and the run fails.
   Reduce,        // (body, variable, extent, variable, extent, ...), combined by Expr::combiner().
 

@@ -241,12 +241,20 @@ TEST(ContractionTemplate, LimitsRuleOutWinograd) {
   EXPECT_EQ(schedules({.fast_algorithms = false}).find("winograd"), std::string::npos);
 }
 
+// Windows that lie apart share no loads, and are left to the generic kernel.
+const char* template_for(const Geometry& g) {
+  for (size_t d = 0; d < g.size.size(); ++d) {
+    if (g.stride[d] <= (g.taps[d] - 1) * g.dilation[d]) return "window";
+  }
+  return "generic";
+}
+
 TEST(WindowTemplate, DepthwiseConvolutions) {
   for_each_case(25, [](Case& c) {
     const Geometry g = random_geometry(c.dice, 2);
     const int64_t channels = c.dice.between(4, 80);
     const Value y = convolution(c, g, channels, 1, 1, !c.dice.one_in(4));
-    EXPECT_TRUE(compiles_correctly(c.finished(y), c.options, "window"));
+    EXPECT_TRUE(compiles_correctly(c.finished(y), c.options, template_for(g)));
   });
 }
 
@@ -260,7 +268,7 @@ TEST(WindowTemplate, Pooling) {
       return reduce(combiner, static_shape(g.taps),
                     [&](const Indices& k) { return x(g.sample(i, i[1], k.data())); });
     });
-    EXPECT_TRUE(compiles_correctly(c.finished(y), c.options, "window"));
+    EXPECT_TRUE(compiles_correctly(c.finished(y), c.options, template_for(g)));
   });
 }
 
