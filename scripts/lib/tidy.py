@@ -122,6 +122,11 @@ def main(names: list[str]) -> int:
     database = json.loads((ROOT / "build" / "compile_commands.json").read_text())
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in database}
     paths = [Path(name).resolve() for name in names if name.endswith((".cpp", ".c"))]
+    # Which of the CUDA tests are built depends on whether the toolkit is installed.
+    optional = ROOT / "tests" / "cuda"
+    if skipped := [path for path in paths if path not in commands and optional in path.parents]:
+        print(f"skipped, as not built here: {', '.join(path.name for path in skipped)}")
+        paths = [path for path in paths if path not in skipped]
     if unbuilt := [str(path) for path in paths if path not in commands]:
         print(f"no CMake target builds {', '.join(unbuilt)}; add it, or run scripts/build")
         return 1

@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+
 from harness import BIN
 
 # A target, its vector multiply-add, and an access to a vector on the stack.
@@ -17,14 +18,18 @@ TARGETS = [
 
 def depth_loops(assembly, multiply_add):
     """The loops of one block whose only vector arithmetic is a tile's multiply-adds."""
-    for loop in re.finditer(r"^(\.LBB\w+):.*\n((?:\s.*\n)*?)\s+(?:j\w+|b\.\w+)\s+\1\b", assembly, re.M):
+    for loop in re.finditer(
+        r"^(\.LBB\w+):.*\n((?:\s.*\n)*?)\s+(?:j\w+|b\.\w+)\s+\1\b", assembly, re.M
+    ):
         body = loop[2]
         is_plain = not re.search(r"\s(v(add|sub|mul|div|max)ps|f(add|sub|mul|div|max))\s", body)
         if is_plain and len(re.findall(multiply_add, body)) >= 8:
             yield body
 
 
-@pytest.mark.parametrize(("target", "multiply_add", "spill"), TARGETS, ids=["avx2", "avx512", "neon"])
+@pytest.mark.parametrize(
+    ("target", "multiply_add", "spill"), TARGETS, ids=["avx2", "avx512", "neon"]
+)
 def test_depth_loops_do_not_spill(ingot, tmp_path, target, multiply_add, spill):
     model = tmp_path / "yolo11n.onnx"
     subprocess.run([BIN / "ingot-yolo11n", model], check=True, capture_output=True)
