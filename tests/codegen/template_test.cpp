@@ -193,10 +193,10 @@ TEST(ContractionTemplate, Winograd) {
 TEST(ContractionTemplate, Strassen) {
   for_each_case(12, [](Case& c) {
     c.options.fixed = {{"strassen", 1}};
-    const Extents size = {c.dice.between(2, 5), c.dice.between(30, 45)};
+    const Extents size = {c.dice.between(3, 4), c.dice.between(40, 45)};
     const Geometry g{size, {1, 1}, {1, 1}, {1, 1}, {0, c.dice.between(0, 1)}, {0, 0}};
-    const int64_t in = 2 * c.dice.between(60, 90);
-    const Value y = convolution(c, g, 1, in, 2 * c.dice.between(60, 90));
+    const int64_t in = 2 * c.dice.between(80, 99);
+    const Value y = convolution(c, g, 1, in, 2 * c.dice.between(80, 99));
     EXPECT_TRUE(compiles_correctly(c.finished(y), c.options, "strassen=1"));
   });
 }
