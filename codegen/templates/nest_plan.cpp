@@ -32,13 +32,7 @@ IterationSpace in_memory_order(IterationSpace space, size_t address) {
 
 Expr normalize_reduction(const Expr& reduction) {
   const Expr& term = reduction.operand(0);
-  Expr address = 0;
-  int64_t largest = 0;
-  for (const Expr& load : find_all(term, Op::Load)) {
-    if (load.source().count() <= largest) continue;
-    largest = load.source().count();
-    address = load.operand(0);
-  }
+  const Expr address = largest_address(term);
   const IterationSpace space = in_memory_order({reduction_axes(reduction), {term, address}}, 1);
   return reduce(reduction.combiner(), space.axes, space.expressions[0]);
 }
@@ -86,6 +80,17 @@ double busy_lanes(const Axis& axis, int lanes) {
 }
 
 }  // namespace
+
+Expr largest_address(const Expr& lowered) {
+  Expr address = 0;
+  int64_t largest = 0;
+  for (const Expr& load : find_all(lowered, Op::Load)) {
+    if (load.source().count() <= largest) continue;
+    largest = load.source().count();
+    address = load.operand(0);
+  }
+  return address;
+}
 
 Nest normalize(Nest nest) {
   const IterationSpace space = in_memory_order({nest.axes, {nest.index, nest.value}}, 0);

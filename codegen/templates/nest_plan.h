@@ -21,6 +21,9 @@ struct NestPlan {
   int lanes = 1;
 };
 
+/// The index at which `lowered` loads its largest buffer, or 0 if it loads none.
+Expr largest_address(const Expr& lowered);
+
 /// `nest` with its axes, and its reduction's, refined, in memory order and coalesced.
 Nest normalize(Nest nest);
 

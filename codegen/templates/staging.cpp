@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codegen/templates/nest.h"
+#include "codegen/templates/nest_plan.h"
 #include "graph/analysis/iteration_space.h"
 #include "support/arithmetic.h"
 
@@ -16,17 +16,6 @@ struct Coordinate {
   Expr read;
   double source_stride = 0;
 };
-
-Expr largest_address(const Expr& lowered) {
-  Expr address = 0;
-  int64_t largest = 0;
-  for (const Expr& load : find_all(lowered, Op::Load)) {
-    if (load.source().count() <= largest) continue;
-    largest = load.source().count();
-    address = load.operand(0);
-  }
-  return address;
-}
 
 }  // namespace
 
