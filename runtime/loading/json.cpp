@@ -74,10 +74,7 @@ class Json::Parser {
     } else if (accept("{")) {
       value.kind_ = Kind::Object;
       read_children(value, "}", depth);
-    } else if (accept("true")) {
-      value.kind_ = Kind::Bool;
-      value.integer_ = 1;
-    } else if (accept("false")) {
+    } else if (accept("true") || accept("false")) {
       value.kind_ = Kind::Bool;
     } else if (!accept("null")) {
       read_number(value);

@@ -16,7 +16,6 @@ class Json {
   static Json parse(std::string_view text);
 
   Kind kind() const { return kind_; }
-  bool boolean() const { return expect(Kind::Bool).integer_ != 0; }
   int64_t integer() const { return expect(Kind::Integer).integer_; }
   const std::string& string() const { return expect(Kind::String).string_; }
   const std::vector<Json>& items() const { return expect(Kind::Array).children_; }

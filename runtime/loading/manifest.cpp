@@ -1,13 +1,13 @@
 #include "runtime/loading/manifest.h"
 
-#include <algorithm>
 #include <array>
 #include <charconv>
 
 #include "ingot/file_format.h"
 #include "ingot/kernel_abi.h"
 #include "runtime/loading/checksum.h"
-#include "runtime/loading/json.h"
+#include "runtime/loading/fields.h"
+#include "runtime/loading/plan_reader.h"
 #include "runtime/platform/cpu.h"
 #include "runtime/platform/error.h"
 
@@ -29,34 +29,6 @@ constexpr auto kElementTypes = std::to_array<ElementType>({
     {INGOT_UINT64, "uint64", 8},
     {INGOT_BFLOAT16, "bfloat16", 2},
 });
-
-/// More than any machine can address, and small enough that sums of sizes do not overflow.
-constexpr size_t kMaxSize = size_t{1} << 48;
-
-void require(bool condition, std::string_view complaint) {
-  if (!condition) fail(INGOT_ERROR_DAMAGED, {complaint});
-}
-
-template <typename Read>
-auto read_list(const Json& json, const Read& read) {
-  std::vector<std::remove_cvref_t<decltype(read(json))>> list;
-  list.reserve(json.items().size());
-  for (const Json& item : json.items()) list.push_back(read(item));
-  return list;
-}
-
-std::vector<std::string> read_strings(const Json& json) {
-  return read_list(json, [](const Json& item) { return item.string(); });
-}
-
-std::vector<int64_t> read_integers(const Json& json) {
-  return read_list(json, [](const Json& item) { return item.integer(); });
-}
-
-size_t read_size(const Json& json) {
-  require(static_cast<size_t>(json.integer()) <= kMaxSize, "a size is out of range");
-  return json.integer();
-}
 
 uint64_t read_digits(std::string_view text) {
   uint64_t value = 0;
@@ -81,210 +53,6 @@ KernelInfo read_kernel(const Json& json) {
           read_size(json["shared_scratch_bytes"]),
           read_size(json["thread_scratch_bytes"]),
           copies != nullptr ? read_list(*copies, read_size) : std::vector<size_t>()};
-}
-
-void read_name_type_and_shape(const Json& json, View& view) {
-  view.name = json["name"].string();
-  view.shape = read_integers(json["shape"]);
-  view.type = element_type(json["dtype"].string());
-  require(view.type.name != nullptr, "an element type is unknown");
-}
-
-Port read_port(const Json& json) {
-  Port port;
-  read_name_type_and_shape(json, port);
-  port.bytes = port.type.size;
-  for (const int64_t extent : port.shape) {
-    require(extent >= 0 && !__builtin_mul_overflow(port.bytes, extent, &port.bytes) &&
-                port.bytes <= kMaxSize,
-            "a shape is out of range");
-  }
-  return port;
-}
-
-ArenaBuffer read_buffer(const Json& json) {
-  const std::vector<size_t> calls = read_list(json["calls"], read_size);
-  require(calls.size() == 2, "a buffer's lifetime is malformed");
-  return {json["name"].string(), read_size(json["offset"]), read_size(json["bytes"]), calls[0],
-          calls[1]};
-}
-
-/// A stretch of a buffer that addresses in the file are relative to.
-struct Region {
-  Address start;
-  size_t bytes = 0;
-  /// Of a parameter: whether any step names it.
-  bool is_used = false;
-};
-
-class PlanReader {
- public:
-  PlanReader(Manifest& manifest, std::vector<Region>& parameters)
-      : manifest_(manifest), parameters_(parameters) {}
-
-  Plan read(const Json& json) {
-    plan_.inputs = read_list(json["inputs"], read_port);
-    plan_.outputs = read_list(json["outputs"], read_port);
-    plan_.arena_bytes = read_size(json["arena_bytes"]);
-    for (size_t i = 0; i < plan_.outputs.size(); ++i) {
-      read_sizes(json["outputs"].items()[i], plan_.outputs[i]);
-    }
-    plan_.steps = steps(json["steps"]);
-    if (const Json* buffers = json.find("buffers"))
-      plan_.buffers = read_list(*buffers, read_buffer);
-    return std::move(plan_);
-  }
-
- private:
-  Region region(const std::string& space, size_t index) const {
-    const size_t first_output = Manifest::kFirstInput + plan_.inputs.size();
-    if (space == "arena") return {{Manifest::kArena}, plan_.arena_bytes};
-    if (space == "parameter" && index < parameters_.size()) {
-      parameters_[index].is_used = true;
-      return parameters_[index];
-    }
-    if (space == "input" && index < plan_.inputs.size()) {
-      return {{Manifest::kFirstInput + index}, plan_.inputs[index].bytes};
-    }
-    require(space == "output" && index < plan_.outputs.size(), "an address names no buffer");
-    return {{first_output + index}, plan_.outputs[index].bytes};
-  }
-
-  /// From the address [space, index, offset] to the end of its region.
-  Region rest_of_region(const Json& json) const {
-    const std::vector<Json>& parts = json.items();
-    require(parts.size() == 3, "an address is malformed");
-    const Region whole = region(parts[0].string(), read_size(parts[1]));
-    // An empty tensor may be placed anywhere, even past the end.
-    const size_t offset = std::min(read_size(parts[2]), whole.bytes);
-    return {{whole.start.buffer, whole.start.offset + offset}, whole.bytes - offset};
-  }
-
-  Address address(const Json& json, size_t bytes) const {
-    const Region rest = rest_of_region(json);
-    require(bytes <= rest.bytes, "an address is out of range");
-    return rest.start;
-  }
-
-  Address writable(const Json& json, size_t bytes) const {
-    const Address result = address(json, bytes);
-    require(result.buffer == Manifest::kArena ||
-                result.buffer >= Manifest::kFirstInput + plan_.inputs.size(),
-            "a step writes to an input or a parameter");
-    return result;
-  }
-
-  void read_sizes(const Json& json, View& view) const {
-    const Json* sizes = json.find("sizes");
-    if (sizes == nullptr) return;
-    view.sizes = read_list(*sizes, [&](const Json& size) -> std::optional<Address> {
-      if (size.kind() == Json::Kind::Null) return std::nullopt;
-      return address(size, sizeof(int64_t));
-    });
-    require(view.sizes.size() == view.shape.size(), "sizes do not match their shape");
-  }
-
-  Argument output(const Json& json) const {
-    Argument argument;
-    read_name_type_and_shape(json, argument);
-    read_sizes(json, argument);
-    argument.strides = read_integers(json["strides"]);
-    require(argument.strides.size() == argument.shape.size(), "strides do not match their shape");
-    argument.address = writable(json["at"], 0);
-    return argument;
-  }
-
-  KernelStep kernel_step(const Json& json) {
-    KernelStep step{read_size(json["kernel"]),
-                    read_list(json["inputs"], [&](const Json& input) { return address(input, 0); }),
-                    read_list(json["outputs"], [&](const Json& item) { return output(item); }),
-                    read_strings(json["origins"])};
-    if (const Json* bytes = json.find("bytes")) step.bytes = read_size(*bytes);
-    require(step.kernel < manifest_.kernels.size(), "a step names no kernel");
-    for (const Argument& argument : step.outputs) step.addresses.push_back(argument.address);
-    const std::vector<size_t>& copies = manifest_.kernels[step.kernel].host_copies;
-    require(copies.empty() || copies.size() == step.addresses.size(),
-            "copies do not match their step");
-    manifest_.max_arguments = std::max(manifest_.max_arguments, step.addresses.size());
-    return step;
-  }
-
-  CopyStep copy_step(const Json& json) const {
-    const size_t bytes = read_size(json["bytes"]);
-    const Json* slot = json.find("slot");
-    CopyStep step{address(json["from"], bytes), writable(json["to"], slot != nullptr ? 0 : bytes),
-                  bytes};
-    if (slot != nullptr && bytes > 0) {
-      step.slot = address(*slot, sizeof(int64_t));
-      step.slot_count = rest_of_region(json["to"]).bytes / bytes;
-    }
-    return step;
-  }
-
-  Step step(const Json& json) {
-    const std::string& action = json["do"].string();
-    if (action == "call") return {kernel_step(json)};
-    if (action == "copy") return {copy_step(json)};
-    if (action == "if") {
-      return {IfStep{address(json["condition"], 1), steps(json["then"]), steps(json["else"])}};
-    }
-    require(action == "loop", "a step is of an unknown kind");
-    return {LoopStep{writable(json["counter"], sizeof(int64_t)),
-                     address(json["trip_count"], sizeof(int64_t)), address(json["condition"], 1),
-                     json["max_iterations"].integer(), steps(json["body"]),
-                     read_strings(json["origins"])}};
-  }
-
-  std::vector<Step> steps(const Json& json) {
-    return read_list(json, [&](const Json& item) { return step(item); });
-  }
-
-  Manifest& manifest_;
-  std::vector<Region>& parameters_;
-  Plan plan_;
-};
-
-bool alike(const std::vector<Port>& a, const std::vector<Port>& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const Port& x, const Port& y) {
-    return x.name == y.name && x.type.code == y.type.code;
-  });
-}
-
-/// The gaps between the used ones, which lie in the order of the file.
-std::vector<Extent> unused_stretches(const std::vector<Region>& parameters, size_t file_bytes) {
-  std::vector<Extent> gaps;
-  size_t start = 0;
-  for (const Region& parameter : parameters) {
-    if (!parameter.is_used) continue;
-    require(parameter.start.offset >= start, "parameters overlap");
-    gaps.push_back({start, parameter.start.offset - start});
-    start = parameter.start.offset + parameter.bytes;
-  }
-  gaps.push_back({start, file_bytes - start});
-  return gaps;
-}
-
-void read_plans(const Json& json, const Json& level, Manifest& manifest) {
-  std::vector<Region> parameters = read_list(json["parameters"], [&](const Json& item) {
-    const Region region{{Manifest::kParameters, read_size(item["offset"])},
-                        read_size(item["bytes"])};
-    require(region.start.offset % INGOT_BUFFER_ALIGNMENT == 0 &&
-                region.start.offset + region.bytes <= manifest.parameters.bytes,
-            "a parameter is misplaced");
-    return region;
-  });
-  manifest.plans = read_list(level["plans"], [&](const Json& item) {
-    return PlanReader(manifest, parameters).read(item);
-  });
-  require(!manifest.plans.empty(), "there is no plan");
-  for (const Plan& plan : manifest.plans) {
-    require(alike(plan.inputs, manifest.plans[0].inputs) &&
-                alike(plan.outputs, manifest.plans[0].outputs),
-            "the plans' inputs or outputs differ");
-  }
-  if (manifest.levels.size() > 1) {
-    manifest.unused_parameters = unused_stretches(parameters, manifest.parameters.bytes);
-  }
 }
 
 Level read_level(const Json& json) {

@@ -61,7 +61,7 @@ struct KernelStep {
   std::vector<Address> addresses;
   std::vector<Argument> outputs;
   std::vector<std::string> origins;
-  /// Of all its arguments together. 0 in files from before this was recorded.
+  /// Of all its arguments together. 0 if the file does not say.
   size_t bytes = 0;
 };
 

@@ -176,7 +176,7 @@ TEST(Json, ReadsEveryKindOfValue) {
   EXPECT_EQ(items[1].integer(), INT64_MIN);
   EXPECT_EQ(items[2].kind(), Json::Kind::OtherNumber);
   EXPECT_EQ(items[3].kind(), Json::Kind::OtherNumber);
-  EXPECT_TRUE(items[4].boolean());
+  EXPECT_EQ(items[4].kind(), Json::Kind::Bool);
   EXPECT_EQ(json["b"].string(), std::string("\"\\/\b\f\n\r\t") + '\0' + "\u00e9\u20ac\U0001F600");
   EXPECT_REFUSAL(json["c"], "\"c\" is missing");
   EXPECT_REFUSAL(json["a"].string(), "a has the wrong type");

@@ -1,0 +1,180 @@
+// How an executor takes and checks the caller's tensors, and finds the plan that fits them.
+
+#include <algorithm>
+
+#include "runtime/cuda/device_run.h"
+#include "runtime/execution/executor.h"
+#include "runtime/platform/error.h"
+
+namespace ingot::engine {
+namespace {
+
+void require_aligned(const void* data, const Port& port) {
+  if (reinterpret_cast<uintptr_t>(data) % port.type.size == 0) return;
+  fail(INGOT_ERROR_ARGUMENT, {"the data of '", port.name, "' must be aligned to ",
+                              std::to_string(port.type.size), " bytes"});
+}
+
+bool is_channels_last_form(std::span<const int64_t> given, std::span<const int64_t> wanted) {
+  if (given.size() < 3 || wanted.size() < 3) return false;
+  const auto image = given.last(3);
+  const auto planes = wanted.last(3);
+  return image[0] == planes[1] && image[1] == planes[2] && image[2] == planes[0] &&
+         image[2] != image[0];
+}
+
+[[noreturn]] void reject_shape(const std::vector<Plan>& plans, size_t index,
+                               std::span<const int64_t> shape) {
+  std::vector<std::string> seen;
+  std::string compiled;
+  std::string_view remedy = "; give one of those, or compile for this one with --input-shape";
+  for (const Plan& plan : plans) {
+    const std::string text = shape_text(plan.inputs[index].shape);
+    if (std::find(seen.begin(), seen.end(), text) != seen.end()) continue;
+    compiled += (seen.empty() ? "" : ", ") + text;
+    seen.push_back(text);
+    if (is_channels_last_form(shape, plan.inputs[index].shape)) {
+      remedy = "; this looks like a channels-last image, so transpose it to channels first";
+    }
+  }
+  fail(INGOT_ERROR_ARGUMENT,
+       {"input '", plans[0].inputs[index].name, "' has shape ", shape_text(shape),
+        ", and the model is compiled for ", compiled, remedy});
+}
+
+}  // namespace
+
+void require_index(size_t index, size_t count, std::string_view noun) {
+  if (index < count) return;
+  fail(INGOT_ERROR_ARGUMENT, {"there is no ", noun, " ", std::to_string(index), ": the model has ",
+                              std::to_string(count), ", counted from 0"});
+}
+
+void Executor::require_memory(IngotMemory memory, const void* data, const Port& port) const {
+  if (memory == INGOT_MEMORY_HOST) return;
+  if (!device_ || memory != INGOT_MEMORY_CUDA) {
+    fail(INGOT_ERROR_ARGUMENT, {"the data of '", port.name, "' must be in host memory",
+                                device_ ? " or on the model's GPU" : ""});
+  }
+  const cuda::ContextScope context(device_->device());
+  cuda::DeviceRun::require_device_memory(data, data != nullptr ? port.bytes : 0, port.name);
+}
+
+const Port& Executor::port_for(size_t index, const IngotTensor& tensor) const {
+  require_index(index, inputs_.size(), "input");
+  const std::vector<Plan>& plans = model_->manifest().plans;
+  const Port& first = plans[0].inputs[index];
+  require_memory(tensor.memory, tensor.data, first);
+  if (tensor.dtype != first.type.code) {
+    const char* given = element_type(tensor.dtype).name;
+    fail(INGOT_ERROR_ARGUMENT, {"input '", first.name, "' must be ", first.type.name, ", not ",
+                                given != nullptr ? given : "an unknown type"});
+  }
+  if (tensor.rank < 0 || (tensor.rank > 0 && tensor.shape == nullptr)) {
+    fail(INGOT_ERROR_ARGUMENT, {"input '", first.name, "' has no shape"});
+  }
+  const std::span<const int64_t> shape(tensor.shape, tensor.rank);
+  for (const Plan& plan : plans) {
+    const Port& port = plan.inputs[index];
+    if (!std::equal(shape.begin(), shape.end(), port.shape.begin(), port.shape.end())) continue;
+    if (tensor.data == nullptr && port.bytes > 0) {
+      fail(INGOT_ERROR_ARGUMENT, {"input '", port.name, "' has no data"});
+    }
+    return port;
+  }
+  reject_shape(plans, index, shape);
+}
+
+void Executor::set_input(size_t index, const IngotTensor& tensor) {
+  const Port& port = port_for(index, tensor);
+  Input& input = inputs_[index];
+  if (device_) {
+    const cuda::ContextScope context(device_->device());
+    device_->write({Manifest::kFirstInput + index}, tensor.data, port.bytes, tensor.memory);
+    device_->wait();
+  } else {
+    std::copy_n(static_cast<const std::byte*>(tensor.data), port.bytes, input.own.data());
+  }
+  input.bound = nullptr;
+  input.port = &port;
+  buffers_[Manifest::kFirstInput + index] = input.own.data();
+}
+
+void Executor::bind_input(size_t index, const IngotTensor& tensor) {
+  const Port& port = port_for(index, tensor);
+  require_aligned(tensor.data, port);
+  inputs_[index].port = &port;
+  if (device_) {
+    inputs_[index].bound = tensor.data;
+    inputs_[index].memory = tensor.memory;
+    return;
+  }
+  buffers_[Manifest::kFirstInput + index] =
+      port.bytes > 0 ? static_cast<std::byte*>(tensor.data) : inputs_[index].own.data();
+}
+
+void Executor::bind_output(size_t index, void* data, size_t bytes, IngotMemory memory) {
+  require_index(index, outputs_.size(), "output");
+  const Manifest& manifest = model_->manifest();
+  require_memory(memory, data, manifest.plans[0].outputs[index]);
+  require_aligned(data, manifest.plans[0].outputs[index]);
+  Output& output = outputs_[index];
+  output.capacity = data != nullptr ? bytes : output.own.size();
+  buffers_[manifest.first_output() + index] = data != nullptr && memory == INGOT_MEMORY_HOST
+                                                  ? static_cast<std::byte*>(data)
+                                                  : output.own.data();
+  output.on_device = memory == INGOT_MEMORY_HOST ? nullptr : data;
+}
+
+const Plan& Executor::pick_plan() const {
+  const std::vector<Plan>& plans = model_->manifest().plans;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i].port != nullptr) continue;
+    fail(INGOT_ERROR_ARGUMENT, {"input '", plans[0].inputs[i].name, "' has not been set"});
+  }
+  const auto fits = [](const Input& input, const Port& port) {
+    return input.port->shape == port.shape;
+  };
+  for (const Plan& plan : plans) {
+    if (std::equal(inputs_.begin(), inputs_.end(), plan.inputs.begin(), fits)) return plan;
+  }
+  std::string text = "the model is not compiled for these shapes together:";
+  for (const Input& input : inputs_) {
+    text += " " + input.port->name + "=" + shape_text(input.port->shape);
+  }
+  text += ". It is for:";
+  for (const Plan& plan : plans) {
+    text += "\n ";
+    for (const Port& port : plan.inputs) text += " " + port.name + "=" + shape_text(port.shape);
+  }
+  fail(INGOT_ERROR_ARGUMENT, {text});
+}
+
+void Executor::check_output_buffers(const Plan& plan) const {
+  const size_t ports = inputs_.size() + outputs_.size();
+  const auto port_at = [&](size_t i) -> const Port& {
+    return i < inputs_.size() ? plan.inputs[i] : plan.outputs[i - inputs_.size()];
+  };
+  const auto start = [&](size_t i) {
+    return reinterpret_cast<uintptr_t>(buffers_[Manifest::kFirstInput + i]);
+  };
+  for (size_t i = inputs_.size(); i < ports; ++i) {
+    const Port& port = port_at(i);
+    const size_t capacity = outputs_[i - inputs_.size()].capacity;
+    if (capacity < port.bytes) {
+      fail(INGOT_ERROR_ARGUMENT, {"output '", port.name, "' needs ", std::to_string(port.bytes),
+                                  " bytes, and its buffer has ", std::to_string(capacity)});
+    }
+    for (size_t j = 0; j < i; ++j) {
+      if (std::max(start(i), start(j)) >=
+          std::min(start(i) + port.bytes, start(j) + port_at(j).bytes)) {
+        continue;
+      }
+      fail(INGOT_ERROR_ARGUMENT,
+           {"the buffers of '", port_at(j).name, "' and '", port.name,
+            "' overlap; to feed an output back, set the input instead of binding it"});
+    }
+  }
+}
+
+}  // namespace ingot::engine
