@@ -15,6 +15,13 @@
 #include "runtime/platform/cpu.h"
 #include "support/files.h"
 
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#include <sanitizer/allocator_interface.h>
+#define INGOT_ADDRESS_SANITIZER
+#endif
+#endif
+
 namespace ingot::handmade {
 namespace {
 
@@ -116,6 +123,14 @@ TEST(Api, OnlyWorkersArePinnedAndOnlyIfAsked) {
   EXPECT_EQ(engine::allowed_cores(), allowed);
 }
 
+size_t heap_bytes() {
+#ifdef INGOT_ADDRESS_SANITIZER
+  return __sanitizer_get_current_allocated_bytes();
+#else
+  return mallinfo2().uordblks;
+#endif
+}
+
 TEST(Api, AThousandLoadsLeakNothing) {
   const TemporaryFolder folder;
   write_artifact(scale_model({1}), folder.path());
@@ -125,15 +140,20 @@ TEST(Api, AThousandLoadsLeakNothing) {
       ASSERT_EQ(run_scale(executor, {1}).at(0), 3);
     }
   };
-  const auto mappings = [] { return std::ranges::count(read_file("/proc/self/maps"), '\n'); };
+  // Pages, since neighbouring anonymous mappings merge into one.
+  const auto mapped_pages = [] { return std::stol(read_file("/proc/self/statm")); };
   use(10);
   const std::set<int> descriptors = numbers_in("/proc/self/fd");
-  const auto mappings_before = mappings();
-  const size_t heap_before = mallinfo2().uordblks;
+  [[maybe_unused]] const int64_t pages_before = mapped_pages();
+  const size_t heap_before = heap_bytes();
+  ASSERT_GT(heap_before, 0);
   use(1000);
   // The least allocation takes 32 bytes, and the allocator's caches hold on to a few.
-  EXPECT_LT(mallinfo2().uordblks, heap_before + 16000);
-  EXPECT_LT(mappings(), mappings_before + 100);
+  EXPECT_LT(heap_bytes(), heap_before + 16000);
+#ifndef INGOT_ADDRESS_SANITIZER  // It maps memory for its record of each thread.
+  EXPECT_LT(mapped_pages(), pages_before + 500);
+#endif
+  EXPECT_FALSE(contains(read_file("/proc/self/maps"), "deploy_"));
   EXPECT_EQ(numbers_in("/proc/self/fd"), descriptors);
 }
 

@@ -70,7 +70,7 @@ def test_a_full_disk_leaves_the_old_set(ingot):
 @pytest.mark.parametrize("runs", [2_000, pytest.param(100_000, marks=pytest.mark.slow)])
 def test_eight_executors_give_equal_results_in_flat_memory(ingot, runs):
     compiled = ingot.compile(convolution(8), "--threads=3")
-    # A leak of one allocation in each run would be 2,800 KiB.
+    # A leak of one allocation in each run would be 2,800 KiB over 100,000.
     assert int(output_of(BIN / "many_executors", compiled, runs)) < 512
 
 

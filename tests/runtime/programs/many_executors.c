@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
+#include <sys/prctl.h>
 
 enum { kExecutors = 8, kCases = 7 };
 
@@ -16,7 +16,7 @@ static IngotPort output_port;
 static float* inputs[kCases];
 static void* wanted[kCases];
 static long runs_each;
-static pthread_barrier_t warm;
+static pthread_barrier_t all_there;
 
 static void require(int condition, const char* complaint) {
   if (condition) return;
@@ -39,26 +39,45 @@ static const void* run(IngotExecutor* executor, long number) {
   return tensor.data;
 }
 
+/* Stands still while the main thread measures. */
+static void be_measured(void) {
+  pthread_barrier_wait(&all_there);
+  pthread_barrier_wait(&all_there);
+}
+
 static void* work(void* argument) {
   const int index = *(const int*)argument;
   IngotExecutor* executor = new_executor(1 + (index % 3));
   for (long i = 0; i < runs_each; ++i) {
-    if (i == runs_each / 10) pthread_barrier_wait(&warm);
+    if (i == runs_each / 10) be_measured();
     const long number = (i + index) % kCases;
     require(memcmp(run(executor, number), wanted[number], output_port.bytes) == 0, "bits differ");
   }
+  be_measured();
   ingot_executor_release(executor);
   return NULL;
 }
 
-static long peak_kib(void) {
-  struct rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss;
+/* Not by getrusage(), whose peak starts at that of the process that started this one. */
+static long measure_kib(void) {
+  static const char label[] = "Anonymous:";
+  pthread_barrier_wait(&all_there);
+  FILE* mappings = fopen("/proc/self/smaps", "r");
+  require(mappings != NULL, "no /proc");
+  long total = 0;
+  for (char line[256]; fgets(line, sizeof line, mappings) != NULL;) {
+    if (strncmp(line, label, strlen(label)) == 0) total += strtol(line + strlen(label), NULL, 10);
+  }
+  fclose(mappings);
+  require(total > 0, "no memory is listed");
+  pthread_barrier_wait(&all_there);
+  return total;
 }
 
 int main(int argc, char** argv) {
   if (argc != 3) return 2;
+  /* A stack that became a huge page would look like a leak. */
+  prctl(PR_SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL);
   runs_each = strtol(argv[2], NULL, 10) / kExecutors;
   require(!ingot_model_load(argv[1], NULL, &model) &&
               !ingot_model_input(model, 0, 0, &input_port) &&
@@ -76,15 +95,14 @@ int main(int argc, char** argv) {
 
   pthread_t threads[kExecutors];
   int indices[kExecutors];
-  pthread_barrier_init(&warm, NULL, kExecutors + 1);
+  pthread_barrier_init(&all_there, NULL, kExecutors + 1);
   for (int i = 0; i < kExecutors; ++i) {
     indices[i] = i;
     require(!pthread_create(&threads[i], NULL, work, &indices[i]), "no thread");
   }
-  pthread_barrier_wait(&warm);
-  const long before = peak_kib();
+  const long before = measure_kib();
+  printf("%ld\n", measure_kib() - before);
   for (int i = 0; i < kExecutors; ++i) pthread_join(threads[i], NULL);
-  printf("%ld\n", peak_kib() - before);
   ingot_model_release(model);
   return 0;
 }
