@@ -1,5 +1,6 @@
 #include <atomic>
 #include <cfenv>
+#include <new>
 #include <numeric>
 #include <thread>
 
@@ -7,19 +8,28 @@
 #include "ingot/dlpack.hpp"
 #include "runtime/handmade.h"
 
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
 namespace {
 std::atomic<int64_t> allocations = 0;
 }  // namespace
 
-// The runtime is linked statically, so its allocations are counted too.
-void* operator new(size_t size) {
+// The runtime is linked statically, so its allocations are counted too. Both forms that these
+// deletes free are replaced, or AddressSanitizer would pair its own new with our free().
+void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
   ++allocations;
-  void* memory = std::malloc(size);
+  return std::malloc(size);
+}
+void* operator new(size_t size) {
+  void* memory = operator new(size, std::nothrow);
   if (memory == nullptr) throw std::bad_alloc();
   return memory;
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
+void operator delete(void* memory, const std::nothrow_t& /*tag*/) noexcept { std::free(memory); }
 
 namespace ingot::handmade {
 namespace {
@@ -160,6 +170,23 @@ TEST(Executor, IgnoresAndKeepsTheCallersFloatingPointMode) {
   EXPECT_EQ(mode, FE_DOWNWARD);
   EXPECT_EQ(flags, 0);
 }
+
+#if defined(__x86_64__)
+TEST(Executor, ComputesWithDenormalsThatTheCallerFlushes) {
+  constexpr unsigned kFlushesResultsAndOperands = 0x8040;
+  const runtime::Model model = load(scale_model({1000}));
+  const Floats x(1000, 0x1p-140F);
+  const unsigned standard = _mm_getcsr();
+  _mm_setcsr(standard | kFlushesResultsAndOperands);
+  // Workers start in the mode of the thread that makes them.
+  Executor executor(model, 2);
+  const Floats result = run_scale(executor, x);
+  const unsigned after = _mm_getcsr();
+  _mm_setcsr(standard);
+  EXPECT_EQ(result, Floats(1000, 0x3p-140F));
+  EXPECT_EQ(after, standard | kFlushesResultsAndOperands);
+}
+#endif
 
 TEST(Executor, ManyShareOneModelThatIsAlreadyReleased) {
   std::vector<IngotExecutor*> executors(8);
