@@ -73,8 +73,8 @@ class Model:
         self._handle = ctypes.c_void_p()
         name = None if level is None else level.encode()
         loader(source, c.ModelOptions(ctypes.sizeof(c.ModelOptions), device, name), self._handle)
-        # At exit a daemon thread may still be running the model.
-        weakref.finalize(self, c.model_release, self._handle).atexit = False
+        # It goes with the handle, which copies share. At exit a daemon thread may still use it.
+        weakref.finalize(self._handle, c.model_release, self._handle.value).atexit = False
 
     @property
     def plan_count(self) -> int:
@@ -101,8 +101,10 @@ class Model:
         """The ONNX file's own, such as "names" for a detector's classes."""
         keys = (c.model_metadata_key(self._handle, index) for index in itertools.count())
         return {
-            c.text(key): c.text(c.model_metadata(self._handle, key))
+            c.text(key): c.text(value)
             for key in itertools.takewhile(lambda key: key is not None, keys)
+            # C cannot spell a key that holds a zero byte.
+            if (value := c.model_metadata(self._handle, key)) is not None
         }
 
     def _describe(self, describe: Any, count: Any, plan: int) -> list[c.Port]:

@@ -1,6 +1,7 @@
 """Models and executors in Python."""
 
 import concurrent.futures
+import copy
 import gc
 import os
 import pickle
@@ -8,6 +9,7 @@ import re
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -25,7 +27,7 @@ FILES = ("deploy_graph.json", "deploy_lib.so", "deploy_param.params")
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     model = two_convolutions()
-    helper.set_model_props(model, {"names": "{0: 'café'}"})
+    helper.set_model_props(model, {"names": "{0: 'café'}", "zero\0byte": "left out"})
     return ingot.compile(model, tmp_path_factory.mktemp("compiled"))
 
 
@@ -37,17 +39,28 @@ def test_a_model_describes_itself(folder):
     model = ingot.Model(folder)
     assert model.inputs() == [ingot.Port("x", np.dtype("float32"), (1, 16, 24, 24), False)]
     assert model.outputs() == [ingot.Port("y", np.dtype("float32"), (1, 24, 24, 24), False)]
-    assert model.metadata["names"] == "{0: 'café'}"
+    assert model.metadata == {"names": "{0: 'café'}"}
     assert model.target.startswith("llvm")
     assert model.plan_count == 1
     with pytest.raises(ingot.Error, match="no plan 1"):
         model.inputs(1)
 
 
+def test_a_model_is_freed_with_its_last_copy(tmp_path):
+    def is_mapped():
+        return str(tmp_path / "deploy_param.params") in Path("/proc/self/maps").read_text()
+
+    model = copy.copy(ingot.Model(ingot.compile(negation([1]), tmp_path)))
+    assert is_mapped()
+    assert ingot.Executor(model).run(np.float32([2]))[0].tolist() == [-2]
+    del model
+    assert not is_mapped()
+
+
 def unaligned(array):
-    copy = np.ndarray(array.shape, array.dtype, np.empty(array.nbytes + 1, np.uint8), offset=1)
-    copy[...] = array
-    return copy
+    moved = np.ndarray(array.shape, array.dtype, np.empty(array.nbytes + 1, np.uint8), offset=1)
+    moved[...] = array
+    return moved
 
 
 @pytest.mark.parametrize(
