@@ -43,7 +43,7 @@ def test_the_stored_database_opens(ingot):
     for line in database.read_text().splitlines():
         assert json.loads(line)["summary"] in listing.stdout
     result = ingot("compile", ingot.save(MODEL), *TUNED_FOR, "--database", database, "-o", "out")
-    assert "tasks in the database" in result.stderr
+    assert "for 1, a schedule beats the default" in result.stderr, "its one task keeps its key"
     assert "damaged" not in result.stderr
 
 
