@@ -3,6 +3,6 @@ find_library(INGOT_ONNX_PROTO onnx_proto REQUIRED)
 
 add_executable(ingot-yolo11n yolo11n/main.cpp yolo11n/network.cpp yolo11n/onnx_writer.cpp)
 target_compile_definitions(ingot-yolo11n PRIVATE ONNX_ML=1 ONNX_NAMESPACE=onnx)
-target_link_libraries(ingot-yolo11n PRIVATE ingot_support ${INGOT_ONNX_PROTO} protobuf::libprotobuf)
+target_link_libraries(ingot-yolo11n PRIVATE ${INGOT_ONNX_PROTO} protobuf::libprotobuf)
 ingot_expose_folder(ingot-yolo11n)
 ingot_set_warnings(ingot-yolo11n)

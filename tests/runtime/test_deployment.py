@@ -1,24 +1,21 @@
 """The runtime as a user's program meets it: its symbols, its manual's code, and a bare system."""
 
-import os
 import re
 import shutil
 import subprocess
 
 import pytest
-from onnx import TensorProto, helper
+from onnx import helper
+from small_models import model_of
+from small_programs import FOR_AARCH64, LIB, build, needs_aarch64, on_aarch64, output_of
 
-from harness import BIN, ROOT
+from harness import ROOT
 
-LIBRARY = BIN.parent / "lib" / "libingot_runtime.so.0"
+LIBRARY = LIB / "libingot_runtime.so.0"
 MAIN = {
     "c": "static float x[3 * 640 * 640];\nint main(void) { return detect(x); }",
     "cpp": "static float x[3 * 640 * 640];\nint main() { detect(x); }",
 }
-
-
-def output_of(*command):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def build_example(ingot, language):
@@ -31,12 +28,8 @@ def build_example(ingot, language):
     program = ingot.folder / "example"
     output_of(*compiler, *flags, source, LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}", "-o", program)
 
-    x, y = (
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 3, 640, 640])
-        for name in ("images", "y")
-    )
-    graph = helper.make_graph([helper.make_node("Relu", ["images"], ["y"])], "test", [x], [y])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)])
+    shape = [1, 3, 640, 640]
+    model = model_of([helper.make_node("Relu", ["images"], ["y"])], {"images": shape}, {"y": shape})
     ingot("compile", ingot.save(model), "-o", "out")
     return program
 
@@ -76,18 +69,15 @@ def test_it_runs_in_a_root_folder_without_proc_or_tmp(ingot):
 
 
 @pytest.mark.slow
+@needs_aarch64
 def test_the_runtime_and_the_worker_build_alone_and_serve_another_architecture(ingot):
-    if not (shutil.which("aarch64-linux-gnu-g++") and shutil.which("qemu-aarch64")):
-        pytest.skip("needs g++-aarch64-linux-gnu and qemu-user")
-    copy, build = ingot.folder / "copy", ingot.folder / "build"
+    copy, built = ingot.folder / "copy", ingot.folder / "build"
     for folder in ("runtime", "tuner/worker"):
         shutil.copytree(ROOT / folder, copy / folder)
-    cross = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++"]
-    output_of("cmake", "-G", "Ninja", "-S", copy / "tuner/worker", "-B", build, *cross)
-    jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "2")
-    output_of("cmake", "--build", build, "-j", jobs, "--target", "ingot-worker", "ingot_runtime")
+    output_of("cmake", "-G", "Ninja", "-S", copy / "tuner/worker", "-B", built, *FOR_AARCH64)
+    build(built, "ingot-worker", "ingot_runtime")
 
-    board = f"--runner=qemu-aarch64 -cpu cortex-a76 -L /usr/aarch64-linux-gnu {build}/ingot-worker"
+    board = f"--runner={' '.join(on_aarch64('cortex-a76'))} {built}/ingot-worker"
     target = "--target=llvm -mtriple=aarch64-linux-gnu -mcpu=cortex-a76"
     tune = ["tune", ROOT / "examples/kernels/matmul_64.kernel", "--database=db", "--threads=1"]
     result = ingot(*tune, board, target, "--trials=6")
