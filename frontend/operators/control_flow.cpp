@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <unordered_set>
+
 #include "frontend/tensors/views.h"
 #include "frontend/translation/operator_table.h"
 
@@ -30,6 +33,24 @@ Expr condition_in(TensorBuilder& b, const Item& item) {
   return b.elements(reshape(b, condition, {})).front();
 }
 
+/// Whether the condition that a Loop's body returns may depend on the iteration.
+bool condition_varies(const file::Graph& body) {
+  std::unordered_set<std::string_view> varying;
+  for (const Declaration& input : body.inputs) varying.insert(input.name);
+  // The condition that an iteration is given is always true.
+  varying.erase(body.inputs[1].name);
+  const auto varies = [&](const std::string& name) {
+    return !name.empty() && varying.contains(name);
+  };
+  for (const file::Node& node : body.nodes) {
+    // A subgraph may read any name around it.
+    if (std::ranges::any_of(node.inputs, varies) || !subgraphs_of(node).empty()) {
+      varying.insert(node.outputs.begin(), node.outputs.end());
+    }
+  }
+  return varies(body.outputs.front().name);
+}
+
 Results import_loop(Call& call, TensorBuilder& b) {
   const file::Graph& graph = call.graph("body");
   const bool has_condition = call.has_input(1);
@@ -42,15 +63,18 @@ Results import_loop(Call& call, TensorBuilder& b) {
     return b.filled(dims && dims->size() == 1 ? Shape{1} : Shape(), value);
   };
   const auto body = [&](const Expr& number, const Items& carried) {
+    const int64_t before = call.serial_number();
     const Items results =
         call.run(graph, chain({argument(0, number), argument(1, boolean(true))}, carried));
     Iteration iteration = iteration_of(part(results, 1), carried.size());
+    iteration.nodes = call.serial_number() - before;
     if (has_condition) iteration.goes_on = condition_in(b, results[0]);
     return iteration;
   };
   return repeat(
       b, {.trip_count = call.has_input(0) ? to_index(call.scalar(0, Types::Integer)) : INT64_MAX,
           .condition = has_condition ? call.scalar(1, Types::Bool) : boolean(true),
+          .condition_varies = has_condition && condition_varies(graph),
           .initial = call.items(2),
           .body = body});
 }
@@ -63,7 +87,10 @@ Items scan(Call& call, TensorBuilder& b, const Items& states, std::vector<Value>
   const auto body = [&](const Expr& step, const Items& carried) {
     Items arguments = carried;
     for (const Value& x : scanned) arguments.emplace_back(take(b, x, 0, step));
-    return iteration_of(call.run(graph, arguments), carried.size());
+    const int64_t before = call.serial_number();
+    Iteration iteration = iteration_of(call.run(graph, arguments), carried.size());
+    iteration.nodes = call.serial_number() - before;
+    return iteration;
   };
   return repeat(b, {.trip_count = length.extent(), .initial = states, .body = body});
 }

@@ -6,10 +6,13 @@
 namespace ingot {
 namespace {
 
-Sequence sequence_of(std::vector<Value> tensors) {
-  if (std::ssize(tensors) > kMaxListLength) {
+void check_length(int64_t length) {
+  if (length > kMaxListLength)
     refuse("the sequence is past the limit of {} tensors.", kMaxListLength);
-  }
+}
+
+Sequence sequence_of(std::vector<Value> tensors) {
+  check_length(std::ssize(tensors));
   for (const Value& tensor : tensors) {
     if (tensor.dtype() != tensors.front().dtype()) refuse("the sequence's tensors differ in type.");
   }
@@ -68,6 +71,7 @@ Results import_split_to_sequence(Call& call, TensorBuilder& b) {
   const bool drops_axis = !call.flag("keepdims", true) && !call.has_input(1);
   Extents sizes;
   if (call.has_input(1) && call.input(1).rank() > 0) {
+    check_length(call.input(1).count());
     sizes = call.constant_integers(1);
   } else {
     const int64_t total = static_size(x.shape()[axis]);
@@ -93,14 +97,21 @@ Results import_concat_from_sequence(Call& call, TensorBuilder& b) {
 
 Results import_sequence_map(Call& call, TensorBuilder& /*b*/) {
   const file::Graph& body = call.graph("body");
-  const size_t length = call.sequence(0).tensors.size();
+  const int64_t length = std::ssize(call.sequence(0).tensors);
   const Items inputs = call.items();
   Items outputs(body.outputs.size(), Sequence());
-  for (size_t position = 0; position < length; ++position) {
+  const int64_t before = call.serial_number();
+  for (int64_t position = 0; position < length; ++position) {
+    if (is_too_long_to_unroll(length, position, call.serial_number() - before)) {
+      refuse(
+          "written out for {} tensors, its body is past the limit of {} nodes. Use a shorter "
+          "sequence.",
+          length, kMaxNodes);
+    }
     Items arguments;
     for (const Item& input : inputs) {
       const auto* sequence = std::get_if<Sequence>(&input);
-      if (sequence != nullptr && sequence->tensors.size() != length) {
+      if (sequence != nullptr && std::ssize(sequence->tensors) != length) {
         refuse_shapes("the sequences differ in length.");
       }
       arguments.push_back(sequence != nullptr ? sequence->tensors[position] : input);

@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kShortLoop = 8;
 // Short loops within each other multiply, and are unrolled to at most this many copies of a body.
 constexpr int64_t kMostCopies = 64;
+// A loop may end long before its trip count, so it is given this many nodes to show that.
+constexpr int64_t kTrialNodes = 100'000;
 // Stands for "no limit", and leaves room for index arithmetic.
 constexpr int64_t kEndless = int64_t{1} << 59;
 
@@ -181,13 +183,18 @@ class Copies {
 std::optional<Items> unroll(TensorBuilder& b, const Repetition& loop, int64_t limit) {
   const std::optional<int64_t> trip_count = loop.trip_count.as_integer();
   if (!trip_count || (*trip_count > limit && *trip_count < kEndless)) return std::nullopt;
+  // Such a loop ends after its first iteration, or never.
+  if (*trip_count >= kEndless && !loop.condition_varies) limit = 1;
   const Copies copies(std::clamp<int64_t>(*trip_count, 1, limit));
   Iteration state = {.carried = loop.initial, .goes_on = loop.condition};
   std::vector<std::vector<Value>> stacks;
   int64_t done = 0;
+  int64_t nodes = 0;
   for (; done < *trip_count && state.goes_on != boolean(false); ++done) {
     if (state.goes_on != boolean(true) || done == limit) return std::nullopt;
+    if (is_too_long_to_unroll(*trip_count, done, nodes)) return std::nullopt;
     state = loop.body(done, state.carried);
+    nodes += state.nodes;
     stacks.resize(state.stacked.size());
     for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push_back(state.stacked[i]);
   }
@@ -198,7 +205,8 @@ std::optional<Items> unroll(TensorBuilder& b, const Repetition& loop, int64_t li
       return std::vector<Value>();
     });
     for (const Value& row : state.stacked) {
-      state.carried.emplace_back(b.constant(Tensor(row.dtype(), inserted(row.extents(), 0, 0))));
+      state.carried.emplace_back(
+          b.filled(static_shape(inserted(row.extents(), 0, 0)), integer_literal(row.dtype(), 0)));
     }
   }
   for (const std::vector<Value>& rows : stacks) state.carried.emplace_back(stack(b, rows, 0));
@@ -313,8 +321,9 @@ std::vector<Value> tensors_in(const Items& items) {
   for (const Item& item : items) {
     if (!std::holds_alternative<Value>(item)) {
       refuse(
-          "only tensors can pass through a branch or loop that is decided at run time, not "
-          "sequences or optionals. Fix its condition and trip count with --bind.");
+          "only tensors can pass through a branch or loop that is decided at run time or is too "
+          "long to unroll, not sequences or optionals. Fix its condition and a small trip count "
+          "with --bind.");
     }
     tensors.push_back(std::get<Value>(item));
   }
@@ -342,6 +351,10 @@ Items branch(TensorBuilder& b, const Expr& condition, const std::function<Items(
   if (outputs.empty()) return {};
   outputs = b.graph().add(std::move(node), outputs);
   return unpack(b, crossings, outputs.begin());
+}
+
+bool is_too_long_to_unroll(int64_t count, int64_t done, int64_t nodes) {
+  return nodes > kTrialNodes && count > kMaxNodes * done / nodes;
 }
 
 Items repeat(TensorBuilder& b, const Repetition& loop) {

@@ -37,16 +37,24 @@ struct Iteration {
   Items carried;
   std::vector<Value> stacked;
   Expr goes_on = boolean(true);
+  /// How many of the model's nodes it took.
+  int64_t nodes = 0;
 };
 
 struct Repetition {
   /// The most iterations; the largest int64 for a loop that only its condition ends.
   Expr trip_count;
   Expr condition = boolean(true);
+  /// Whether `goes_on` may differ from one iteration to the next.
+  bool condition_varies = false;
   Items initial;
   /// May be called any number of times, with the iteration's number and the carried values.
   std::function<Iteration(const Expr&, const Items&)> body;
 };
+
+/// Whether `count` iterations would pass the limit on nodes, when the first `done` took `nodes`.
+/// It says so once they have taken many, since to reach that limit takes long.
+bool is_too_long_to_unroll(int64_t count, int64_t done, int64_t nodes);
 
 /// The last carried values, then each stacked value with the iterations as its first dimension.
 /// The loop is unrolled if it is short or has to be, and else runs as a loop.

@@ -25,7 +25,7 @@ class Call {
   int64_t opset() const;
   /// The program that wrote the model.
   const std::string& producer() const;
-  /// Differs for each call in a model.
+  /// The number of nodes translated so far, which differs for each call in a model.
   int64_t serial_number() const;
 
   int input_count() const { return static_cast<int>(inputs_.size()); }

@@ -64,6 +64,8 @@ Items Translator::run_subgraph(const file::Graph& graph, const Items& arguments,
   if (arguments.size() != graph.inputs.size()) {
     refuse("its subgraph takes {} inputs, but is given {}.", graph.inputs.size(), arguments.size());
   }
+  // Or loops around a body without nodes could be unrolled without end.
+  file::check_node_count(nodes_translated_ += file::weight_of_node(arguments.size()));
   Items results = run(graph, arguments,
                       {.parent = &outer,
                        .opsets = outer.opsets,
