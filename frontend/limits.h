@@ -12,8 +12,11 @@ constexpr int kMaxRank = 12;
 /// Of subgraphs and function calls together.
 constexpr int kMaxNesting = 32;
 constexpr int64_t kMaxElements = int64_t{1} << 36;
+/// Of all the sums in one node. It keeps counts of work within int64.
+constexpr int64_t kMaxTerms = int64_t{1} << 56;
 /// Of a table that the importer writes out itself, such as the weights of a Resize.
 constexpr int64_t kMaxTableElements = int64_t{1} << 25;
+constexpr int64_t kMaxElementsOfAllTables = int64_t{1} << 27;
 /// Of a list that is walked at compile time: a sequence, or the iterations of an unrolled loop.
 constexpr int64_t kMaxListLength = 4096;
 /// What a loop may stack when nothing in the model bounds its number of iterations.

@@ -48,8 +48,11 @@ Value grouped_matmul(TensorBuilder& b, const Value& x, const Value& y) {
 
 /// `current` after the cache at `position`, if there is one.
 Value after_past(Call& call, TensorBuilder& b, int position, const Value& current) {
-  return call.has_input(position) ? concat(b, {call.input_like(position, current), current}, 2)
-                                  : current;
+  if (!call.has_input(position)) return current;
+  Value whole = concat(b, {call.input_like(position, current), current}, 2);
+  // Beside an empty piece, the other may have any rank.
+  expect_rank(whole, 4, "the cache");
+  return whole;
 }
 
 Value add_mask(Call& call, TensorBuilder& b, const Value& scores) {

@@ -67,7 +67,9 @@ class ElementLocator {
         index_(b, call.input(1), data_[axis_]) {
     expect_rank(call.input(1), static_cast<int>(data_.size()), "the indices");
     for (int axis = 0; axis < std::ssize(data_); ++axis) {
-      if (axis != axis_ && space_[axis].extent().range().low > data_[axis].bound) {
+      const bool has_nothing_to_read = data_[axis].bound == 0 && call.input(1).count() > 0;
+      if (axis != axis_ &&
+          (space_[axis].extent().range().low > data_[axis].bound || has_nothing_to_read)) {
         refuse_shapes("the indices {} are larger than the data {}.", to_string(space_),
                       to_string(data_));
       }

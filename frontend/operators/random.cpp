@@ -96,6 +96,7 @@ Results import_bernoulli(Call& call, TensorBuilder& b) {
 Results import_multinomial(Call& call, TensorBuilder& b) {
   const Value logits = convert(b, call.input(0, Types::Float), DType::Float64);
   expect_rank(logits, 2, "the input");
+  if (logits.extents()[1] == 0) refuse_shapes("there are no classes.");
   const DType type = call.dtype("dtype", DType::Int32);
   const Shape shape = {logits.shape()[0], call.integer("sample_size", 1)};
   file::checked_count(bounds_of(shape));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "frontend/file/tensor_data.h"
@@ -125,6 +126,7 @@ Value resize_nearest(TensorBuilder& b, const Value& x, const Method& method,
   Shape shape = x.shape();
   std::vector<Element> sources;
   for (const Scaling& scaling : scalings) {
+    b.reserve_table({scaling.output});
     Extents table(scaling.output);
     for (int64_t i = 0; i < scaling.output; ++i) table[i] = nearest_index(method, scaling, i);
     sources.push_back(lookup(b, table, scaling));
@@ -151,7 +153,7 @@ Value interpolate(TensorBuilder& b, const Value& x, const Method& method, const 
   const auto radius =
       static_cast<int64_t>(std::ceil((method.mode == "linear" ? 1 : 2) / narrowing));
   const Extents table_shape = {scaling.output, 2 * radius};
-  if (file::checked_count(table_shape) > kMaxTableElements) refuse("the filter is too wide.");
+  b.reserve_table(table_shape);
   Extents sources;
   std::vector<double> weights;
   for (int64_t index = 0; index < scaling.output; ++index) {
@@ -214,9 +216,6 @@ Value resize(TensorBuilder& b, const Value& x, const Method& method,
   Shape shape = x.shape();
   for (const Scaling& scaling : scalings) {
     static_size(shape[scaling.axis]);
-    if (scaling.output > kMaxTableElements) {
-      refuse_shapes("the size {} is past the limit of {}.", scaling.output, kMaxTableElements);
-    }
     if (scaling.input == 0 && scaling.output > 0) {
       refuse_shapes("cannot resize from {} to {}.", scaling.input, scaling.output);
     }
@@ -292,10 +291,14 @@ std::vector<Scaling> by_sizes(Call& call, const Value& x, const std::vector<int>
 void read_crop(Call& call, std::vector<Scaling>& scalings) {
   const std::vector<double> roi = call.constant(1, Types::Float).to_floats();
   check_length(roi.size(), 2 * scalings.size(), "numbers in roi");
+  for (const double edge : roi) {
+    // Further out, a coordinate could overflow and become a NaN.
+    const bool is_valid = std::abs(edge) <= std::numeric_limits<float>::max();
+    if (!is_valid) refuse("roi holds {}, which is out of range.", edge);
+  }
   for (size_t k = 0; k < scalings.size(); ++k) {
     scalings[k].crop_start = roi[k];
     scalings[k].crop_end = roi[scalings.size() + k];
-    if (!std::isfinite(roi[k] + roi[scalings.size() + k])) refuse("roi must be finite.");
   }
 }
 

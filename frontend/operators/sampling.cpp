@@ -18,7 +18,7 @@ struct Tap {
 
 using Taps = std::vector<Tap>;
 
-/// A whole number as an index. One far outside any image, or a NaN, stays outside.
+/// A whole number as an index. One far outside any image stays outside, and a NaN gives 0.
 Expr pixel_index(const Expr& whole) {
   return clamp(cast(DType::Int64, whole), -2 * kMaxElements, 2 * kMaxElements);
 }
@@ -172,13 +172,18 @@ class RegionAxis {
   Dim most_;
 };
 
+/// The second input, with `columns` numbers for each region.
+Value read_regions(Call& call, TensorBuilder& b, int64_t columns) {
+  expect_rank(call.input(1), 2, "rois");
+  return conform(b, call.real(1), {call.input(1).shape()[0], columns}, "rois");
+}
+
 Results import_roi_align(Call& call, TensorBuilder& b) {
   const Value image = call.real(0);
   expect_rank(image, 4, "the input");
-  expect_rank(call.input(1), 2, "rois");
   const Extents sizes = sampled_sizes(image);
-  const Dim count = call.input(1).shape()[0];
-  const Value regions = conform(b, call.real(1), {count, 4}, "rois");
+  const Value regions = read_regions(call, b, 4);
+  const Dim count = regions.shape()[0];
   const Value batches = conform(b, call.input(2, Types::Integer), {count}, "batch_indices");
   const Extents bins = {call.integer("output_height", 1), call.integer("output_width", 1)};
   if (file::checked_count(bins) == 0 || image.extents()[0] == 0)
@@ -221,10 +226,9 @@ Value bin_members(TensorBuilder& b, const Value& regions, int column, double sca
 Results import_max_roi_pool(Call& call, TensorBuilder& b) {
   const Value image = call.real(0);
   expect_rank(image, 4, "the input");
-  expect_rank(call.input(1), 2, "rois");
   const Extents sizes = sampled_sizes(image);
-  const Dim count = call.input(1).shape()[0];
-  const Value regions = conform(b, call.real(1), {count, 5}, "rois");
+  const Value regions = read_regions(call, b, 5);
+  const Dim count = regions.shape()[0];
   const Extents bins = call.integers("pooled_shape");
   if (bins.size() != 2 || file::checked_count(bins) == 0 || image.extents()[0] == 0) {
     refuse_shapes("it needs two sizes in pooled_shape, and an image.");
@@ -258,7 +262,7 @@ Value deformed_samples(Call& call, TensorBuilder& b, const Value& image, const W
     return conform(b, call.real(position),
                    chain(Shape{image.shape()[0], depth}, outputs_of(window)), what);
   };
-  const Value offsets = per_output(2, groups * taps * rank, "the offset");
+  const Value offsets = per_output(2, file::checked_count({groups, taps, rank}), "the offset");
   const Value mask = call.has_input(4) ? per_output(4, groups * taps, "the mask") : Value();
   return b.compute(
       chain(Shape{image.shape()[0], channels, taps}, outputs_of(window)), [&](const Indices& i) {

@@ -15,11 +15,8 @@ namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
 
-Tensor table_of(DType type, const Extents& extents) {
-  if (file::checked_count(extents) > kMaxTableElements) {
-    refuse("it needs a table of {}, past the limit of {} elements.", to_string(extents),
-           kMaxTableElements);
-  }
+Tensor table_of(TensorBuilder& b, DType type, const Extents& extents) {
+  b.reserve_table(extents);
   return {type, extents};
 }
 
@@ -40,12 +37,12 @@ struct Transform {
 };
 
 /// [inputs, their parts, outputs, their parts]. A number's parts are real, then imaginary.
-Tensor transform_table(const Transform& transform, DType type, int64_t inputs,
+Tensor transform_table(TensorBuilder& b, const Transform& transform, DType type, int64_t inputs,
                        int64_t input_parts) {
   const int64_t outputs =
       transform.is_onesided && !transform.is_inverse ? transform.half() : transform.length;
   const int64_t output_parts = transform.gives_real() ? 1 : 2;
-  Tensor table = table_of(type, {inputs, input_parts, outputs, output_parts});
+  Tensor table = table_of(b, type, {inputs, input_parts, outputs, output_parts});
   for (int64_t n = 0; n < inputs; ++n) {
     for (int64_t k = 0; k < outputs; ++k) {
       const double angle = kTurn * static_cast<double>(n * k % transform.length) /
@@ -76,7 +73,7 @@ Value fourier(TensorBuilder& b, const Value& x, const Transform& transform) {
   }
   const int64_t inputs = std::min(static_size(x.shape()[axis]),
                                   transform.gives_real() ? transform.half() : transform.length);
-  const Tensor table = transform_table(transform, x.dtype(), inputs, parts);
+  const Tensor table = transform_table(b, transform, x.dtype(), inputs, parts);
   const Shape leading = part(x.shape(), 0, axis);
   const Extents result = part(table.extents(), 2);
   const Value rows = reshape(b, slice(b, x, axis, 0, inputs), chain(leading, {inputs * parts}));
@@ -124,7 +121,7 @@ Results import_stft(Call& call, TensorBuilder& b) {
 /// a0 - a1 cos(x) + a2 cos(2x) over one period.
 Value cosine_window(Call& call, TensorBuilder& b, double a0, double a1, double a2) {
   const int64_t size = call.constant_integer(0);
-  const Tensor table = table_of(call.dtype("output_datatype", DType::Float32), {size});
+  const Tensor table = table_of(b, call.dtype("output_datatype", DType::Float32), {size});
   const auto period = static_cast<double>(call.flag("periodic", true) ? size : size - 1);
   for (int64_t n = 0; n < size; ++n) {
     const double x = kTurn * static_cast<double>(n) / period;
@@ -148,6 +145,7 @@ Results import_blackman_window(Call& call, TensorBuilder& b) {
 Results import_mel_weight_matrix(Call& call, TensorBuilder& b) {
   const int64_t bands = call.constant_integer(0);
   const int64_t length = call.constant_integer(1);
+  if (length < 0) refuse("the length {} is out of range.", length);
   const DType type = call.dtype("output_datatype", DType::Float32);
   const Shape shape = {length / 2 + 1, bands};
   file::checked_count(bounds_of(shape));

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "frontend/file/tensor_data.h"
-#include "frontend/messages.h"
+#include "frontend/limits.h"
 #include "graph/ir/traverse.h"
 #include "support/arithmetic.h"
 
@@ -34,14 +34,44 @@ Indices indices_at(int64_t position, const Extents& extents) {
   return unflatten(Expr(position), extents);
 }
 
+void check_terms(const Expr& body, int64_t elements) {
+  for (const Expr& reduction : find_all(body, Op::Reduce)) {
+    int64_t terms = elements;
+    for (const Axis& axis : reduction_axes(reduction)) {
+      if (terms > kMaxTerms / std::max<int64_t>(axis.bound(), 1)) {
+        refuse("its sums are past the limit of {} terms. Use smaller inputs.", kMaxTerms);
+      }
+      terms *= axis.bound();
+    }
+  }
+}
+
+/// `known` keeps an operand that is used twice, at every level, from doubling the work each time.
+Expr int32_as_index(const Expr& integer, Substitution& known) {
+  if (const auto found = known.find(integer); found != known.end()) return found->second;
+  Expr wide = cast(DType::Int64, integer);
+  const Op op = integer.op();
+  if (op == Op::Cast && integer.operand(0).dtype() == DType::Int64) wide = integer.operand(0);
+  if (op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Min || op == Op::Max) {
+    wide = binary(op, int32_as_index(integer.operand(0), known),
+                  int32_as_index(integer.operand(1), known));
+  }
+  const bool fits = wide.range().low >= INT32_MIN && wide.range().high <= INT32_MAX;
+  return known.emplace(integer, fits ? wide : cast(DType::Int64, integer)).first->second;
+}
+
 }  // namespace
 
 Value TensorBuilder::constant(Tensor data) { return graph_.constant(std::move(data)); }
 
 Value TensorBuilder::compute(const Shape& shape, const Element& element) {
-  file::checked_count(bounds_of(shape));
+  const int64_t count = file::checked_count(bounds_of(shape));
   Expr body;
-  Value value = graph_.compute(shape, [&](const Indices& i) { return body = element(i); });
+  Value value = graph_.compute(shape, [&](const Indices& i) {
+    body = element(i);
+    check_terms(body, count);
+    return body;
+  });
   const bool is_copy = body.op() == Op::Load && body.source() == value;
   if (!is_small(value) || is_copy) return value;
   const std::vector<Expr> loads = find_all(body, Op::Load);
@@ -119,6 +149,20 @@ Value TensorBuilder::add(Primitive primitive, DType type, const Shape& shape) {
   return graph_.add(std::move(primitive), {declare(type, shape)}).front();
 }
 
+void TensorBuilder::reserve_table(const Extents& extents) {
+  const int64_t count = file::checked_count(extents);
+  if (count > kMaxTableElements) {
+    refuse("it needs a table of {}, past the limit of {} elements. Use smaller sizes.",
+           to_string(extents), kMaxTableElements);
+  }
+  table_elements_ += count;
+  if (table_elements_ > kMaxElementsOfAllTables) {
+    refuse(
+        "with its table, the model's tables are past the limit of {} elements. Use smaller sizes.",
+        kMaxElementsOfAllTables);
+  }
+}
+
 std::vector<Expr> TensorBuilder::elements(const Value& value) const {
   if (is_followed(value)) return elements_.at(value);
   std::vector<Expr> loads;
@@ -171,17 +215,10 @@ Value TensorBuilder::positions_once(const Value& source, const std::function<Val
 }
 
 Expr to_index(const Expr& integer) {
-  const DType type = integer.dtype();
-  if (type != DType::Int32) return cast(DType::Int64, integer);
+  if (integer.dtype() != DType::Int32) return cast(DType::Int64, integer);
   // Exporters from TensorFlow do their shape arithmetic in int32.
-  Expr wide = cast(DType::Int64, integer);
-  const Op op = integer.op();
-  if (op == Op::Cast && integer.operand(0).dtype() == DType::Int64) wide = integer.operand(0);
-  if (op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Min || op == Op::Max) {
-    wide = binary(op, to_index(integer.operand(0)), to_index(integer.operand(1)));
-  }
-  const bool fits = wide.range().low >= INT32_MIN && wide.range().high <= INT32_MAX;
-  return fits ? wide : cast(DType::Int64, integer);
+  Substitution known;
+  return int32_as_index(integer, known);
 }
 
 Expr provided(const Expr& condition, const Expr& value) {

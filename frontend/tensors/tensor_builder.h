@@ -43,6 +43,8 @@ class TensorBuilder {
   Value declare(DType type, const Shape& shape);
   /// Adds a node that has one output.
   Value add(Primitive primitive, DType type, const Shape& shape);
+  /// To be called before a table of this shape is worked out. Refuses it past the limits.
+  void reserve_table(const Extents& extents);
 
   /// The elements of a small static tensor, in row-major order.
   std::vector<Expr> elements(const Value& value) const;
@@ -74,6 +76,7 @@ class TensorBuilder {
   std::unordered_map<Expr, Dim> adopted_;
   std::unordered_map<Value, Value> positions_;
   Indices iterations_;
+  int64_t table_elements_ = 0;
 };
 
 /// An integer expression as int64, keeping what is known of its range.

@@ -52,11 +52,13 @@ computed from a size that depends on data.
 | Nodes, with functions and unrolled loops written out | {} |
 | Dimensions of a tensor | {} |
 | Elements of a tensor | {} |
+| Terms in all the sums of one node | {} |
 | Nesting of subgraphs and functions | {} |
 | Length of a sequence, or of an unrolled loop | {} |
 | Elements of a table built at compile time (Resize, DFT, sparse initializers) | {} |
+| Elements of all the tables that operators build | {} |
 
-A node counts once more for each input past its 16th.
+A node counts once more for each input past its 16th. Each use of a subgraph counts as a node.
 
 What reads only constants is worked out at compile time, until the results pass 512 MiB and eight
 times the model's weights, with four terms of a sum counted as a byte. The rest, and any sum of over
@@ -89,8 +91,9 @@ const file::Function* find_function(const file::Model& model, const file::Node& 
 }
 
 std::string operator_manual() {
-  std::string text = fmt::format(kManualHead, table().size(), kMaxNodes, kMaxRank, kMaxElements,
-                                 kMaxNesting, kMaxListLength, kMaxTableElements);
+  std::string text =
+      fmt::format(kManualHead, table().size(), kMaxNodes, kMaxRank, kMaxElements, kMaxTerms,
+                  kMaxNesting, kMaxListLength, kMaxTableElements, kMaxElementsOfAllTables);
   for (const auto& [name, row] : table()) {
     text +=
         fmt::format("| {} | {} to {} | {} |\n", name, row.first_opset, row.last_opset, row.limits);

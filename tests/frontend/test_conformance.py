@@ -28,7 +28,7 @@ def inverse_dft(x):
 
 
 def assert_possible_draw(case, inputs, got, want):
-    """These cases are too small to show a distribution, which test_random.py does."""
+    """These cases are too small to show a distribution, which test_numerics.py does."""
     assert [(a.dtype, a.shape) for a in got] == [(a.dtype, a.shape) for a in want]
     if "bernoulli" in case:
         assert set(got[0]) == {0, 1}
