@@ -97,6 +97,10 @@ double mean_stride(const Expr& address, const Axis& axis) {
   for (const Expr& variable : find_all(address, Op::Var)) {
     if (variable.range().is_bounded()) corner.emplace(variable, variable.range().low);
   }
+  // An index from data may be the result of a reduction, whose own variables stay.
+  for (const Expr& reduction : find_all(address, Op::Reduce)) {
+    for (const Axis& inner : reduction_axes(reduction)) corner.erase(inner.variable);
+  }
   const Expr first = substitute(address, corner);
   corner[axis.variable] = axis.bound() - 1;
   const int64_t distance = (substitute(address, corner) - first).as_integer().value_or(0);

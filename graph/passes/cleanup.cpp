@@ -91,6 +91,8 @@ void fold_constant_weights(Block& block) {
         node.output().count() > budget || !is_quick_to_evaluate(node)) {
       continue;
     }
+    // Shapes go on naming the symbol of a size, so its readers must too.
+    if (node.output().rank() == 0 && uses.is_pinned(node.output())) continue;
     const std::vector<Value> inputs = inputs_of(node);
     const bool can_fail = !find_all(node.as<Compute>()->body, Op::CheckedIndex).empty();
     if (!can_fail &&

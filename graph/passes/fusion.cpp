@@ -26,11 +26,12 @@ bool try_inline(Block& block, Uses& uses, size_t from, size_t to) {
   auto* compute = std::get_if<Compute>(&reader.primitive);
   if (compute == nullptr) return false;
   const std::vector<Expr> loads = loads_of(compute->body, producer.output());
-  // A definition may ignore an index, and would take that index's check with it.
-  const auto is_checked = [](const Expr& load) {
-    return !find_all(load, Op::CheckedIndex).empty();
+  // A definition may ignore an index, and would take that index's check with it. Or it may use the
+  // index under a Guard, where no reduction can be.
+  const auto must_stay = [](const Expr& load) {
+    return !find_all(load, Op::CheckedIndex).empty() || !find_all(load, Op::Reduce).empty();
   };
-  if (loads.empty() || std::any_of(loads.begin(), loads.end(), is_checked)) return false;
+  if (loads.empty() || std::any_of(loads.begin(), loads.end(), must_stay)) return false;
   const Expr body = inline_into(compute->body, producer);
   if (size_of(body) > kLargestBody) return false;
 

@@ -148,6 +148,51 @@ TEST(Pipeline, KeepsAnIndexCheckThatTheGatheredValueIgnores) {
   EXPECT_THROW(simulate(program, {integers({}, {4}), floats({}, {1})}), UserError);
 }
 
+/// The sum of each row of an int64 input of 4x3, which is within [0, 3] for random_inputs().
+Value row_sums(Layers& net) {
+  const Value bits = net.builder.input("bits", DType::Int64, {4, 3});
+  return net.builder.compute({4}, [&](const Indices& i) {
+    return reduce(Op::Add, {3}, [&](const Indices& k) { return bits({i[0], k[0]}); });
+  });
+}
+
+TEST(Pipeline, LaysOutAGatherWhoseIndexIsAReduction) {
+  Layers net;
+  // Larger than what is summed, so that the layout follows it.
+  const Value table = net.input({40});
+  const Value sums = row_sums(net);
+  const Value picked = net.builder.compute(
+      {4}, [&](const Indices& i) { return table({checked_index(sums(i), 4)}); });
+  EXPECT_EQ(optimize(net, {net.upsample(picked, 0)}).kernels(), 2);
+}
+
+TEST(Pipeline, KeepsAReductionOutOfTheGuardOfWhatItIndexes) {
+  Layers net;
+  const Value table = net.input({3});
+  const Value padded = net.builder.compute(
+      {4}, [&](const Indices& i) { return guard(lt(i[0], 3), table(i) * 2, 9); });
+  const Value sums = row_sums(net);
+  const Value picked =
+      net.builder.compute({4}, [&](const Indices& i) { return padded({clamp(sums(i), 0, 3)}); });
+  EXPECT_EQ(optimize(net, {picked}).kernels(), 2);
+}
+
+TEST(Pipeline, KeepsASizeThatComesFromAConstantTooLargeToFold) {
+  Layers net;
+  const Value x = net.input({9, 2});
+  const Value large =
+      net.builder.compute({1 << 19}, [](const Indices& i) { return floor_mod(i[0], 6); });
+  const Value largest = net.builder.compute(
+      {}, [&](const Indices&) { return reduce(Op::Max, large.shape(), large); });
+  const Dim rows = net.builder.dimension(largest({}), 9);
+  ASSERT_FALSE(rows.is_static());
+  const Value sums = net.builder.compute({rows}, [&](const Indices& i) {
+    return reduce(Op::Add, {2}, [&](const Indices& k) { return x({i[0], k[0]}); });
+  });
+  const Optimized result = optimize(net, {sums});
+  EXPECT_EQ(simulate(result.program, random_inputs(result.graph, 0))[0].extents(), Extents{5});
+}
+
 TEST(Pipeline, SplitsAndJoinsChannelsWithoutCopies) {
   Layers net;
   const Value both = net.convolve(net.input({1, 8, 5, 5}), 16, 1);
