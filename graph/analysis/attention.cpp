@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/analysis/iteration_space.h"
-#include "graph/analysis/patterns.h"
 #include "graph/ir/traverse.h"
 #include "graph/passes/inlining.h"
 
@@ -22,29 +21,23 @@ class Matcher {
       : stages_(stages), output_(std::move(output)), key_(output_.depth[0]) {}
 
   std::optional<SoftmaxAttention> match(const Expr& weight, const Expr& values) const {
-    const Expr score = inlined(argument_of_softmax(inlined(weight, is_map)));
+    const Expr score = inlined(argument_of_softmax(with_maps_inlined(weight, stages_)));
     const std::vector<Expr> sums = find_all(score, Op::Reduce);
     const std::vector<Expr> guards = find_all(score, Op::Guard);
     // Behind a guard, the products may not exist for every key.
-    if (sums.size() != 1 || score.dtype() != kFloat || !is_sum_of_products(sums[0]) ||
+    if (sums.size() != 1 || score.dtype() != kFloat ||
         std::any_of(guards.begin(), guards.end(), has_reduction)) {
       return std::nullopt;
     }
-    Expr query_factor = sums[0].operand(0).operand(0);
-    Expr key_factor = sums[0].operand(0).operand(1);
-    if (depends_on(query_factor, key_.variable)) std::swap(query_factor, key_factor);
+    const std::optional<ScoreFactors> factors = match_score(sums[0], key_);
     const Expr value = cast(kFloat, inlined(values));
     const Expr mean = variable("mean", kFloat);
     const Expr result = inlined(substitute(output_.body, {{output_.reduction, mean}}));
-    if (depends_on(query_factor, key_.variable) || has_reduction(value) || has_reduction(result)) {
-      return std::nullopt;
-    }
+    if (!factors || has_reduction(value) || has_reduction(result)) return std::nullopt;
 
-    std::vector<Axis> batch = output_.batch;
-    batch.insert(batch.end(), output_.rows.begin(), output_.rows.end());
-    batch.push_back(output_.column);
+    std::vector<Axis> batch = output_axes_of(output_);
     const auto feature = take_longest(batch, {weight});
-    const auto query = take_longest(batch, {key_factor, value});
+    const auto query = take_longest(batch, {factors->key, value});
     if (!feature || !query || query->bound() < kFewestQueries) return std::nullopt;
 
     const Expr product = variable("product", kFloat);
@@ -53,8 +46,8 @@ class Matcher {
                             .key = key_,
                             .feature = *feature,
                             .depth = reduction_axes(sums[0]),
-                            .query_factor = query_factor,
-                            .key_factor = key_factor,
+                            .query_factor = factors->query,
+                            .key_factor = factors->key,
                             .product = product,
                             .score = substitute(score, {{sums[0], product}}),
                             .value = value,
@@ -64,9 +57,9 @@ class Matcher {
   }
 
  private:
-  Expr inlined(Expr expr, bool (*is_wanted)(const Node&) = nullptr) const {
+  Expr inlined(Expr expr) const {
     for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) {
-      if (is_wanted == nullptr || is_wanted(*stage)) expr = inline_into(expr, *stage);
+      expr = inline_into(expr, *stage);
     }
     return expr;
   }
@@ -92,12 +85,8 @@ class Matcher {
     if (definition.op() != Op::Reduce || definition.combiner() != combiner) return false;
     const std::vector<Axis> axes = reduction_axes(definition);
     return axes.size() == 1 && axes[0].extent == key_.extent &&
-           inlined(substitute(definition.operand(0), axes, {key_.variable}), is_map) == term;
-  }
-
-  static bool is_sum_of_products(const Expr& reduction) {
-    return reduction.combiner() == Op::Add && reduction.dtype() == kFloat &&
-           reduction.operand(0).op() == Op::Mul && are_static(reduction_axes(reduction));
+           with_maps_inlined(substitute(definition.operand(0), axes, {key_.variable}), stages_) ==
+               term;
   }
 
   // Removes the longest of the axes that none of `fixed` moves along.
@@ -119,21 +108,50 @@ class Matcher {
 
 }  // namespace
 
-std::optional<SoftmaxAttention> match_softmax_attention(const std::vector<Node>& stages) {
-  // Two products, a maximum and a sum.
-  constexpr size_t kFewestStages = 4;
+std::optional<Contraction> match_weighted_sum(const std::vector<Node>& stages) {
   const auto is_static_compute = [](const Node& stage) {
     return stage.as<Compute>() != nullptr && stage.output().is_static();
   };
-  if (stages.size() < kFewestStages ||
-      !std::all_of(stages.begin(), stages.end(), is_static_compute)) {
+  if (!std::all_of(stages.begin(), stages.end(), is_static_compute)) return std::nullopt;
+  auto sum = match_contraction(*stages.back().as<Compute>());
+  if (!sum || sum->reduction.dtype() != kFloat || sum->depth.size() != 1) return std::nullopt;
+  return sum;
+}
+
+std::vector<Axis> output_axes_of(const Contraction& contraction) {
+  std::vector<Axis> axes = contraction.batch;
+  axes.insert(axes.end(), contraction.rows.begin(), contraction.rows.end());
+  axes.push_back(contraction.column);
+  return axes;
+}
+
+Expr with_maps_inlined(Expr expr, const std::vector<Node>& stages) {
+  for (auto stage = stages.rbegin(); stage != stages.rend(); ++stage) {
+    if (is_map(*stage)) expr = inline_into(expr, *stage);
+  }
+  return expr;
+}
+
+std::optional<ScoreFactors> match_score(const Expr& reduction, const Axis& key) {
+  const Expr& term = reduction.operand(0);
+  if (reduction.combiner() != Op::Add || reduction.dtype() != kFloat || term.op() != Op::Mul ||
+      !are_static(reduction_axes(reduction))) {
     return std::nullopt;
   }
-  const auto output = match_contraction(*stages.back().as<Compute>());
-  if (!output || output->reduction.dtype() != kFloat || output->depth.size() != 1 ||
-      output->depth[0].bound() < kFewestKeys) {
-    return std::nullopt;
+  for (const size_t side : {0, 1}) {
+    if (!depends_on(term.operand(side), key.variable)) {
+      return ScoreFactors{term.operand(side), term.operand(1 - side)};
+    }
   }
+  return std::nullopt;
+}
+
+std::optional<SoftmaxAttention> match_softmax_attention(const std::vector<Node>& stages) {
+  // Two products, a maximum and a sum.
+  constexpr size_t kFewestStages = 4;
+  if (stages.size() < kFewestStages) return std::nullopt;
+  const std::optional<Contraction> output = match_weighted_sum(stages);
+  if (!output || output->depth[0].bound() < kFewestKeys) return std::nullopt;
   const Matcher matcher(stages, *output);
   const auto attention = matcher.match(output->data, output->weight);
   return attention ? attention : matcher.match(output->weight, output->data);

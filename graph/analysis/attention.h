@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "graph/analysis/patterns.h"
 #include "graph/ir/graph.h"
 
 namespace ingot {
@@ -32,5 +33,24 @@ struct SoftmaxAttention {
 
 /// Takes no attention with so few queries or keys that separate kernels serve it better.
 std::optional<SoftmaxAttention> match_softmax_attention(const std::vector<Node>& stages);
+
+// The steps of that match, for a back end whose kernel takes other stages between the products.
+
+/// The last of `stages`, if it is a float32 contraction along one axis, the keys, and all of them
+/// are static Compute nodes.
+std::optional<Contraction> match_weighted_sum(const std::vector<Node>& stages);
+
+/// Its batch axes, rows and column.
+std::vector<Axis> output_axes_of(const Contraction& contraction);
+
+Expr with_maps_inlined(Expr expr, const std::vector<Node>& stages);
+
+struct ScoreFactors {
+  Expr query;
+  Expr key;
+};
+
+/// The factors of a float32 sum of products over static axes, if one does not move along `key`.
+std::optional<ScoreFactors> match_score(const Expr& reduction, const Axis& key);
 
 }  // namespace ingot

@@ -280,6 +280,18 @@ TEST(GpuAttention, StreamsOnlyASoftmaxOverTheKeys) {
   }
 }
 
+// The result reads the weights again, which are gone by then if the keys stream by.
+TEST(GpuAttention, LeavesOutAResultThatFallsBackOnTheWeights) {
+  Layers layers;
+  const Value weights = layers.softmax(
+      product_of(layers, layers.input({1, 1, 6, 8}), layers.input({1, 1, 8, kManyKeys})), 3);
+  const Value means = product_of(layers, weights, layers.input({1, 1, kManyKeys, 8}));
+  const Value y = layers.builder.compute(means.shape(), [&](const Indices& i) {
+    return select(gt(means(i), 0), means(i), weights(i));
+  });
+  EXPECT_TRUE(emulates_correctly(finish(layers.builder, {y}), {kFloat}));
+}
+
 // Half precision would lose the differences between these large scores.
 TEST(HalfPrecision, KeepsWhatFeedsASoftmaxInFloat32) {
   Layers layers;

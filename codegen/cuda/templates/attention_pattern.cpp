@@ -3,19 +3,13 @@
 #include <algorithm>
 
 #include "codegen/cuda/templates/rows.h"
+#include "graph/analysis/attention.h"
 #include "graph/analysis/iteration_space.h"
 #include "graph/passes/inlining.h"
 #include "support/arithmetic.h"
 
 namespace ingot::cuda {
 namespace {
-
-Expr with_maps_inlined(Expr expr, const std::vector<Node>& stages) {
-  for (auto stage = stages.rbegin(); stage != stages.rend(); ++stage) {
-    if (is_map(*stage)) expr = inline_into(expr, *stage);
-  }
-  return expr;
-}
 
 bool reads_any(const Expr& expr, const std::vector<Node>& stages) {
   return std::any_of(stages.begin(), stages.end(),
@@ -28,20 +22,17 @@ bool find_output_factors(const std::vector<Node>& stages, Attention& attention) 
   attention.value = with_maps_inlined(output.weight, stages);
   if (!reads_any(attention.weight, attention.kept)) std::swap(attention.weight, attention.value);
   const Expr epilogue =
-      substitute(output.body, {{output.reduction, literal(output.reduction.dtype(), 1)}});
-  return output.depth.size() == 1 && !reads_any(attention.value, attention.kept) &&
+      substitute(output.body, {{output.reduction, variable("sum", DType::Float32)}});
+  return !reads_any(attention.value, attention.kept) &&
          !reads_any(with_maps_inlined(epilogue, stages), attention.kept);
 }
 
 // Sorts the output's axes into batch, query and feature, and finds the rows that they stand for.
 bool find_roles(Attention& attention) {
   Contraction& output = attention.output;
-  std::vector<Axis> axes = output.batch;
-  axes.insert(axes.end(), output.rows.begin(), output.rows.end());
-  axes.push_back(output.column);
   std::vector<Axis> queries;
   std::vector<Axis> features;
-  for (const Axis& axis : axes) {
+  for (const Axis& axis : output_axes_of(output)) {
     (!depends_on(attention.weight, axis.variable) ? features
      : depends_on(attention.value, axis.variable) ? attention.batch
                                                   : queries)
@@ -51,7 +42,7 @@ bool find_roles(Attention& attention) {
   output.rows = queries;
   output.column = features[0];
 
-  axes = attention.batch;
+  std::vector<Axis> axes = attention.batch;
   axes.insert(axes.end(), {queries[0], output.depth[0]});
   const Value weights("weights", attention.weight.dtype(), static_shape(bounds_of(axes)));
   std::vector<Node> stages = attention.kept;
@@ -71,18 +62,11 @@ bool find_roles(Attention& attention) {
 }
 
 bool find_score_factors(Attention& attention) {
-  const Expr reduction = reduction_of(attention.scores());
-  const Expr& term = reduction.operand(0);
-  if (reduction.combiner() != Op::Add || reduction.dtype() != DType::Float32 ||
-      term.op() != Op::Mul || !are_static(reduction_axes(reduction))) {
-    return false;
-  }
-  attention.query = term.operand(0);
-  attention.key = term.operand(1);
-  if (depends_on(attention.query, attention.key_axis().variable))
-    std::swap(attention.query, attention.key);
-  return !depends_on(attention.query, attention.key_axis().variable) &&
-         !depends_on(attention.key, attention.query_axis().variable);
+  const auto factors = match_score(reduction_of(attention.scores()), attention.key_axis());
+  if (!factors) return false;
+  attention.query = factors->query;
+  attention.key = factors->key;
+  return !depends_on(attention.key, attention.query_axis().variable);
 }
 
 // A softmax of a half type rounds after each of its steps. Leaving that out only gains precision.
@@ -158,14 +142,9 @@ Expr find_logit(const Attention& attention) {
 
 std::optional<Attention> match_attention(const Task& task) {
   const std::vector<Node>& stages = task.stages;
-  const auto is_static_compute = [](const Node& stage) {
-    return stage.as<Compute>() != nullptr && stage.output().is_static();
-  };
-  if (!std::all_of(stages.begin(), stages.end(), is_static_compute) || has_only_prologues(task)) {
-    return std::nullopt;
-  }
-  const auto output = match_contraction(*stages.back().as<Compute>());
-  if (!output || output->reduction.dtype() != DType::Float32) return std::nullopt;
+  if (has_only_prologues(task)) return std::nullopt;
+  const std::optional<Contraction> output = match_weighted_sum(stages);
+  if (!output) return std::nullopt;
 
   Attention attention{.output = *output};
   for (auto stage = stages.begin(); stage + 1 != stages.end(); ++stage) {
