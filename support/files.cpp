@@ -126,10 +126,11 @@ void StagedFiles::commit() {
 }
 
 void write_file(const std::string& path, const Pieces& content) {
-  // A device or a pipe, such as /dev/stdout, is written to and not replaced.
+  // A device, a pipe or a link is written to and not replaced. /dev/stdout is a link, which may
+  // lead to a regular file.
   struct stat status{};
-  if (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    const Closer file{open(path.c_str(), O_WRONLY | O_CLOEXEC)};
+  if (lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    const Closer file{open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
     for (const std::span<const std::byte> piece : content) {
       if (file.descriptor >= 0 && write_all(file.descriptor, piece)) continue;
       refuse("cannot write {}: {}", path, errno_text());

@@ -52,7 +52,7 @@ class StagedFiles {
   std::vector<std::string> names_;
 };
 
-/// Replaces one file in that way.
+/// Replaces one file in that way. A link, a device or a pipe is written through instead.
 void write_file(const std::string& path, const Pieces& content);
 
 }  // namespace ingot

@@ -90,6 +90,15 @@ def test_a_trace_nests_each_call_in_its_run(ingot):
         assert MARKUP in calls[0]["args"]["nodes"][0]
 
 
+def test_a_link_is_written_through_and_stays_a_link(ingot):
+    # As /dev/stdout is, when the output goes to a file.
+    link, target = ingot.folder / "link.json", ingot.folder / "trace.json"
+    target.write_text("longer than any trace" * 1000)
+    link.symlink_to(target)
+    ingot("profile", ingot.compile(layers()), "--runs=1", "--trace=link.json")
+    assert link.is_symlink() and json.loads(target.read_text())["traceEvents"]
+
+
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
