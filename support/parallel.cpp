@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -32,7 +33,13 @@ void parallel_for_each(size_t count, const std::function<void(size_t)>& body) {
   {
     std::vector<std::jthread> workers;
     const size_t threads = std::min<size_t>(count, available_cores());
-    for (size_t i = 1; i < threads; ++i) workers.emplace_back(work);
+    for (size_t i = 1; i < threads; ++i) {
+      try {
+        workers.emplace_back(work);
+      } catch (const std::system_error&) {
+        break;  // At a limit on threads or memory, those that did start do all the work.
+      }
+    }
     work();
   }
   for (const std::exception_ptr& error : errors) {
