@@ -84,14 +84,12 @@ std::optional<int64_t> read_number(std::string_view text) {
 
 std::vector<int> read_architectures(const std::string& list) {
   std::set<int> architectures;
-  for (size_t start = 0; start <= list.size();) {
-    const std::string name = list.substr(start, list.find(',', start) - start);
+  for (const std::string& name : split_text(list, ',')) {
     const auto number = name.starts_with("sm_") ? read_number(name.substr(3)) : std::nullopt;
     if (!number || *number < 50 || *number > 999) {
       refuse("-arch={} is not supported; name sm_50 or later, as in -arch=sm_75,sm_86", list);
     }
     architectures.insert(static_cast<int>(*number));
-    start += name.size() + 1;
   }
   return {architectures.begin(), architectures.end()};
 }

@@ -7,7 +7,7 @@
 #include <deque>
 #include <numeric>
 
-#include "codegen/lower_task.h"
+#include "codegen/drawn_schedule.h"
 #include "graph/ir/printer.h"
 #include "graph/pipeline.h"
 #include "runtime/execution/kernel_host.h"
@@ -227,16 +227,8 @@ RunResult run_guarded(const Graph& graph, const std::vector<Tensor>& inputs,
   GenerateOptions generation;
   generation.limits = options.limits;
   generation.schedule_for = [&](const Task& task) {
-    Chooser chooser([&](const Choice& choice) {
-      const auto fixed = options.fixed.find(choice.name);
-      if (fixed != options.fixed.end() &&
-          std::count(choice.options.begin(), choice.options.end(), fixed->second) > 0) {
-        return fixed->second;
-      }
-      return options.schedule_seed != 0 ? dice.pick(choice.options) : choice.preferred;
-    });
-    lower_task(task, options.target, options.limits, chooser);
-    return chooser.answers();
+    return draw_schedule(task, options.target, options.limits, options.fixed,
+                         options.schedule_seed != 0 ? &dice : nullptr);
   };
   const CompiledModel model = generate({build_program(graph)}, options.target, generation);
   return PlanRunner(model, inputs, options.schedule_seed).run();

@@ -1,38 +1,14 @@
 #include "cuda/emulated_run.h"
 
+#include <algorithm>
 #include <cstdlib>
-#include <cstring>
 
 #include "codegen/artifact/writer.h"
 #include "codegen/cuda/pipeline.h"
-#include "codegen/lower_task.h"
+#include "codegen/drawn_schedule.h"
 #include "cuda/standin/driver.h"
 
 namespace ingot {
-namespace {
-
-std::string text_of(const Pieces& pieces) {
-  std::string text;
-  for (const auto piece : pieces)
-    text.append(reinterpret_cast<const char*>(piece.data()), piece.size());
-  return text;
-}
-
-Schedule draw_schedule(const Task& task, const Target& target, const GpuOptions& options,
-                       Dice& dice) {
-  Chooser chooser([&](const Choice& choice) {
-    const auto fixed = options.fixed.find(choice.name);
-    if (fixed != options.fixed.end() &&
-        std::count(choice.options.begin(), choice.options.end(), fixed->second) > 0) {
-      return fixed->second;
-    }
-    return options.schedule_seed != 0 ? dice.pick(choice.options) : choice.preferred;
-  });
-  lower_task(task, target, {}, chooser);
-  return chooser.answers();
-}
-
-}  // namespace
 
 EmulatedModel::EmulatedModel(const Graph& graph, const GpuOptions& options) {
   const Target target = parse_target(options.target);
@@ -40,7 +16,8 @@ EmulatedModel::EmulatedModel(const Graph& graph, const GpuOptions& options) {
       build_program(graph, {}, cuda::pipeline_extensions(*target.gpu))};
   GenerateOptions generation;
   generation.schedule_for = [&, dice = Dice(options.schedule_seed)](const Task& task) mutable {
-    return draw_schedule(task, target, options, dice);
+    return draw_schedule(task, target, {}, options.fixed,
+                         options.schedule_seed != 0 ? &dice : nullptr);
   };
   generation.compile = [&](Kernel kernel, const std::string& symbol, const Schedule& /*answers*/) {
     if (options.tamper) options.tamper(kernel);
@@ -53,9 +30,9 @@ EmulatedModel::EmulatedModel(const Graph& graph, const GpuOptions& options) {
   setenv("INGOT_NVRTC", NVRTC_STANDIN, 1);
   model_ = generate(programs, target, generation);
   const Artifact artifact(model_);
-  graph_ = text_of(artifact.graph());
-  library_ = text_of(artifact.library());
-  parameters_ = text_of(artifact.parameters());
+  graph_ = joined(artifact.graph());
+  library_ = joined(artifact.library());
+  parameters_ = joined(artifact.parameters());
 }
 
 std::string EmulatedModel::schedules() const {
