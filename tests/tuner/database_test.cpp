@@ -65,9 +65,32 @@ TEST(Record, KeepsAFailuresStageAndText) {
   EXPECT_EQ(read.time, failed.time);
 }
 
+/// A record in which `member`, as the last of its name, replaces the usual one.
+std::optional<Record> parse_with(const std::string& member) {
+  std::string text = line(1);
+  return parse_record(text.insert(text.size() - 1, "," + member), "db");
+}
+
+TEST(Record, WithANumberOutOfRangeIsDamaged) {
+  EXPECT_EQ(parse_with(R"("threads":4.0)").value().key.threads, 4);
+  for (const char* member :
+       {R"("format":1e300)", R"("threads":4294967297)", R"("threads":1.5)", R"("version":-1)",
+        R"("schedule":{"tile":1e19})", R"("schedule":[])", R"("seconds":1.79769e308)",
+        R"("relative":1e-320)", R"("feature_set":1,"features":[1e39])"}) {
+    EXPECT_FALSE(parse_with(member)) << member;
+  }
+}
+
+TEST(Record, IsReadAtAnyDepthAndWithAnyBracketsInItsText) {
+  const std::string deep = std::string(200'000, '[') + std::string(200'000, ']');
+  EXPECT_TRUE(parse_with(R"("later":)" + deep + R"(,"a":1,"b":1,"c":1,"d":1,"e":1)"));
+  EXPECT_FALSE(parse_with(R"("summary":)" + deep));
+  EXPECT_EQ(parse_with(R"("summary":")" + deep + '"').value().summary, deep);
+}
+
 TEST_F(DatabaseFile, AcceptsOrdinaryVariations) {
-  write("\xEF\xBB\xBF" + line(1) + "\r\n\r\n  \n\xEF\xBB\xBF" + line(2));
-  EXPECT_EQ(tiles(), (std::vector<int64_t>{1, 2}));
+  write("\xEF\xBB\xBF" + line(1) + "\r\n\r\n  \n\xEF\xBB\xBF" + line(2) + "\r" + line(3));
+  EXPECT_EQ(tiles(), (std::vector<int64_t>{1, 2, 3}));
   EXPECT_EQ(warnings, "");
 }
 
@@ -89,6 +112,8 @@ TEST_F(DatabaseFile, RefusesAFileOfAnotherKind) {
     write(text);
     EXPECT_REFUSAL(tiles(), "is not a tuning database");
   }
+  write(std::string("\xFF\xFE{\0", 4));
+  EXPECT_REFUSAL(tiles(), "is UTF-16");
 }
 
 TEST_F(DatabaseFile, IsWholeAfterAFullDisk) {

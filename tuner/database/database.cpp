@@ -64,10 +64,11 @@ void Database::read_new(const std::function<void(const Record&)>& visit) {
   for (std::string chunk; !(chunk = read_at(file_.get(), offset_, 1 << 16, path_)).empty();) {
     offset_ += std::ssize(chunk);
     size_t start = 0;
-    for (size_t end = 0; (end = chunk.find('\n', start)) != std::string::npos; start = end + 1) {
+    for (size_t end = 0; (end = chunk.find_first_of("\r\n", start)) != std::string::npos;
+         start = end + 1) {
       read_line(pending.append(chunk, start, end - start), visit);
       pending.clear();
-      ++line_number_;
+      if (chunk[end] == '\n') ++line_number_;
     }
     pending.append(chunk, start);
   }
@@ -80,6 +81,9 @@ void Database::read_line(std::string_view line, const std::function<void(const R
   std::optional<Record> record = parse_record(line, path_);
   if (!record) {
     // Appending to a file of another kind would spoil it.
+    if (!has_content_ && (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF"))) {
+      refuse("{} is UTF-16, and a tuning database is UTF-8; save it as that", path_);
+    }
     if (!has_content_ && !line.starts_with(kRecordStart.substr(0, line.size()))) {
       refuse(
           "{} is not a tuning database of Ingot; name one that `ingot tune` wrote, or a new file",
