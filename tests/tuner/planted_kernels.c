@@ -38,6 +38,11 @@ KERNEL(overruns) {
   Y[256] = 0;
 }
 
+KERNEL(crashes) {
+  right(arguments, context);
+  abort();
+}
+
 KERNEL(hangs) {
   for (;;) right(arguments, context);
 }

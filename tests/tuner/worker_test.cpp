@@ -16,6 +16,9 @@ const GiveUp kNever = [] { return false; };
 const TemporaryFolder kLockFolder;
 const int kLockFileSet = setenv("INGOT_LOCK_FILE", (kLockFolder / "lock").c_str(), 1);
 
+/// A sanitized worker's malloc then fails at the memory cap as any other does.
+const int kAllocatorSet = setenv("ASAN_OPTIONS", "allocator_may_return_null=1", 0);
+
 Target one_thread() {
   Target target = parse_target("native");
   target.threads = 1;
@@ -79,6 +82,10 @@ TEST(Worker, NamesEachMisbehaviourAndGoesOn) {
   EXPECT_EQ(result("faults"), "run: the candidate met an index out of range");
   EXPECT_EQ(result("absent"), "load: the candidate: the library lacks the kernel absent");
   EXPECT_TRUE(contains(pool.result_of(planted("right", "overruns")), "(blameless): the baseline"));
+
+  Request large = planted("crashes");
+  std::get<worker::KernelJob>(large.job).outputs[0].bytes = 20 << 20;
+  EXPECT_TRUE(contains(pool.result_of(large), "crash: ")) << "its buffers are not its greed";
 
   Request greedy = planted("right");
   std::get<worker::KernelJob>(greedy.job).candidate.thread_scratch_bytes = int64_t{1} << 32;

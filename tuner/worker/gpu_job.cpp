@@ -155,7 +155,6 @@ class GpuBench {
 
 }  // namespace
 
-// The address space gets no cap, since the driver reserves far more than it uses.
 Times run_gpu_job(const KernelJob& job, const Blobs& blobs, Sandbox& sandbox) {
   const std::array<std::string, 2> names = {"the baseline", "the candidate"};
   sandbox.begin(names[0], false, job.effort.time_limit);

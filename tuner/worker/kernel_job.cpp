@@ -165,15 +165,6 @@ class Workbench {
   std::optional<engine::KernelHost> host_;
 };
 
-int64_t buffer_bytes(const KernelJob& job) {
-  int64_t total = 0;
-  for (const auto* list :
-       {&job.baseline.inputs, &job.candidate.inputs, &job.outputs, &job.outputs}) {
-    for (const Buffer& buffer : *list) total += buffer.bytes;
-  }
-  return total;
-}
-
 /// A kernel that the clock can barely see is called several times in a row.
 int calls_per_sample(double seconds) {
   constexpr double kShortestSample = 2e-5;
@@ -202,10 +193,21 @@ bool is_hopeless(const Times& times) {
 
 }  // namespace
 
+int64_t memory_cap(const KernelJob& job) {
+  if (job.baseline.runs_on_gpu) return 0;
+  int64_t total = job.effort.memory_limit;
+  // Each output has a copy, as the reference.
+  for (const auto* list :
+       {&job.baseline.inputs, &job.candidate.inputs, &job.outputs, &job.outputs}) {
+    for (const Buffer& buffer : *list) total += buffer.bytes;
+  }
+  return total;
+}
+
 Times run_job(const KernelJob& job, const Blobs& blobs, Sandbox& sandbox) {
   if (job.baseline.runs_on_gpu) return run_gpu_job(job, blobs, sandbox);
   const std::array<std::string, 2> names = {"the baseline", "the candidate"};
-  sandbox.limit_memory(job.effort.memory_limit + buffer_bytes(job), job.effort.threads);
+  sandbox.limit_memory(memory_cap(job), job.effort.threads);
   sandbox.begin(names[0], false, job.effort.time_limit);
   Workbench bench(job, blobs);
   std::array<Workbench::Contestant, 2> contestants = {bench.load(job.baseline)};

@@ -29,7 +29,7 @@ Outcome serve(const Job& job, Blobs& blobs) {
   const CoreClaim claim;
   wait_for_cores(claim);
   return run_isolated([&](Sandbox& sandbox) { return run_job(job, blobs, sandbox); },
-                      job.effort.memory_limit);
+                      memory_cap(job));
 }
 
 void serve_until_input_closes() {

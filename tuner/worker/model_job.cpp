@@ -66,7 +66,6 @@ std::vector<double> run_plans(engine::Executor& executor, const Inputs& inputs) 
 }  // namespace
 
 Times run_job(const ModelJob& job, const Blobs& blobs, Sandbox& sandbox) {
-  // No memory cap: these kernels have passed their trials, and a model needs what it needs.
   const auto begin = [&] { sandbox.begin("the model", false, job.effort.time_limit); };
   begin();
   std::vector<std::unique_ptr<engine::Executor>> executors;

@@ -49,6 +49,7 @@ int64_t stack_bytes() {
 }
 
 std::string over_limit_text(int64_t memory_limit) {
+  if (memory_limit == 0) return " ran out of memory";
   return " went over the memory cap of " + std::to_string(memory_limit >> 20) + " MiB";
 }
 
@@ -63,7 +64,8 @@ void prepare_child(pid_t parent) {
   const rlimit none{0, 0};
   setrlimit(RLIMIT_CORE, &none);
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  std::signal(SIGALRM, SIG_DFL);
+  // The signal tells how the job ended, so no handler may take it, not even a sanitizer's.
+  for (const int signal : {SIGALRM, SIGSEGV, SIGBUS, SIGFPE, SIGILL}) std::signal(signal, SIG_DFL);
   // If the machine does run out of memory, this is the process to end.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
 }
@@ -94,7 +96,7 @@ void explain_death(Outcome& outcome, int status, int64_t growth, int64_t memory_
   if (signal == SIGALRM) {
     outcome.stage = "timeout";
     outcome.error += " ran past its time limit";
-  } else if (growth > memory_limit / 8 * 7) {
+  } else if (memory_limit > 0 && growth > memory_limit / 8 * 7) {
     outcome.stage = "memory";
     outcome.error += over_limit_text(memory_limit);
   } else if (signal != 0) {

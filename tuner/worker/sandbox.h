@@ -42,7 +42,7 @@ class Sandbox {
 };
 
 /// Runs `job` in a process of its own, so that nothing it does can harm this one. Exits if standard
-/// input closes meanwhile. `memory_limit` is what the job will ask for.
+/// input closes meanwhile. `memory_limit` is the cap that the job will set, or 0 for none.
 Outcome run_isolated(const std::function<Times(Sandbox&)>& job, int64_t memory_limit);
 
 /// Waits up to that long for standard input to close, and exits if it does.
@@ -56,6 +56,11 @@ double kernel_clock(int64_t threads);
 
 /// Whether `effort` asks for another round, after `done` rounds since `start`.
 bool wants_round(const Effort& effort, size_t done, double start);
+
+/// The most that a job's process may grow by, with its buffers, or 0 for no cap. A GPU's driver
+/// reserves far more than it uses, and a whole model needs what it needs.
+int64_t memory_cap(const KernelJob& job);
+inline int64_t memory_cap(const ModelJob& /*job*/) { return 0; }
 
 Times run_job(const KernelJob& job, const Blobs& blobs, Sandbox& sandbox);
 /// What the first does with kernels for a GPU.
