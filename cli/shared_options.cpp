@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <sstream>
 
+#include "codegen/target_spelling.h"
 #include "compiler/image_input.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -13,8 +15,6 @@
 
 namespace ingot::cli {
 namespace {
-
-constexpr int64_t kMostThreads = 4096;
 
 /// A name may hold any character, so the value starts after the last '='.
 std::pair<std::string, std::string> split_assignment(const std::string& text, const char* example) {
@@ -37,35 +37,56 @@ std::pair<std::string, std::string> split_name_and_file(const std::string& text)
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-std::vector<int64_t> parse_sizes(const std::string& text, char separator, const char* example) {
+/// Commas or spaces part the items, and a comma may end the list, as in Python's "(3,)". An item
+/// that is missing is empty.
+std::vector<std::string> split_list(const std::string& text) {
+  std::vector<std::string> items;
+  for (const std::string& piece : split_text(text, ',')) {
+    const size_t before = items.size();
+    std::istringstream words(piece);
+    for (std::string word; words >> word;) items.push_back(word);
+    if (items.size() == before) items.emplace_back();
+  }
+  if (items.size() > 1 && items.back().empty()) items.pop_back();
+  return items;
+}
+
+std::vector<int64_t> parse_sizes(const std::vector<std::string>& items, const char* example) {
   std::vector<int64_t> sizes;
-  for (const std::string& piece : split_text(text, separator)) {
+  for (const std::string& item : items) {
     int64_t size = 0;
-    const auto [end, error] = std::from_chars(piece.data(), piece.data() + piece.size(), size);
+    const auto [end, error] = std::from_chars(item.data(), item.data() + item.size(), size);
     if (error != std::errc() || *end != '\0' || size < 0) {
-      throw UsageError(
-          fmt::format("'{}' is not a whole number; write it as in {}", piece, example));
+      throw UsageError(fmt::format("'{}' is not a whole number; write it as in {}", item, example));
     }
     sizes.push_back(size);
   }
   return sizes;
 }
 
-/// "1x3x8x8" and "1,3,8,8" are one shape, and "1x8,2x8" is two.
+void replace_all(std::string& text, std::string_view part, std::string_view with) {
+  for (size_t at = 0; (at = text.find(part)) != std::string::npos;) {
+    text.replace(at, part.size(), with);
+  }
+}
+
+/// "1x3x8x8", "1,3,8,8" and "[1 3 8 8]" are one shape. "1x8,2x8" and "(1,8),(2,8)" are two.
 std::vector<Extents> parse_shapes(std::string text, const char* example) {
-  std::erase_if(text,
-                [](char c) { return std::string_view(" []()").find(c) != std::string::npos; });
-  for (const std::string_view times : {"X", "*", "\u00d7"}) {
-    for (size_t at = 0; (at = text.find(times, at)) != std::string::npos;) {
-      text.replace(at, times.size(), "x");
+  for (const char* times : {"X", "*", "\u00d7", " x", "x "}) replace_all(text, times, "x");
+  for (const char* bracket : {"[", "]", "(", ")", "{", "}"}) replace_all(text, bracket, "|");
+  std::vector<Extents> shapes;
+  for (const std::string& group : split_text(text, '|')) {
+    if (group.find_first_not_of(", ") == std::string::npos) continue;
+    const std::vector<std::string> items = split_list(group);
+    if (group == "scalar") {
+      shapes.emplace_back();
+    } else if (group.find('x') == std::string::npos) {
+      shapes.push_back(parse_sizes(items, example));
+    } else {
+      for (const auto& item : items) shapes.push_back(parse_sizes(split_text(item, 'x'), example));
     }
   }
-  if (text.empty() || text == "scalar") return {Extents()};
-  if (text.find('x') == std::string::npos) return {parse_sizes(text, ',', example)};
-  std::vector<Extents> shapes;
-  for (const std::string& shape : split_text(text, ',')) {
-    shapes.push_back(parse_sizes(shape, 'x', example));
-  }
+  if (shapes.empty()) shapes.emplace_back();
   return shapes;
 }
 
@@ -124,7 +145,7 @@ ModelSource read_model_source(const Arguments& arguments) {
   for (const std::string& text : arguments.all("dim")) {
     constexpr const char* kExample = "--dim batch=1,4";
     const auto [name, sizes] = split_assignment(text, kExample);
-    append(source.dims[name], parse_sizes(sizes, ',', kExample));
+    append(source.dims[name], parse_sizes(split_list(sizes), kExample));
   }
   for (const std::string& text : arguments.all("bind")) {
     const auto [name, path] = split_name_and_file(text);
@@ -172,7 +193,7 @@ CompileOptions read_compile_options(const Arguments& arguments) {
   options.threads = read_threads(arguments);
   options.database = arguments.text("database").value_or("");
   for (const std::string& list : arguments.all("emit")) {
-    for (const std::string& stage : split_text(list, ',')) options.emit.insert(stage);
+    for (const std::string& stage : split_list(list)) options.emit.insert(stage);
   }
   options.fast_algorithms = !arguments.has("no-fast-algorithms");
   if (const auto growth = arguments.text("max-weight-growth")) {
@@ -191,7 +212,8 @@ Option task_option(std::string help) { return {"task", "NUMBERS", std::move(help
 std::set<size_t> read_task_numbers(const Arguments& arguments) {
   std::set<size_t> numbers;
   for (const std::string& list : arguments.all("task")) {
-    for (const int64_t number : parse_sizes(list, ',', "--task 3,17")) numbers.insert(number);
+    for (const int64_t number : parse_sizes(split_list(list), "--task 3,17"))
+      numbers.insert(number);
   }
   return numbers;
 }

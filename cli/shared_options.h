@@ -12,7 +12,7 @@ Options model_options();
 /// The model is the first operand.
 ModelSource read_model_source(const Arguments& arguments);
 
-/// --target and --threads.
+/// --target, --precision and --threads.
 Options target_options();
 /// The options that limit the templates' algorithms.
 Options limit_options();

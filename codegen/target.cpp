@@ -15,8 +15,6 @@ namespace {
 
 using Architecture = Target::Architecture;
 
-constexpr int kMostThreads = 1024;
-
 std::string take(TargetSpelling& spelling, const std::string& option,
                  const std::string& otherwise) {
   const auto entry = spelling.options.extract(option);

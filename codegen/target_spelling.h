@@ -8,6 +8,9 @@
 
 namespace ingot {
 
+/// As many as the runtime takes.
+inline constexpr int kMostThreads = 4096;
+
 /// A target as the user wrote it, before anything is looked up about its processor.
 struct TargetSpelling {
   /// "native", "llvm", "cuda" or a GPU's tag. A CPU's tag is already replaced by what it means.

@@ -13,6 +13,7 @@ namespace ingot {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr size_t kNumPysHighestRank = 64;
 
 /// In the order of DType.
 constexpr std::array<std::string_view, 13> kTypeCodes = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
@@ -106,6 +107,7 @@ class HeaderParser {
       accept("L");  // Python 2 wrote long integers so.
       accept(",");
       extents.push_back(extent);
+      if (extents.size() > kNumPysHighestRank) reject();
     }
     return extents;
   }

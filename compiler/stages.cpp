@@ -7,7 +7,6 @@
 #include "compiler/image_input.h"
 #include "compiler/kernel_language/translation.h"
 #include "compiler/tensors.h"
-#include "frontend/importer.h"
 #include "graph/pipeline.h"
 #include "runtime/cuda/device.h"
 #include "runtime/platform/cpu.h"
@@ -18,15 +17,6 @@
 namespace ingot {
 namespace {
 
-void adapt_constants(const OnnxModel& model, Bindings& bindings, Reporter& reporter) {
-  if (bindings.constants.empty()) return;
-  for (const Declaration& input : model.summary().inputs) {
-    const auto bound = bindings.constants.find(input.name);
-    if (bound == bindings.constants.end() || !input.dtype) continue;
-    bound->second = adapt_input(bound->second, *input.dtype, input.name, reporter);
-  }
-}
-
 Listing listing_named(const std::string& name) {
   if (name == "graph") return Listing::Graph;
   if (name == "loops") return Listing::Loops;
@@ -36,24 +26,38 @@ Listing listing_named(const std::string& name) {
   refuse("cannot emit '{}' for this target; choose from graph, loops, llvm, asm and cuda", name);
 }
 
-std::vector<Graph> read_graphs(const ModelSource& model, Reporter& reporter) {
+Bindings read_bindings(const ModelSource& model, const std::vector<Declaration>& inputs,
+                       Reporter& reporter) {
   Bindings bindings{model.input_shapes, model.dims};
   for (const auto& [name, path] : model.bound_inputs) {
     bindings.constants[name] = read_tensor_file(path);
   }
-  if (is_kernel_file(model.path)) {
-    return {translate_kernel_file(read_file(model.path), model.path, bindings)};
+  for (const Declaration& input : inputs) {
+    const auto bound = bindings.constants.find(input.name);
+    if (bound == bindings.constants.end() || !input.dtype) continue;
+    bound->second = adapt_input(bound->second, *input.dtype, input.name, reporter);
   }
-  const OnnxModel onnx = OnnxModel::open(model.path);
-  adapt_constants(onnx, bindings, reporter);
-  return onnx.import(bindings);
+  return bindings;
 }
 
 }  // namespace
 
-std::vector<Graph> import_graphs(const ModelSource& model, Reporter& reporter) {
+std::vector<Graph> import_graphs(const ModelSource& model, Reporter& reporter,
+                                 const InputCheck& check) {
   reporter.progress("reading the model", 0, 0);
-  std::vector<Graph> graphs = read_graphs(model, reporter);
+  const auto bindings_for = [&](const std::vector<Declaration>& inputs) {
+    if (check) check(inputs);
+    return read_bindings(model, inputs, reporter);
+  };
+  std::vector<Graph> graphs;
+  if (is_kernel_file(model.path)) {
+    const std::string text = read_file(model.path);
+    const Bindings bindings = bindings_for(kernel_file_inputs(text, model.path));
+    graphs.push_back(translate_kernel_file(text, model.path, bindings));
+  } else {
+    const OnnxModel onnx = OnnxModel::open(model.path);
+    graphs = onnx.import(bindings_for(onnx.summary().inputs));
+  }
   for (Graph& graph : graphs) take_frames(graph, model.image_inputs);
   return graphs;
 }
@@ -85,7 +89,9 @@ Gpu probe_gpu(const std::string& remedy) {
 }
 
 std::vector<Target> levels_of(const CompileOptions& options) {
-  if (options.threads < 0) refuse("the thread count cannot be negative");
+  if (options.threads < 0 || options.threads > kMostThreads) {
+    refuse("the thread count cannot be negative, or over {}", kMostThreads);
+  }
   std::vector<Target> levels = parse_levels(options.target, [] {
     return probe_gpu("To compile without one, name its architecture: \"cuda -arch=sm_86\"");
   });

@@ -1,15 +1,21 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "codegen/generate.h"
 #include "compiler/compiler.h"
+#include "frontend/importer.h"
 
 // The steps from the user's options to a compiled model, which all commands share.
 namespace ingot {
 
+/// Sees the inputs that a model declares, before any is fixed, and may refuse them.
+using InputCheck = std::function<void(const std::vector<Declaration>&)>;
+
 /// One graph for each set of input shapes, as the model defines it.
-std::vector<Graph> import_graphs(const ModelSource& model, Reporter& reporter);
+std::vector<Graph> import_graphs(const ModelSource& model, Reporter& reporter,
+                                 const InputCheck& check = {});
 
 /// Those graphs, optimised and fused into tasks.
 std::vector<Program> build_programs(const ModelSource& model, const Target& target,

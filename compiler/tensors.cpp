@@ -6,6 +6,7 @@
 #include "frontend/importer.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/spelling.h"
 
 namespace ingot {
 namespace {
@@ -21,7 +22,7 @@ bool same_integer(Scalar a, Scalar b) {
 }  // namespace
 
 Tensor read_tensor_file(const std::string& path) {
-  return path.ends_with(".pb") ? read_onnx_tensor(path) : parse_npy(read_file(path), path);
+  return has_extension(path, ".pb") ? read_onnx_tensor(path) : parse_npy(read_file(path), path);
 }
 
 Tensor adapt_input(const Tensor& tensor, DType wanted, const std::string& name,

@@ -75,7 +75,7 @@ TuningResult tune(const ModelSource& model, const CompileOptions& options,
   std::map<std::string, std::string> listings;
   const GenerateOptions compilation = generate_options_of(options, listings);
   // Better to learn now than after the run that the folder cannot be written.
-  if (!tuning.output.empty()) StagedFiles(tuning.output).add("trial", {});
+  if (!tuning.output.empty()) StagedFiles(tuning.output).add("deploy_lib.so", {});
   if (!options.static_name.empty()) static_symbol(options.static_name);
   if (levels_of(options).size() > 1) {
     reporter.note(

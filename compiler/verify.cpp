@@ -1,6 +1,7 @@
 #include "compiler/verify.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "compiler/image_input.h"
@@ -89,10 +90,36 @@ std::vector<std::string> names_of(const std::vector<engine::Port>& ports) {
   return names;
 }
 
+constexpr std::string_view kRemedy = "give the model that the folder was compiled from";
+
+/// Comes before the import, whose own messages would ask for options that `verify` does not take.
+void require_same_inputs(const std::vector<Declaration>& declared, const engine::Plan& plan,
+                         const ModelSource& model) {
+  std::set<std::string> unmatched;
+  for (const engine::Port& input : plan.inputs) {
+    if (model.bound_inputs.contains(input.name)) {
+      refuse("'{}' is an input of the compiled model; leave out its --bind", input.name);
+    }
+    unmatched.insert(input.name);
+  }
+  std::string binds;
+  for (const Declaration& input : declared) {
+    if (unmatched.erase(input.name) == 0 && !model.bound_inputs.contains(input.name)) {
+      binds += fmt::format(" --bind {}=FILE", input.name);
+    }
+  }
+  if (!unmatched.empty()) {
+    refuse("{} lacks the compiled model's input '{}'; {}", model.path, *unmatched.begin(), kRemedy);
+  }
+  if (binds.empty()) return;
+  refuse(
+      "{} has inputs that the compiled model lacks. If it was compiled with --bind, repeat that "
+      "here:{}. Otherwise {}",
+      model.path, binds, kRemedy);
+}
+
 Graph import_for(const engine::Manifest& manifest, const engine::Plan& plan, ModelSource& model,
                  Reporter& reporter) {
-  constexpr std::string_view kRemedy =
-      "give the model that the folder was compiled from, and the same --bind options";
   model.dims.clear();
   model.input_shapes.clear();
   model.image_inputs.clear();
@@ -101,7 +128,8 @@ Graph import_for(const engine::Manifest& manifest, const engine::Plan& plan, Mod
     model.input_shapes[input.name] = {image ? shape_in_model(*image, input.shape) : input.shape};
     if (image) model.image_inputs[input.name] = *image;
   }
-  Graph graph = std::move(import_graphs(model, reporter).front());
+  const auto check = [&](const auto& declared) { require_same_inputs(declared, plan, model); };
+  Graph graph = std::move(import_graphs(model, reporter, check).front());
   bool same =
       graph.input_names == names_of(plan.inputs) && graph.output_names == names_of(plan.outputs);
   for (size_t i = 0; same && i < plan.inputs.size(); ++i) {

@@ -1,5 +1,7 @@
 #include "support/spelling.h"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <cctype>
 #include <numeric>
@@ -16,6 +18,11 @@ std::vector<std::string> split_text(std::string_view text, char separator) {
     }
   }
   return pieces;
+}
+
+bool has_extension(const std::string& path, const std::string& extension) {
+  return path.size() >= extension.size() &&
+         strcasecmp(path.c_str() + path.size() - extension.size(), extension.c_str()) == 0;
 }
 
 size_t typing_distance(std::string_view a, std::string_view b) {

@@ -10,6 +10,9 @@ namespace ingot {
 /// The pieces between separators, empty ones too. Never none.
 std::vector<std::string> split_text(std::string_view text, char separator);
 
+/// Whether `path` ends in `extension`, such as ".pb", in either letter case.
+bool has_extension(const std::string& path, const std::string& extension);
+
 /// The fewest insertions, deletions, changes and swaps of neighbours that turn `a` into `b`.
 size_t typing_distance(std::string_view a, std::string_view b);
 

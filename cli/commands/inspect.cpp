@@ -121,6 +121,7 @@ void print_tasks(const std::vector<TaskGroup>& groups, const Catalog& catalog,
 void inspect_model(const Arguments& arguments) {
   const ModelSource source = read_model_source(arguments);
   const CompileOptions options = read_compile_options(arguments);
+  const Target target = target_of(options);
   const std::set<size_t> chosen = read_task_numbers(arguments);
   const Catalog catalog =
       options.database.empty() ? Catalog() : read_catalog(options.database, print_message);
@@ -133,7 +134,7 @@ void inspect_model(const Arguments& arguments) {
   Console console;
   std::vector<Program> programs;
   try {
-    programs = build_programs(source, target_of(options), console);
+    programs = build_programs(source, target, console);
   } catch (const UserError& error) {
     // A model that cannot be compiled as it is, perhaps for a free dimension, is still described.
     if (!has_summary) throw;

@@ -40,8 +40,10 @@ double parse_duration(const std::string& text) {
     seconds += amount * unit->second;
     rest.remove_prefix(unit->first.size());
   }
-  if (seconds <= 0)
+  constexpr double kLongest = 1e9;
+  if (seconds <= 0 || seconds > kLongest) {
     throw UsageError(fmt::format("--time takes a duration such as 90s, 10m or 1h, not '{}'", text));
+  }
   return seconds;
 }
 

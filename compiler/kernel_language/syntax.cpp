@@ -236,7 +236,11 @@ class LineParser {
   Term factor() {
     const Token& first = peek();
     if (first.kind == Token::Kind::Number) return {Term::Kind::Number, next()};
-    if (accept("-")) return {Term::Kind::Operation, first, {factor()}};
+    if (accept("-")) {
+      Term negation{Term::Kind::Operation, first};
+      negation.operands.push_back(factor());
+      return negation;
+    }
     if (accept("(")) {
       Term inner = sum();
       require(")");

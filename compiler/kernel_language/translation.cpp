@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstdlib>
 #include <set>
 #include <utility>
@@ -17,6 +18,10 @@ namespace {
 
 /// Of a reduction and all around it. Days of work, and far from overflowing a count.
 constexpr double kMostTerms = 0x1p48;
+/// At one place: those of the left side and of the reductions around it.
+constexpr int kMostIndices = kMaxRank;
+/// Of any part of an index, so that none wraps.
+constexpr double kLargestIndex = 0x1p48;
 
 struct Function {
   std::string_view name;
@@ -52,6 +57,11 @@ Op combiner_named(const std::string& name) {
   if (name == "sum") return Op::Add;
   if (name == "prod") return Op::Mul;
   return name == "max" ? Op::Max : Op::Min;
+}
+
+int64_t largest_magnitude(const Expr& index) {
+  const auto [low, high] = index.range();
+  return index.range().is_bounded() ? std::max(std::abs(low), std::abs(high)) : INT64_MAX;
 }
 
 void for_each_term(const Term& term, const std::function<void(const Term&)>& visit) {
@@ -309,6 +319,11 @@ class Translator {
     double terms = 1;
     for (const Index& index : all) terms *= static_cast<double>(index.count);
     if (terms > kMostTerms) fail(term.token, "this has over 2^48 terms; use smaller ranges");
+    if (std::ssize(all) > kMostIndices) {
+      fail(term.token,
+           fmt::format("over {} indices are in use here; split the statement with a `local` tensor",
+                       kMostIndices));
+    }
     const Scope reduced(all.begin() + std::ssize(scope), all.end());
     Scope used;
     Indices steps;
@@ -351,8 +366,15 @@ class Translator {
     }
     Op op = function_of(term).op;
     const Expr left = index_value(term.operands[0], scope);
+    // The clamp changes no value, and makes the range known.
+    if (op == Op::Abs) return clamp(unary(op, left), 0, largest_magnitude(left));
     if (is_unary(op)) return unary(op, left);
     const Expr right = index_value(term.operands[1], scope);
+    const auto a = static_cast<double>(largest_magnitude(left));
+    const auto b = static_cast<double>(largest_magnitude(right));
+    if ((op == Op::Mul ? a * b : a + b) > kLargestIndex) {
+      fail(term.token, "this part of an index can pass 2^48; use smaller numbers");
+    }
     if (op == Op::Div || op == Op::Rem) {
       if (right.range().low <= 0) fail(term.token, "an index's divisor must be positive");
       op = op == Op::Div ? Op::FloorDiv : Op::FloorMod;
@@ -370,11 +392,21 @@ class Translator {
     return binary(function.op, left, value(term.operands[1], scope, type));
   }
 
+  /// strtod would follow the program's locale.
+  double real_number(const Token& token) const {
+    double number = 0;
+    const std::string_view text = token.text;
+    if (std::from_chars(text.begin(), text.end(), number).ec != std::errc()) {
+      fail(token, fmt::format("{} is beyond the range of float64", text));
+    }
+    return number;
+  }
+
   Expr value(const Term& term, const Scope& scope, DType type) {
     if (term.kind == Term::Kind::Reduction) return reduction(term, scope, type);
     if (term.kind == Term::Kind::Operation) return operation(term, scope, type);
     if (term.kind == Term::Kind::Number) {
-      return is_float(type) ? literal(type, std::strtod(term.token.text.c_str(), nullptr))
+      return is_float(type) ? literal(type, real_number(term.token))
                             : integer_literal(type, whole_number(term.token, file_));
     }
     if (term.kind == Term::Kind::Name && find_index(scope, term.token.text) != nullptr) {
@@ -401,6 +433,17 @@ class Translator {
 }  // namespace ingot::kernel_language
 
 namespace ingot {
+
+std::vector<Declaration> kernel_file_inputs(std::string_view text, const std::string& file) {
+  std::vector<Declaration> inputs;
+  for (const kernel_language::Line& line : kernel_language::parse(text, file)) {
+    const auto* declared = std::get_if<kernel_language::Declaration>(&line);
+    if (declared != nullptr && declared->role == kernel_language::Declaration::Role::Input) {
+      inputs.push_back({declared->name.text, declared->dtype});
+    }
+  }
+  return inputs;
+}
 
 Graph translate_kernel_file(std::string_view text, const std::string& file,
                             const Bindings& bindings) {

@@ -38,6 +38,8 @@ def test_each_command_has_help_with_an_example(ingot, command):
         ("compile m.onnx -o a --max-weight-growth 0.5", "1 or more"),
         ("tune m.onnx", "--database is required"),
         ("tune m.onnx --database d --time soon", "such as 90s"),
+        ("tune m.onnx --database d --time 99999999999999999999h", "such as 90s"),
+        ("compile m.onnx -o a --input-shape x=1,,3", "'' is not a whole number"),
         ("bench out --runs many", "not 'many'"),
     ],
 )
@@ -110,7 +112,8 @@ def test_several_shapes_share_a_library(ingot):
     model = ingot.save(negation(["batch", 3]))
     assert "--dim" in ingot("compile", model, "-o", "out", status=1).stderr
     assert "cannot be listed" in ingot("inspect", model).stderr
-    compiled = ingot.compile(model, "--dim", "batch=1,4")
+    assert "unknown" in ingot("inspect", model, "--target", "z80", status=1).stderr
+    compiled = ingot.compile(model, "--dim", "batch=1, 4")
     assert contents(compiled) == contents(ingot.compile(model, "--input-shape", "x=1x3,4x3"))
     assert contents(compiled) == contents(
         ingot.compile(model, "--input-shape", "x=1,3", "--input-shape", "x=[4, 3]")
@@ -125,6 +128,42 @@ def test_several_shapes_share_a_library(ingot):
     assert "no plan 2" in ingot("bench", compiled, "--plan", 2, status=1).stderr
 
 
+@pytest.mark.parametrize(
+    ("shapes", "spellings"),
+    [
+        ([[2, 3]], ["2X3", "2*3", "2×3", "2 x 3", "2, 3", "2 3", "[2 3]", "(2, 3)", "{2,3}"]),
+        ([[2, 3], [4, 5]], ["2x3, 4x5", "2x3 4x5", "[2,3],[4,5]", "[(2, 3), (4, 5)]"]),
+        ([[7]], ["7", "(7,)"]),
+        ([[]], ["", "()", "scalar"]),
+    ],
+)
+def test_shapes_as_people_type_them(ingot, shapes, spellings):
+    model = ingot.save(negation(None))
+    for spelling in spellings:
+        files = contents(ingot.compile(model, "--input-shape", f"x={spelling}"))
+        plans = json.loads(files["deploy_graph.json"])["metadata"]["plans"]
+        assert [plan["inputs"][0]["shape"] for plan in plans] == shapes, spelling
+
+
+def test_verify_names_the_inputs_that_do_not_agree(ingot):
+    model = model_of(
+        [helper.make_node("Reshape", ["x", "to"], ["y"])],
+        {"x": [6], "to": ["rank"]},
+        {"y": None},
+        dtype=TensorProto.INT64,
+    )
+    path = ingot.save(model)
+    bind = ingot.tensor_options("--bind", {"to": np.array([2, 3])})
+    compiled = ingot.compile(path, *bind)
+    assert "repeat that here: --bind to=FILE" in ingot("verify", path, compiled, status=1).stderr
+    bind += ingot.tensor_options("--bind", {"x": np.arange(6)})
+    assert "leave out its --bind" in ingot("verify", path, compiled, *bind, status=1).stderr
+    other = ingot.save(negation([6], "z"))
+    assert (
+        "lacks the compiled model's input 'x'" in ingot("verify", other, compiled, status=1).stderr
+    )
+
+
 def test_a_bound_input_is_a_constant(ingot):
     node = helper.make_node("Sub", ["x", "k=v"], ["y"])
     model = ingot.save(model_of([node], {"x": [2], "k=v": [2]}, {"y": [2]}))
@@ -132,7 +171,7 @@ def test_a_bound_input_is_a_constant(ingot):
     compiled = ingot.compile(model, *bind)
     assert ingot.run(compiled, {"x": np.array([5, 5], np.float32)})[0].tolist() == [4, 3]
     ingot("verify", model, compiled, *bind)
-    assert "the same --bind options" in ingot("verify", model, compiled, status=1).stderr
+    assert "--bind k=v=FILE" in ingot("verify", model, compiled, status=1).stderr
 
 
 def npy_bytes(array, version=None):
@@ -152,6 +191,7 @@ def test_tensor_files_in_every_ordinary_form(ingot):
         "big endian.npy": npy_bytes(x.astype(">f4")),
         "all=three.npy": npy_bytes(np.asfortranarray(x.astype(">f8"))),
         "tensor.pb": numpy_helper.from_array(x).SerializeToString(),
+        "TENSOR.PB": numpy_helper.from_array(x).SerializeToString(),
     }
     for name, content in forms.items():
         (ingot.folder / name).write_bytes(content)
@@ -165,6 +205,7 @@ def test_bad_tensor_files_are_named(ingot):
     good = npy_bytes(np.zeros((1, 3, 4, 5), np.int8))
     archive = io.BytesIO()
     np.savez(archive, x=np.zeros(1))
+    too_deep = str({"descr": "|i1", "fortran_order": False, "shape": (1,) * 65}).encode()
     cases = [
         (b"", "is empty"),
         (b"1,2,3", "not an .npy file"),
@@ -173,6 +214,7 @@ def test_bad_tensor_files_are_named(ingot):
         (good[:-1], "59 bytes of data"),
         (good.replace(b"shape", b"shope"), "damaged .npy header"),
         (good.replace(b"5), }" + b" " * 18, b"9" * 18 + b"), } "), "does not fit"),
+        (good[:8] + struct.pack("<H", len(too_deep)) + too_deep + b"\0", "damaged .npy header"),
         (npy_bytes(np.zeros(2, np.complex64)), "type '<c8'"),
         (npy_bytes(np.zeros((1, 3, 4, 5), np.float32)), "must be int8, not float32"),
         (npy_bytes(np.full((1, 3, 4, 5), 200)), "cannot hold its value 200"),

@@ -78,8 +78,21 @@ def test_statements_take_effect_in_order(ingot):
     assert_matches(nested, (x.max(1) * np.maximum(x, -1).min(1)).sum())
     assert untouched.tolist() == [0, 0]
 
-    windows = source(ingot, "\ufeff" + text.replace("\n", "\r\n"), "windows.kernel")
+    windows = source(ingot, "\ufeff" + text.replace("\n", "\r\n"), "WINDOWS.KERNEL")
     assert contents(ingot.compile(windows)) == contents(compiled)
+
+
+def test_an_index_may_use_abs(ingot):
+    name = source(ingot, "input x: float32[3]\noutput y: float32[5]\ny[i] = x[abs(i - 2)]")
+    x = random(3)
+    assert ingot.run(ingot.compile(name), {"x": x})[0].tolist() == x[[2, 1, 0, 1, 2]].tolist()
+
+
+def test_a_bound_array_of_another_float_type_is_converted(ingot):
+    bind = ingot.tensor_options("--bind", {"B": np.arange(128.0)})
+    result = ingot("compile", EXAMPLES / "vector_add.kernel", "-o", "out", *bind)
+    assert "from float64 to float32" in result.stderr
+    assert_matches(ingot.run("out", {"A": random(128)})[0], random(128) + np.arange(128, dtype="f"))
 
 
 @pytest.mark.parametrize(
@@ -105,6 +118,9 @@ def test_statements_take_effect_in_order(ingot):
         ("x[i] = 1", "3:1: 'x' is an input"),
         ("y[0] += x[k] for k in 0..8", "3:18: `for` gives each index of the left side"),
         ("y[i] = gelu(1)", "3:8: there is no function 'gelu'"),
+        ("y[i] = 1e999", "3:8: 1e999 is beyond the range of float64"),
+        ("y[i] = x[i * 1073741824 * 1073741824 * 16]", "3:25: this part of an index can pass"),
+        (f"y[i] = sum({', '.join(f'k{n} in 0..2' for n in range(12))}) 1", "3:8: over 12 indices"),
         ("y[i] = " + "(" * 5000, "this statement is too long"),
     ],
     ids=lambda text: text[:30],

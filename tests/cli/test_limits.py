@@ -21,7 +21,7 @@ CAPS = {
 }
 
 
-def compile_capped(ingot, model, *options):
+def compile_capped(ingot, model, *options, name="model.onnx"):
     """Compiles a model, or the bytes of one, into the folder "out"."""
 
     def apply_caps():
@@ -31,8 +31,8 @@ def compile_capped(ingot, model, *options):
             resource.setrlimit(kind, (cap, cap))
 
     content = model if isinstance(model, bytes) else model.SerializeToString()
-    (ingot.folder / "model.onnx").write_bytes(content)
-    command = [BIN / "ingot", "compile", "model.onnx", "-o", "out", *options]
+    (ingot.folder / name).write_bytes(content)
+    command = [BIN / "ingot", "compile", name, "-o", "out", *options]
     return subprocess.run(
         command, cwd=ingot.folder, preexec_fn=apply_caps, capture_output=True, text=True
     )
@@ -147,6 +147,24 @@ def test_nesting_at_the_limit_runs(ingot):
     assert result.returncode == 0, result.stderr
     inputs = {"x": np.array([1, 2], np.float32), "c": np.array(True)}
     assert ingot.run("out", inputs)[0].tolist() == [-1, -2]
+
+
+DEEPEST_VALUES = {
+    "brackets": ("(" * 495 + "x[i]" + ")" * 495, [1, 2]),
+    "signs": ("-" * 989 + "x[i]", [-1, -2]),
+    "calls": ("abs(" * 330 + "x[i]" + ")" * 330, [1, 2]),
+    "sums": ("x[i]" + " + 1" * 495, [496, 497]),
+    "indices": ("x[" + "abs(1 - " * 195 + "i" + ")" * 195 + "]", [2, 1]),
+}
+
+
+@pytest.mark.parametrize("name", DEEPEST_VALUES)
+def test_the_deepest_statements_of_a_kernel_file_run(ingot, name):
+    value, want = DEEPEST_VALUES[name]
+    text = f"input x: float32[2]\noutput y: float32[2]\ny[i] = {value}"
+    result = compile_capped(ingot, text.encode(), name="deep.kernel")
+    assert result.returncode == 0, result.stderr
+    assert ingot.run("out", {"x": np.array([1, 2], np.float32)})[0].tolist() == want
 
 
 def test_short_loops_within_each_other_are_not_all_unrolled(ingot):

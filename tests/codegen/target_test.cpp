@@ -107,6 +107,12 @@ TEST(Target, MistakesAreNamed) {
   EXPECT_REFUSAL(parse_target(""), "unknown");
 }
 
+TEST(Target, DeepJsonIsRefused) {
+  const std::string deep = std::string(200'000, '[') + std::string(200'000, ']');
+  EXPECT_REFUSAL(parse_target(R"({"mcpu": )" + deep + R"(, "kind": "llvm"})"), "must be a text");
+  EXPECT_REFUSAL(parse_target(R"({"kind": "cuda", "host": {"mcpu": )" + deep + "}}"), "must be a");
+}
+
 TEST(Chooser, AnOldRecordReplaysWithDefaultsForWhatItLacks) {
   Chooser chooser = Chooser::replaying({{"kept", 4}, {"withdrawn", 9}, {"gone", 1}});
   EXPECT_EQ(chooser.choose("kept", {4, 8}, 2), 4);
