@@ -8,6 +8,7 @@ import onnx
 import pytest
 from cases import Runner
 from random_graphs import planted
+from random_graphs.builder import Builder
 from random_graphs.generator import generate
 from random_graphs.hunt import Hunt
 
@@ -41,6 +42,14 @@ def test_a_wrong_value_is_found_and_shrunk_to_its_node(hunt, tmp_path):
     case = replace(case, values=case.values | {name: spoiled})
     assert f"against ONNX Runtime: {name}" in hunt.check(0, tmp_path, case)
     assert list(onnx.load(tmp_path / "0" / "model.onnx").graph.node) == [case.nodes[-1]]
+
+
+def test_a_plane_of_one_element_normalises_to_its_bias(hunt):
+    g = Builder(0)
+    x, scale, bias = (np.float32(values) for values in ([[[5.5566]]], [2.3], [0.4]))
+    y = g.node("InstanceNormalization", g.input(x), g.constant(scale), g.constant(bias))
+    assert y.data.item() == bias.item()
+    assert hunt.fault_in(g.finish(), 1) is None
 
 
 @pytest.mark.slow

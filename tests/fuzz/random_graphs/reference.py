@@ -58,11 +58,27 @@ def result_types(node, inputs):
     return [helper.tensor_dtype_to_np_dtype(types[name]) for name in node.output]
 
 
+def onnx_evaluator(node, inputs):
+    from onnx.reference import ReferenceEvaluator
+
+    return ReferenceEvaluator(make_model([node], inputs, node.output))
+
+
+def cancels_in_onnx_runtime(node, inputs):
+    """It scales x and its mean apart and then subtracts, which loses the digits of a flat plane."""
+    if node.op_type != "InstanceNormalization":
+        return False
+    x = inputs[node.input[0]].astype(np.float64)
+    planes = x.reshape(*x.shape[:2], -1)
+    return bool(np.any(np.abs(planes.mean(-1)) > 30 * planes.std(-1)))
+
+
 class Reference:
     """Evaluates `node` on arrays like `inputs`.
 
     The half types are computed in float32 and rounded once. Integers for which ONNX Runtime has no
-    kernel are computed in int64 and wrapped, and a float64 convolution by onnx's own evaluator.
+    kernel are computed in int64 and wrapped. onnx's own evaluator takes float64 convolutions, and
+    the normalisations that ONNX Runtime rounds badly.
     """
 
     def __init__(self, node, inputs):
@@ -70,6 +86,10 @@ class Reference:
         self.wider = {name: np.float32 for name, array in inputs.items() if is_half(array.dtype)}
         if node.op_type == "Cast" and node.attribute[0].i in HALVES:
             node = helper.make_node("Cast", node.input, node.output, to=TensorProto.FLOAT)
+        if cancels_in_onnx_runtime(node, inputs):
+            self.wider = dict.fromkeys(inputs, np.float64)
+            self.session = onnx_evaluator(node, self._widened(inputs))
+            return
         self.session = self._open(node, inputs)
         if not self.session:
             self.wider |= {
@@ -77,9 +97,7 @@ class Reference:
             }
             self.session = self._open(node, inputs)
         if not self.session and node.op_type == "Conv":
-            from onnx.reference import ReferenceEvaluator
-
-            self.session = ReferenceEvaluator(make_model([node], inputs, node.output))
+            self.session = onnx_evaluator(node, inputs)
         if not self.session:
             raise Unsuitable(f"no reference for {node.op_type}")
 
