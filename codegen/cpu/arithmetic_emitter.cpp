@@ -126,15 +126,20 @@ LLVMValueRef ArithmeticEmitter::float_extreme(Op op, LLVMValueRef a, LLVMValueRe
   LLVMValueRef first_wins =
       LLVMBuildFCmp(builder_, op == Op::Min ? LLVMRealOLT : LLVMRealOGT, a, b, "");
   LLVMValueRef result = LLVMBuildSelect(builder_, first_wins, a, b, "");
-  if (is_known_number(module_, a)) return result;
-  // All bits set is a NaN too, and cheaper than a blend.
-  const bool is_double = LLVMTypeOf(module_.lane(a, 0)) == module_.register_type(DType::Float64);
-  LLVMTypeRef bits = module_.register_type(is_double ? DType::Int64 : DType::Int32, lanes_of(a));
+  return is_known_number(module_, a) ? result : with_nans_of(a, result);
+}
+
+// All bits set is a NaN too, and cheaper than a blend.
+LLVMValueRef ArithmeticEmitter::with_nans_of(LLVMValueRef source, LLVMValueRef value) const {
+  const bool is_double =
+      LLVMTypeOf(module_.lane(value, 0)) == module_.register_type(DType::Float64);
+  LLVMTypeRef bits =
+      module_.register_type(is_double ? DType::Int64 : DType::Int32, lanes_of(value));
   LLVMValueRef is_nan =
-      LLVMBuildSExt(builder_, LLVMBuildFCmp(builder_, LLVMRealUNO, a, a, ""), bits, "");
+      LLVMBuildSExt(builder_, LLVMBuildFCmp(builder_, LLVMRealUNO, source, source, ""), bits, "");
   return LLVMBuildBitCast(
-      builder_, LLVMBuildOr(builder_, LLVMBuildBitCast(builder_, result, bits, ""), is_nan, ""),
-      LLVMTypeOf(a), "");
+      builder_, LLVMBuildOr(builder_, LLVMBuildBitCast(builder_, value, bits, ""), is_nan, ""),
+      LLVMTypeOf(value), "");
 }
 
 LLVMValueRef ArithmeticEmitter::on_floats(Op op, LLVMValueRef a, LLVMValueRef b) const {

@@ -18,6 +18,9 @@ class ArithmeticEmitter {
   LLVMValueRef cast(DType to, DType from, LLVMValueRef value) const;
   LLVMValueRef horizontal(Op combiner, DType type, LLVMValueRef vector) const;
 
+  /// `value`, with all bits set in each lane where the float `source` is a NaN.
+  LLVMValueRef with_nans_of(LLVMValueRef source, LLVMValueRef value) const;
+
   /// Between a type's form in memory and in registers.
   LLVMValueRef from_memory(DType type, LLVMValueRef stored) const;
   LLVMValueRef to_memory(DType type, LLVMValueRef value) const;

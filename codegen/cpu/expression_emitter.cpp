@@ -29,8 +29,8 @@ ExpressionEmitter::ExpressionEmitter(const LlvmModule& module, LLVMValueRef kern
       kernel_context_(kernel_context),
       arithmetic_(module, kernel_context) {}
 
-void ExpressionEmitter::bind_buffer(const Value& buffer, LLVMValueRef address, bool is_read_only) {
-  buffers_[buffer] = {address, is_read_only};
+void ExpressionEmitter::bind_buffer(const Value& buffer, LLVMValueRef address, Access access) {
+  buffers_[buffer] = {address, access};
 }
 
 void ExpressionEmitter::bind_value(const Expr& variable, LLVMValueRef value) {
@@ -203,7 +203,7 @@ LLVMValueRef ExpressionEmitter::load_adjacent(const Value& buffer, LLVMValueRef 
   LLVMValueRef load =
       LLVMBuildLoad2(builder_, module_.memory_type(buffer.dtype(), lanes), address, "");
   LLVMSetAlignment(load, size_of(buffer.dtype()));
-  if (buffers_.at(buffer).is_read_only) module_.mark_invariant(load);
+  if (buffers_.at(buffer).access == Access::Read) module_.mark_invariant(load);
   return load;
 }
 
@@ -229,7 +229,11 @@ LLVMValueRef ExpressionEmitter::emit_load(const Expr& load) {
 }
 
 void ExpressionEmitter::store(const Value& buffer, const Expr& index, const Expr& value) {
-  LLVMValueRef stored = arithmetic_.to_memory(value.dtype(), evaluate(value));
+  LLVMValueRef result = evaluate(value);
+  if (buffers_.at(buffer).access == Access::WriteOneNan && is_float(value.dtype())) {
+    result = arithmetic_.with_nans_of(result, result);
+  }
+  LLVMValueRef stored = arithmetic_.to_memory(value.dtype(), result);
   const auto write = [&](LLVMValueRef what, LLVMValueRef address) {
     LLVMSetAlignment(LLVMBuildStore(builder_, what, address), size_of(value.dtype()));
   };

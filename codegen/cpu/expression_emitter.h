@@ -12,7 +12,9 @@ class ExpressionEmitter {
  public:
   ExpressionEmitter(const LlvmModule& module, LLVMValueRef kernel_context);
 
-  void bind_buffer(const Value& buffer, LLVMValueRef address, bool is_read_only);
+  enum class Access : uint8_t { Read, Write, WriteOneNan };
+
+  void bind_buffer(const Value& buffer, LLVMValueRef address, Access access);
   void bind_value(const Expr& variable, LLVMValueRef value);
   /// For a mutable variable, which lives in a stack slot until LLVM promotes it.
   void bind_slot(const Expr& variable, LLVMValueRef slot);
@@ -25,7 +27,7 @@ class ExpressionEmitter {
  private:
   struct Buffer {
     LLVMValueRef address;
-    bool is_read_only;
+    Access access;
   };
 
   LLVMValueRef emit(const Expr& expr);

@@ -118,19 +118,22 @@ LLVMValueRef emit_phase(LlvmModule& module, const Kernel& kernel, const Phase& p
   ExpressionEmitter expressions(module, context);
   expressions.bind_value(phase.item, LLVMGetParam(function, 2));
 
+  using Access = ExpressionEmitter::Access;
+  const Access shared_write = phase.unifies_nans ? Access::WriteOneNan : Access::Write;
   int64_t position = 0;
   const auto next_argument = [&] {
     return module.load_pointer(arguments, kPointerBytes * position++);
   };
   for (const KernelInput& input : kernel.inputs) {
-    expressions.bind_buffer(input.buffer, next_argument(), true);
+    expressions.bind_buffer(input.buffer, next_argument(), Access::Read);
   }
   for (const Value& output : kernel.outputs)
-    expressions.bind_buffer(output, next_argument(), false);
+    expressions.bind_buffer(output, next_argument(), shared_write);
   LLVMValueRef shared = module.load_pointer(context, offsetof(IngotKernelContext, shared_scratch));
   for (const ScratchBuffer& scratch : kernel.scratch) {
     LLVMValueRef base = scratch.is_shared ? shared : LLVMGetParam(function, 3);
-    expressions.bind_buffer(scratch.buffer, module.byte_offset(base, scratch.offset), false);
+    expressions.bind_buffer(scratch.buffer, module.byte_offset(base, scratch.offset),
+                            scratch.is_shared ? shared_write : Access::Write);
   }
 
   StatementEmitter(module, expressions).emit(phase.body);

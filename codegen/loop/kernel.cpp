@@ -148,7 +148,7 @@ std::string to_string(const Kernel& kernel) {
     if (phase.thread.has_value()) {
       out += fmt::format(", {} < {}", printer.text(phase.thread), phase.threads);
     }
-    out += ":\n";
+    out += phase.unifies_nans ? ", with one NaN:\n" : ":\n";
     print(phase.body, 4, printer, out);
   }
   return out;

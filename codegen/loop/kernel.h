@@ -91,6 +91,9 @@ struct Phase {
   Expr item;
   int64_t items = 1;
   Statements body;
+  /// Which of two NaNs an operation gives depends on the order of its registers. With this, every
+  /// NaN that is stored outside private scratch has all its bits set.
+  bool unifies_nans = false;
   /// On a GPU an item is a block of `threads`, which all run the body and share its scratch.
   Expr thread;
   int64_t threads = 1;

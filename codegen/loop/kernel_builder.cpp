@@ -18,6 +18,15 @@ int64_t span_of(const Value& tensor, const Extents& strides) {
   return span;
 }
 
+// What only moves a NaN gives the same bits every time, and a bit cast must keep them.
+bool may_change_nans(const Task& task) {
+  const auto casts_bits = [](const Node& stage) {
+    const auto* compute = stage.as<Compute>();
+    return compute != nullptr && !find_all(compute->body, Op::Bitcast).empty();
+  };
+  return count_flop(task) > 0 && std::none_of(task.stages.begin(), task.stages.end(), casts_bits);
+}
+
 }  // namespace
 
 KernelBuilder::KernelBuilder(const Task& task) : task_(task) {
@@ -128,6 +137,11 @@ void KernelBuilder::parallel(const Extents& extents, const EmitAtPoint& body) {
                               for (Expr& index : point) index = let("block", index);
                               body(point);
                             })});
+}
+
+void KernelBuilder::parallel_blocks(const Extents& extents, bool overlap, const EmitAtPoint& body) {
+  parallel(extents, body);
+  if (overlap && product(extents) > 1) kernel_.phases.back().unifies_nans = may_change_nans(task_);
 }
 
 void KernelBuilder::parallel(const Extents& extents, int64_t threads,

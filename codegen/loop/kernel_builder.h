@@ -43,7 +43,9 @@ class KernelBuilder {
 
   /// A phase with one work item per point of `extents`. Every statement is inside a phase.
   void parallel(const Extents& extents, const EmitAtPoint& body);
-  /// The same for a GPU, where an item is a block of `threads`.
+  /// The same for blocks of work that may `overlap`. Their order then makes no bit differ.
+  void parallel_blocks(const Extents& extents, bool overlap, const EmitAtPoint& body);
+  /// A phase for a GPU, where an item is a block of `threads`.
   void parallel(const Extents& extents, int64_t threads,
                 const std::function<void(const Indices& block, const Expr& thread)>& body);
   /// `extent` needs a bounded range for the index to have one.

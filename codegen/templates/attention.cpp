@@ -55,7 +55,7 @@ class AttentionKernel {
 
     Extents grid = bounds_of(a_.batch);
     grid.push_back(ceil_div(a_.query.bound(), width()));
-    builder_.parallel(grid, [&](const Indices& item) {
+    builder_.parallel_blocks(grid, a_.query.bound() % width() != 0, [&](const Indices& item) {
       emit_item({item.begin(), item.end() - 1},
                 builder_.let("query", block_start(item.back(), width(), a_.query.bound())));
     });

@@ -46,7 +46,8 @@ class ContractionKernel {
     grid.push_back(columns_first ? column_blocks : 1);
     grid.insert(grid.end(), row_counts.begin(), row_counts.end());
     grid.push_back(columns_first ? 1 : column_blocks);
-    builder_.parallel(grid, [&](const Indices& item) {
+    const bool overlap = blocks_.overlap() || (column_blocks > 1 && panels_.overlap());
+    builder_.parallel_blocks(grid, overlap, [&](const Indices& item) {
       const auto rows = item.begin() + std::ssize(c_.batch) + 1;
       emit_item({item.begin(), rows - 1}, {rows, item.end() - 1},
                 (rows[-1] + item.back()) * block_panels_);

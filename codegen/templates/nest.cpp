@@ -273,6 +273,11 @@ Expr accumulate(Op combiner, const Expr& total, const Expr& term) {
   return binary(combiner, total, term);
 }
 
+bool blocks_overlap(const Extents& extents, const Extents& block) {
+  return !std::ranges::equal(extents, block,
+                             [](int64_t extent, int64_t size) { return extent % size == 0; });
+}
+
 Nest nest_of(KernelBuilder& builder, const Node& stage, std::vector<Axis> axes,
              const Indices& indices) {
   const Compute& compute = *stage.as<Compute>();
@@ -298,7 +303,8 @@ void emit_parallel_nest(const TemplateContext& context, Nest nest, const NestSch
     blocks.push_back(ceil_div(nest.axes[d].bound(), chunk[d]));
 
   KernelBuilder& builder = context.builder;
-  builder.parallel(blocks, [&](const Indices& block) {
+  const bool overlap = blocks_overlap(bounds_of(nest.axes), chunk);
+  builder.parallel_blocks(blocks, overlap, [&](const Indices& block) {
     Nest part = nest;
     Indices indices;
     for (size_t d = 0; d < chunk.size(); ++d) {

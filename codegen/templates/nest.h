@@ -43,4 +43,7 @@ inline Expr block_start(const Expr& number, int64_t size, int64_t extent) {
   return minimum(number * size, extent - size);
 }
 
+/// Whether a last one of such blocks moves back, along any axis.
+bool blocks_overlap(const Extents& extents, const Extents& block);
+
 }  // namespace ingot

@@ -44,6 +44,8 @@ struct ColumnPanels {
   int64_t width() const { return int64_t{vectors} * lanes; }
   /// The column in the first lane of vector number `vector`, counted across panels.
   Expr first_column(const Expr& vector) const;
+  /// Whether a vector that moves back may reach into the panel before.
+  bool overlap() const { return columns % used_lanes != 0; }
   /// The column at each position of each panel, in order.
   std::vector<int64_t> columns_by_position() const;
 

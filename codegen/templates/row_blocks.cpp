@@ -29,6 +29,8 @@ Indices RowBlocks::next(const Indices& position) const {
   return unflatten(minimum(number + 1, product(counts()) - 1), counts());
 }
 
+bool RowBlocks::overlap() const { return blocks_overlap(extents, block); }
+
 int64_t RowBlocks::computed_rows(int64_t tile) const {
   return product(counts()) * round_up(rows(), tile);
 }

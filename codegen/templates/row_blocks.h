@@ -20,6 +20,7 @@ struct RowBlocks {
   Indices start(const Indices& position) const;
   /// The position of the block after that one, or of the last.
   Indices next(const Indices& position) const;
+  bool overlap() const;
   /// The rows computed in all, with what overlapping blocks and tiles of `tile` rows repeat.
   int64_t computed_rows(int64_t tile) const;
 };

@@ -49,7 +49,8 @@ class RowKernel {
 
     Extents blocks;
     for (size_t r = 0; r < rows_.size(); ++r) blocks.push_back(ceil_div(extents_[r], block_[r]));
-    context_.builder.parallel(blocks, [&](const Indices& block) {
+    const bool overlap = blocks_overlap(extents_, block_);
+    context_.builder.parallel_blocks(blocks, overlap, [&](const Indices& block) {
       Indices starts;
       for (size_t r = 0; r < rows_.size(); ++r) {
         starts.push_back(

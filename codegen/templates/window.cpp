@@ -56,7 +56,8 @@ class WindowKernel {
     const Extents row_counts = blocks_.counts();
     grid.insert(grid.end(), row_counts.begin(), row_counts.end());
     grid.push_back(ceil_div(channels_, block_channels_));
-    builder_.parallel(grid, [&](const Indices& item) {
+    const bool overlap = blocks_.overlap() || channels_ % block_channels_ != 0;
+    builder_.parallel_blocks(grid, overlap, [&](const Indices& item) {
       const auto rows = item.begin() + std::ssize(w_.batch);
       emit_item({item.begin(), rows}, blocks_.start({rows, item.end() - 1}),
                 block_start(item.back(), block_channels_, channels_));

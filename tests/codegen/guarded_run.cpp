@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <bit>
 #include <cstring>
 #include <deque>
 #include <numeric>
@@ -221,8 +223,9 @@ Target random_target(Dice& dice) {
   return target;
 }
 
-RunResult run_guarded(const Graph& graph, const std::vector<Tensor>& inputs,
-                      const RunOptions& options) {
+namespace {
+
+CompiledModel compile_with(const Graph& graph, const RunOptions& options) {
   Dice dice(options.schedule_seed);
   GenerateOptions generation;
   generation.limits = options.limits;
@@ -230,14 +233,37 @@ RunResult run_guarded(const Graph& graph, const std::vector<Tensor>& inputs,
     return draw_schedule(task, options.target, options.limits, options.fixed,
                          options.schedule_seed != 0 ? &dice : nullptr);
   };
-  const CompiledModel model = generate({build_program(graph)}, options.target, generation);
+  return generate({build_program(graph)}, options.target, generation);
+}
+
+// NaNs of both signs and with many payloads, of which each operation may keep any.
+bool repeats_with_nans(const CompiledModel& model, const std::vector<Tensor>& inputs) {
+  Dice dice(1);
+  for (const Tensor& input : inputs) {
+    for (int64_t i = 0; is_float(input.dtype()) && i < input.count(); i += dice.between(1, 16)) {
+      const int64_t bits = (dice.one_in(2) ? -1 : INT64_MAX) - (dice.between(0, 31) << 45);
+      input.set(i, Scalar::of_float(DType::Float64, std::bit_cast<double>(bits)));
+    }
+  }
+  const RunResult first = PlanRunner(model, inputs, 1).run();
+  const RunResult second = PlanRunner(model, inputs, 2).run();
+  return std::ranges::equal(first.outputs, second.outputs, std::ranges::equal, &Tensor::bytes,
+                            &Tensor::bytes);
+}
+
+}  // namespace
+
+RunResult run_guarded(const Graph& graph, const std::vector<Tensor>& inputs,
+                      const RunOptions& options) {
+  const CompiledModel model = compile_with(graph, options);
   return PlanRunner(model, inputs, options.schedule_seed).run();
 }
 
 testing::AssertionResult compiles_correctly(const Graph& graph, const RunOptions& options,
                                             const std::string& expected_schedule) {
   const std::vector<Tensor> inputs = random_inputs(graph, options.schedule_seed);
-  const RunResult result = run_guarded(graph, inputs, options);
+  const CompiledModel model = compile_with(graph, options);
+  const RunResult result = PlanRunner(model, inputs, options.schedule_seed).run();
   const std::vector<Tensor> wanted = interpret(graph, inputs);
   std::string complaint = result.faulted ? "a kernel reported a fault" : "";
   if (result.schedules.find(expected_schedule) == std::string::npos) {
@@ -246,6 +272,9 @@ testing::AssertionResult compiles_correctly(const Graph& graph, const RunOptions
   for (size_t i = 0; i < wanted.size(); ++i) {
     const Comparison comparison = compare(result.outputs[i], wanted[i]);
     if (!comparison.matches) complaint = fmt::format("output {}: {}", i, comparison.description);
+  }
+  if (complaint.empty() && !repeats_with_nans(model, inputs)) {
+    complaint = "the bits of a NaN depend on the order of the work items";
   }
   if (complaint.empty()) return testing::AssertionSuccess();
   return testing::AssertionFailure()

@@ -158,13 +158,14 @@ void SlotProducts::emit(const Value& weights, const WeightTransform& prepare,
   const int64_t chunks = panels_.count() / chunk_panels_;
   if (shares_planes_) {
     builder_.parallel({form_.tiles}, [&](const Indices& item) { transform(item[0], item[0]); });
-    builder_.parallel({chunks, blocks}, [&](const Indices& item) {
+    const bool overlap = blocks_.overlap() || panels_.overlap();
+    builder_.parallel_blocks({chunks, blocks}, overlap, [&](const Indices& item) {
       const Expr first = first_tile(item[1]);
       emit_chunk({first, first, Lookahead(context_)}, item[0], transforms);
     });
     return;
   }
-  builder_.parallel({blocks}, [&](const Indices& item) {
+  builder_.parallel_blocks({blocks}, blocks_.overlap(), [&](const Indices& item) {
     Block tiles{first_tile(item[0]), 0, Lookahead(context_)};
     if (prefetches_data_ && blocks > 1) {
       const Axis tile("tile", block());
