@@ -5,8 +5,8 @@
 //   reply:   ok, then TYPE:SHAPE for each output, whose bytes are in FOLDER/N.bin
 //            refused|failed|bug, then the message: from compiling, from the run, or a fault of ours
 //
-// ENGINE is "interpreter", "compiled", a GPU target, "random SEED" for random schedules, or
-// "random SEED direct" for those without fast algorithms.
+// ENGINE is "interpreter", "compiled", a GPU target, or "random SEED" for random schedules. After
+// that, " direct" leaves out the fast algorithms, and " gpu" takes this machine's GPU.
 
 #include <algorithm>
 #include <fstream>
@@ -15,6 +15,7 @@
 
 #include "compiler/compiler.h"
 #include "compiler/session.h"
+#include "compiler/stages.h"
 #include "frontend/importer.h"
 #include "graph/interpreter/interpreter.h"
 #include "random_schedules.h"
@@ -84,15 +85,19 @@ class Case {
       }
     }
     constexpr std::string_view kRandom = "random ";
+    Reporter silent;
     if (engine_.starts_with(kRandom)) {
       const uint64_t seed = std::stoull(engine_.substr(kRandom.size()));
-      compile_at_random(source, folder_, seed, {.fast_algorithms = !engine_.ends_with(" direct")});
+      const bool is_gpu = engine_.ends_with(" gpu");
+      compile_at_random(source, folder_,
+                        is_gpu ? target_of({.target = "cuda"}) : random_processor(seed), seed,
+                        {.fast_algorithms = !engine_.ends_with(" direct")});
       is_running_ = true;
-      return run_repeatedly(folder_, files, seed);
+      if (!is_gpu) return run_repeatedly(folder_, files, seed);
+    } else {
+      compile(source, folder_, {.target = engine_ == "compiled" ? "native" : engine_, .threads = 1},
+              silent);
     }
-    Reporter silent;
-    compile(source, folder_, {.target = engine_ == "compiled" ? "native" : engine_, .threads = 1},
-            silent);
     is_running_ = true;
     Session session(folder_, 1);
     session.read_inputs(files, silent);

@@ -17,16 +17,6 @@ size_t draw(uint64_t seed, std::string_view question, size_t count) {
   return checksum(fmt::format("{} {} {}", seed, question, count)) % count;
 }
 
-Target random_target(uint64_t seed) {
-  const Target native = parse_target("native");
-  std::vector<std::string> spellings = {"native"};
-  if (native.has_feature("avx512f")) spellings.emplace_back("llvm -mcpu=x86-64-v3");
-  if (native.has_feature("avx2")) spellings.emplace_back("llvm -mcpu=x86-64-v2");
-  Target target = parse_target(spellings[draw(seed, "target", spellings.size())]);
-  target.threads = 1 << draw(seed, "planned threads", 4);
-  return target;
-}
-
 void require_same_bits(const std::vector<Tensor>& first, const std::vector<Tensor>& second,
                        std::string_view circumstance) {
   for (size_t i = 0; i < first.size(); ++i) {
@@ -38,9 +28,18 @@ void require_same_bits(const std::vector<Tensor>& first, const std::vector<Tenso
 
 }  // namespace
 
-void compile_at_random(const ModelSource& model, const std::string& folder, uint64_t seed,
-                       const AlgorithmLimits& limits) {
-  const Target target = random_target(seed);
+Target random_processor(uint64_t seed) {
+  const Target native = parse_target("native");
+  std::vector<std::string> spellings = {"native"};
+  if (native.has_feature("avx512f")) spellings.emplace_back("llvm -mcpu=x86-64-v3");
+  if (native.has_feature("avx2")) spellings.emplace_back("llvm -mcpu=x86-64-v2");
+  Target target = parse_target(spellings[draw(seed, "target", spellings.size())]);
+  target.threads = 1 << draw(seed, "planned threads", 4);
+  return target;
+}
+
+void compile_at_random(const ModelSource& model, const std::string& folder, const Target& target,
+                       uint64_t seed, const AlgorithmLimits& limits) {
   // From no choice to all of them leave their defaults.
   const size_t boldness = draw(seed, "boldness", 5);
   GenerateOptions options = {.limits = limits};

@@ -33,8 +33,9 @@ def with_special_value(array, seed):
 class Hunt:
     """`seen` counts the operators, types, templates and choices that the cases have reached."""
 
-    def __init__(self, runner):
+    def __init__(self, runner, on_gpu=False):
         self.runner = runner
+        self.on_gpu = on_gpu
         self.compiled = runner.folder / "compiled"
         # Those of the latest run.
         self.inputs = {}
@@ -58,14 +59,15 @@ class Hunt:
         model, self.inputs = case.model(), case.inputs()
         interpreted = run(self.inputs, "interpreter")
         yield "interpreter against ONNX Runtime", interpreted, case.expected()
-        compiled = run(self.inputs, f"random {seed}")
+        compiled = run(self.inputs, f"random {seed}" + (" gpu" if self.on_gpu else ""))
         yield "compiled against interpreter", compiled, interpreted
         yield "compiled against ONNX Runtime", compiled, case.expected()
         # The docs allow fast algorithms and ConvTranspose to spread a NaN further.
         if seed % 4 == 0 and all(node.op_type != "ConvTranspose" for node in case.nodes):
             self.inputs = {n: with_special_value(a, seed) for n, a in self.inputs.items()}
             interpreted = run(self.inputs, "interpreter")
-            yield "with special values", run(self.inputs, f"random {seed} direct"), interpreted
+            compiled = run(self.inputs, f"random {seed} {'gpu' if self.on_gpu else 'direct'}")
+            yield "with special values", compiled, interpreted
 
     def check(self, seed, failures, case=None):
         """None, or a report on the shrunk case, which is saved in a folder within `failures`."""
