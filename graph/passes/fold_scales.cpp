@@ -41,6 +41,12 @@ std::optional<Affine> widen(const Affine& inner, const Expr& body, const Expr& w
   const bool is_left = user.operand(0) == inner.expr;
   const Expr& other = user.operand(is_left ? 1 : 0);
   if (!is_channel_constant(other, weight)) return std::nullopt;
+  // Adding a large number and taking it away again is a way to round.
+  constexpr double kRounder = 1 << 12;
+  if (other.op() == Op::Const && user.op() != Op::Mul && user.op() != Op::Div &&
+      std::abs(other.constant().as_float()) >= kRounder) {
+    return std::nullopt;
+  }
   if (user.op() == Op::Add) return Affine{user, inner.scale, inner.shift + other};
   if (user.op() == Op::Mul) return Affine{user, inner.scale * other, inner.shift * other};
   if (!is_left) return std::nullopt;

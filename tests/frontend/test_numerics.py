@@ -200,3 +200,13 @@ def test_integer_product_is_exact_on_both_sides_of_what_float32_holds(runner, de
     want = x.astype(np.int32) @ weights.astype(np.int32)
     assert (want.max() > 2**24) == (depth == 1024)
     runner.check(*single_node("MatMulInteger", 13, x, Fixed(weights)), [want])
+
+
+def test_rounding_by_a_large_addend_survives_a_scaled_product(runner):
+    model = parse("""g (float[8,2] x) => (float[8,4] y)
+        <float[2,4] w = {1, 0, 1, 1, 0, 1, 1, -1}, float[4] s = {1, 2, 1, 2},
+         float m = {12582912}> {
+        p = MatMul(x, w) q = Mul(p, s) r = Add(q, m) y = Sub(r, m) }""")
+    x = np.arange(16, dtype=np.float32).reshape(8, 2) * 0.203125
+    w = np.array([[1, 0, 1, 1], [0, 1, 1, -1]], np.float32)
+    runner.check(model, [x], [np.round(x @ w * np.float32([1, 2, 1, 2]))])
