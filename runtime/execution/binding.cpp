@@ -156,7 +156,10 @@ void Executor::check_output_buffers(const Plan& plan) const {
     return i < inputs_.size() ? plan.inputs[i] : plan.outputs[i - inputs_.size()];
   };
   const auto start = [&](size_t i) {
-    return reinterpret_cast<uintptr_t>(buffers_[Manifest::kFirstInput + i]);
+    // A GPU's addresses are apart from the host's. Its inputs are copied before any output is.
+    const void* on_device = i < inputs_.size() ? nullptr : outputs_[i - inputs_.size()].on_device;
+    return reinterpret_cast<uintptr_t>(on_device != nullptr ? on_device
+                                                            : buffers_[Manifest::kFirstInput + i]);
   };
   for (size_t i = inputs_.size(); i < ports; ++i) {
     const Port& port = port_at(i);

@@ -226,6 +226,23 @@ TEST_F(GpuRuntime, TakesAChosenDeviceWithTheCallersStreamAndBuffers) {
   EXPECT_TRUE(is_right(result.data()));
 }
 
+TEST_F(GpuRuntime, RefusesOutputsThatOverlapOnTheGpu) {
+  Layers net;
+  const Value x = net.input({8});
+  const Graph graph = finish(net.builder, {net.relu(x), net.silu(x)});
+  const EmulatedModel compiled(graph);
+  const gpu::Device device(0);
+  const gpu::ContextScope context(device);
+  const auto memory = gpu::allocate(device, 64, "the outputs");
+  engine::Executor executor(compiled.load(), 0, false, nullptr);
+  executor.set_input(0, view_of(random_inputs(graph, 1)[0]));
+  executor.bind_output(0, std::bit_cast<void*>(memory.get()), 32, INGOT_MEMORY_CUDA);
+  executor.bind_output(1, std::bit_cast<void*>(memory.get() + 28), 32, INGOT_MEMORY_CUDA);
+  EXPECT_REFUSAL(executor.run(), "overlap");
+  executor.bind_output(1, std::bit_cast<void*>(memory.get() + 32), 32, INGOT_MEMORY_CUDA);
+  EXPECT_NO_THROW(executor.run());
+}
+
 TEST_F(GpuRuntime, TakesAndGivesDlpackTensorsOnTheGpu) {
   const EmulatedModel compiled(graph_);
   const gpu::Device device(0);
