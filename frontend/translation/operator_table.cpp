@@ -61,8 +61,9 @@ computed from a size that depends on data.
 A node counts once more for each input past its 16th. Each use of a subgraph counts as a node.
 
 What reads only constants is worked out at compile time, until the results pass 512 MiB and eight
-times the model's weights, with four terms of a sum counted as a byte. The rest, and any sum of over
-2^30 terms, is left to run time.
+times the model's weights, with four steps counted as a byte. A term of a matrix product is one step,
+and a term of another sum is eight for each part of its formula. The rest, and any node of over 2^30
+steps, is left to run time.
 
 | Operator | Opsets | Limits |
 |---|---|---|

@@ -15,7 +15,7 @@ constexpr int64_t kFoldingAllowance = int64_t{1} << 18;
 // Shape arithmetic has to be folded, whatever came before it.
 constexpr int64_t kAlwaysFoldedBytes = 512;
 
-constexpr double kTermsPerByte = 4;
+constexpr double kStepsPerByte = 4;
 
 bool is_worth_folding(const Node& node) {
   if (!blocks_of(node).empty()) return false;
@@ -37,22 +37,31 @@ Value copied_value(const Compute& compute, const Shape& shape) {
   return is_copy ? body.source() : Value();
 }
 
-// Of all the reductions in `node`.
-double count_terms(const Node& node) {
+// In steps of a matrix product, which is far quicker than any other sum.
+double cost_of_term(const Expr& term) {
+  const auto is_load = [](const Expr& factor) { return factor.op() == Op::Load; };
+  if (term.op() == Op::Mul && std::ranges::all_of(term.operands(), is_load)) return 1;
+  constexpr double kCostOfOperation = 8;
+  double cost = 0;
+  for_each_subexpression(term, [&](const Expr&) { cost += kCostOfOperation; });
+  return cost;
+}
+
+}  // namespace
+
+double cost_of_sums(const Node& node) {
   const auto* compute = node.as<Compute>();
   if (compute == nullptr) return 0;
   double total = 0;
   for (const Expr& reduction : find_all(compute->body, Op::Reduce)) {
     auto terms = static_cast<double>(node.output().count());
     for (const Axis& axis : reduction_axes(reduction)) terms *= static_cast<double>(axis.bound());
-    total += terms;
+    total += terms * cost_of_term(reduction.operand(0));
   }
   return total;
 }
 
-}  // namespace
-
-bool is_quick_to_evaluate(const Node& node) { return count_terms(node) <= 1 << 30; }
+bool is_quick_to_evaluate(const Node& node) { return cost_of_sums(node) <= 1 << 30; }
 
 GraphBuilder::GraphBuilder() : scopes_(1) {}
 
@@ -83,7 +92,7 @@ Value GraphBuilder::constant(Tensor data) {
 
 bool GraphBuilder::afford(const Node& node) {
   // Time comes from the same budget, or many sums that are each quick would take hours.
-  auto bytes = static_cast<int64_t>(count_terms(node) / kTermsPerByte);
+  auto bytes = static_cast<int64_t>(cost_of_sums(node) / kStepsPerByte);
   for (const Value& output : node.outputs) bytes += output.count() * size_of(output.dtype());
   if (bytes <= kAlwaysFoldedBytes) return true;
   if (bytes > folding_budget_) return false;

@@ -98,9 +98,7 @@ void fold_constant_weights(Block& block) {
     if (!can_fail &&
         std::all_of(inputs.begin(), inputs.end(), [](const Value& v) { return v.is_constant(); })) {
       // A sum is charged for its time as well.
-      const Expr sum = reduction_of(*node.as<Compute>());
-      budget -=
-          node.output().count() * (sum.has_value() ? 1 + count_points(reduction_axes(sum)) / 8 : 1);
+      budget -= node.output().count() + static_cast<int64_t>(cost_of_sums(node) / 8);
       replacements.add(node.output(), Value(node.output().name(), evaluate_constant_node(node)[0]));
     }
   }
