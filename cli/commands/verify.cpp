@@ -15,7 +15,7 @@ void print_verdict(const Verdict& verdict) {
                       comparison.description));
   }
   if (!verdict.first_difference) {
-    print(fmt::format("All {} that kernels wrote and the model names match.",
+    print(fmt::format("No difference in the {} that kernels wrote and the model names.",
                       count_text(verdict.values_compared, "tensor")));
     return;
   }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "graph/analysis/iteration_space.h"
 #include "graph/interpreter/matrix_product.h"
 #include "graph/interpreter/strided.h"
 #include "graph/ir/traverse.h"
@@ -14,12 +15,6 @@ namespace {
 
 /// Rows of an operand that are unfolded at a time, which bounds the memory that this takes.
 constexpr size_t kBlock = 256;
-
-Extents bounds_of_axes(const std::vector<Axis>& axes) {
-  Extents bounds;
-  for (const Axis& axis : axes) bounds.push_back(axis.bound());
-  return bounds;
-}
 
 /// Splits an axis that `term` divides by a constant, as a grouped convolution does its channels,
 /// into quotient and remainder. The order of the points stays. False if there is no such axis.
@@ -168,18 +163,17 @@ std::optional<Tensor> contract(const ValueStore& store, const std::vector<Axis>&
                                const Expr& reduction) {
   const DType type = reduction.dtype();
   const std::vector<Axis> summed = reduction_axes(reduction);
-  const Extents depth = bounds_of_axes(summed);
+  const Extents depth = bounds_of(summed);
   Expr term = reduction.operand(0);
   if (reduction.combiner() != Op::Add || is_half(type) || type == DType::Bool ||
-      !std::all_of(summed.begin(), summed.end(), std::mem_fn(&Axis::is_static)) ||
-      product(depth) == 0) {
+      !are_static(summed) || product(depth) == 0) {
     return std::nullopt;
   }
   std::vector<Axis> all = axes;
   while (split_divided_axis(all, term)) {
   }
   if (term.op() != Op::Mul) return std::nullopt;
-  const Extents outer = bounds_of_axes(all);
+  const Extents outer = bounds_of(all);
   all.insert(all.end(), summed.begin(), summed.end());
   const std::optional<Operand> a = match_operand(store, term.operand(0), all);
   const std::optional<Operand> b = a ? match_operand(store, term.operand(1), all) : std::nullopt;
@@ -188,7 +182,7 @@ std::optional<Tensor> contract(const ValueStore& store, const std::vector<Axis>&
   if (is_integer(type) && a->largest_magnitude() * b->largest_magnitude() * terms >= 0x1p53) {
     return std::nullopt;
   }
-  Tensor result(type, bounds_of_axes(axes));
+  Tensor result(type, bounds_of(axes));
   multiply(assign_parts(outer, depth, *a, *b), *a, *b, result);
   return result;
 }
