@@ -12,13 +12,15 @@ namespace ingot {
 namespace {
 
 // Lane `lane` of an index that is arithmetic on scalars and the lane's number.
-std::optional<Expr> lane_of(const Expr& index, int lane) {
+std::optional<Expr> lane_of(const Expr& index, int lane, Substitution& done) {
   if (index.op() == Op::Broadcast) return index.operand(0);
   if (index.op() == Op::Iota) return Expr(lane);
   if (!is_binary(index.op()) || index.dtype() != DType::Int64) return std::nullopt;
-  const auto a = lane_of(index.operand(0), lane);
-  const auto b = a ? lane_of(index.operand(1), lane) : std::nullopt;
-  return a && b ? std::optional(binary(index.op(), *a, *b)) : std::nullopt;
+  if (const auto found = done.find(index); found != done.end()) return found->second;
+  const auto a = lane_of(index.operand(0), lane, done);
+  const auto b = a ? lane_of(index.operand(1), lane, done) : std::nullopt;
+  if (!a || !b) return std::nullopt;
+  return done[index] = binary(index.op(), *a, *b);
 }
 
 }  // namespace
@@ -193,7 +195,9 @@ std::vector<LLVMValueRef> ExpressionEmitter::lane_addresses(const Value& buffer,
                                                             const Expr& index) {
   std::vector<LLVMValueRef> addresses;
   for (int i = 0; i < index.lanes(); ++i) {
-    addresses.push_back(address_of(buffer, lane_of(index, i).value_or(shuffle(index, index, {i}))));
+    Substitution done;
+    const Expr scalar = lane_of(index, i, done).value_or(shuffle(index, index, {i}));
+    addresses.push_back(address_of(buffer, scalar));
   }
   return addresses;
 }

@@ -81,18 +81,24 @@ std::string ExpressionPrinter::declare(const Expr& variable, const Expr& value) 
 
 // The largest power of two, up to kWidest, that is known to divide `index`.
 int64_t ExpressionPrinter::known_factor(const Expr& index) const {
-  if (index.dtype() != DType::Int64 || index.lanes() > 1) return 1;
-  const auto of = [&](size_t operand) { return known_factor(index.operand(operand)); };
-  switch (index.op()) {
-    case Op::Const: return std::gcd(*index.as_integer() % kWidest, kWidest);
-    case Op::Var: return factors_.contains(index) ? factors_.at(index) : 1;
-    case Op::Mul: return std::min(of(0) * of(1), kWidest);
-    case Op::Add:
-    case Op::Min:
-    case Op::Max:
-    case Op::FloorMod: return std::min(of(0), of(1));
-    default: return 1;
-  }
+  std::unordered_map<Expr, int64_t> known;
+  const auto factor_of = [&](const Expr& part) -> int64_t {
+    if (part.dtype() != DType::Int64 || part.lanes() > 1) return 1;
+    const auto of = [&](size_t operand) { return known.at(part.operand(operand)); };
+    switch (part.op()) {
+      case Op::Const: return std::gcd(part.constant().bits() % kWidest, kWidest);
+      case Op::Var: return factors_.contains(part) ? factors_.at(part) : 1;
+      case Op::Mul: return std::min(of(0) * of(1), kWidest);
+      case Op::Add:
+      case Op::Min:
+      case Op::Max:
+      case Op::FloorMod: return std::min(of(0), of(1));
+      default: return 1;
+    }
+  };
+  if (index.dtype() != DType::Int64) return 1;
+  for_each_subexpression(index, [&](const Expr& part) { known.emplace(part, factor_of(part)); });
+  return known.at(index);
 }
 
 bool ExpressionPrinter::is_aligned(const Value& buffer, const Expr& index, int lanes) const {

@@ -27,10 +27,6 @@ constexpr int kTotal = 2;
 constexpr int kCorrection = 3;
 constexpr int kStateRows = 4;
 
-Expr position_in(const std::vector<Axis>& axes) {
-  return flatten(indices_of(axes), row_major_strides(bounds_of(axes)));
-}
-
 std::vector<Axis> joined(std::vector<Axis> front, const std::vector<Axis>& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
@@ -152,13 +148,19 @@ class AttentionKernel {
 
   // A mask has an element for each query and key. It is first copied, so that its queries lie
   // together.
-  Expr with_masks_staged(const Expr& part, const std::vector<Axis>& axes) {
-    if (depends_on(part, a_.product)) {
-      std::vector<Expr> operands;
-      for (const Expr& operand : part.operands())
-        operands.push_back(with_masks_staged(operand, axes));
-      return operands.empty() ? part : with_operands(part, std::move(operands));
-    }
+  Expr with_masks_staged(const Expr& score, const std::vector<Axis>& axes) {
+    Substitution masks;
+    for_each_subexpression(score, [&](const Expr& user) {
+      if (!depends_on(user, a_.product)) return;
+      for (const Expr& part : user.operands()) {
+        if (!depends_on(part, a_.product) && !masks.contains(part))
+          masks.emplace(part, staged(part, axes));
+      }
+    });
+    return substitute(score, masks);
+  }
+
+  Expr staged(const Expr& part, const std::vector<Axis>& axes) {
     const auto moves = [&](const Axis& axis) { return depends_on(part, axis.variable); };
     if (!std::all_of(axes.begin(), axes.end(), moves) || find_all(part, Op::Load).empty())
       return part;

@@ -214,7 +214,7 @@ class ContractionKernel {
   void emit_tile(const Item& item, const Expr& tile, const Expr& first_panel, const Expr& pass) {
     const Expr panel = first_panel + pass;
     const Expr first_row = block_start(tile, tile_.rows, blocks_.rows());
-    const Expr flat_depth = flatten(indices_of(c_.depth), row_major_strides(bounds_of(c_.depth)));
+    const Expr flat_depth = position_in(c_.depth);
     const IterationSpace space = coalesce_axes({c_.depth, {item.data, flat_depth}});
     const auto data_of_row = [&](const Expr& row) {
       return substitute(space.expressions[0], c_.rows, unflatten(row, blocks_.block));

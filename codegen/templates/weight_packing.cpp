@@ -109,9 +109,7 @@ Value pack_weights(const TemplateContext& context, const Contraction& contractio
   const Expr column = panels.first_column(panel.index() * panels.vectors + vector.index()) +
                       minimum(lane.index(), panels.used_lanes - 1);
   const Expr weight = substitute(contraction.weight, {{contraction.column.variable, column}});
-  emit_parallel_nest(context,
-                     {axes, packed, flatten(indices_of(axes), row_major_strides(bounds_of(axes))),
-                      cast(type, builder.lower(weight))});
+  emit_parallel_nest(context, {axes, packed, position_in(axes), cast(type, builder.lower(weight))});
   return packed;
 }
 
@@ -133,7 +131,7 @@ Expr with_channels_last(KernelBuilder& builder, const Expr& term, const Window& 
     axes.push_back(window.column);
     const Value packed =
         builder.packed_input(load.source(), load.dtype(), count_points(axes), pack);
-    return packed({flatten(indices_of(axes), row_major_strides(bounds_of(axes)))});
+    return packed({position_in(axes)});
   });
 }
 

@@ -69,6 +69,25 @@ Expr joined_element(std::span<const Value> pieces, std::span<const Expr> starts,
                joined_element(pieces.subspan(half), starts.subspan(half), axis, indices));
 }
 
+/// For pieces whose sizes depend on data. They have `shape` but for `axis`.
+Value join_at_run_time(TensorBuilder& b, std::span<const Value> pieces, Shape shape, int axis) {
+  // Each start is a sum of all the sizes before it, so one kernel would grow with the square.
+  constexpr size_t kMostPieces = 8;
+  if (pieces.size() > kMostPieces) {
+    std::vector<Value> groups;
+    for (size_t i = 0; i < pieces.size(); i += kMostPieces) {
+      const size_t count = std::min(kMostPieces, pieces.size() - i);
+      groups.push_back(join_at_run_time(b, pieces.subspan(i, count), shape, axis));
+    }
+    return join_at_run_time(b, groups, shape, axis);
+  }
+  Indices starts = {0};
+  for (const Value& piece : pieces) starts.push_back(starts.back() + piece.shape()[axis].extent());
+  shape[axis] = b.dimension(starts.back(), starts.back().range().high);
+  return b.compute(shape,
+                   [&](const Indices& i) { return joined_element(pieces, starts, axis, i); });
+}
+
 std::optional<Dim> broadcast_dims(TensorBuilder& b, const Dim& first, const Dim& second) {
   if (first == second || second == Dim(1)) return first;
   if (first == Dim(1)) return second;
@@ -233,17 +252,11 @@ Value concat(TensorBuilder& b, std::vector<Value> pieces, int axis) {
       if (!shape[d].is_static() && piece.shape()[d].is_static()) shape[d] = piece.shape()[d];
     }
   }
-  Indices starts = {0};
   for (Value& piece : pieces) {
     piece = conform(b, piece, replaced(shape, axis, piece.shape()[axis]), "a piece");
-    starts.push_back(starts.back() + piece.shape()[axis].extent());
   }
-  if (std::all_of(pieces.begin(), pieces.end(), std::mem_fn(&Value::is_static))) {
-    return b.concat(pieces, axis);
-  }
-  shape[axis] = b.dimension(starts.back(), starts.back().range().high);
-  return b.compute(shape,
-                   [&](const Indices& i) { return joined_element(pieces, starts, axis, i); });
+  const bool is_static = std::all_of(pieces.begin(), pieces.end(), std::mem_fn(&Value::is_static));
+  return is_static ? b.concat(pieces, axis) : join_at_run_time(b, pieces, shape, axis);
 }
 
 Value stack(TensorBuilder& b, std::vector<Value> pieces, int axis) {

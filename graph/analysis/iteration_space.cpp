@@ -54,6 +54,10 @@ bool are_static(const std::vector<Axis>& axes) {
   return std::all_of(axes.begin(), axes.end(), [](const Axis& axis) { return axis.is_static(); });
 }
 
+Expr position_in(const std::vector<Axis>& axes) {
+  return flatten(indices_of(axes), row_major_strides(bounds_of(axes)));
+}
+
 IterationSpace refine_axes(IterationSpace space) {
   for (size_t d = 0; d < space.axes.size();) {
     const Axis axis = space.axes[d];

@@ -16,6 +16,8 @@ struct IterationSpace {
 int64_t count_points(const std::vector<Axis>& axes);
 Extents bounds_of(const std::vector<Axis>& axes);
 bool are_static(const std::vector<Axis>& axes);
+/// The number of the axes' point, in row-major order.
+Expr position_in(const std::vector<Axis>& axes);
 
 /// Drops axes of one point, and splits each axis that is divided by a factor of its extent into
 /// quotient and remainder. Reshapes, groups and upsampling then index without division.

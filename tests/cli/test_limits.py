@@ -187,6 +187,41 @@ def test_costly_constants_are_left_to_run_time(ingot):
     assert "window" in (ingot.folder / "out" / "deploy_graph.json").read_text()
 
 
+def chain(step, count=60):
+    return " ".join(step.format(x=f"v{i}", y=f"v{i + 1}", i=i, odd=i % 2) for i in range(count))
+
+
+# Each step uses an index or a value twice, so a walk that does not remember would never end.
+DOUBLING_CHAINS = {
+    "reflections": f"""g (float[64] v0) => (float[] v60) <int64[2] p = {{2, 1}}> {{
+        {chain('{y} = Pad<mode="reflect">({x}, p)')} }}""",
+    "shuffles": f"""g (float[6,35] v0) => (float[] v60)
+        <int64[2] s0 = {{10, 21}}, int64[2] s1 = {{14, 15}}> {{
+        {chain("t{i} = Transpose({x}) {y} = Reshape(t{i}, s{odd})")} }}""",
+    "attention scores": f"""g (float[32,32] x) => (float[] y) {{ v0 = MatMul(x, x)
+        {chain("n{i} = Neg({x}) {y} = Min({x}, n{i})")} p = Softmax(v60) y = MatMul(p, x) }}""",
+    "pieces of unknown size": f"""g (float[8] v0) => (float[] y) {{
+        {chain("{y} = Cos({x}) c{i} = Less({x}, {y}) p{i} = Compress(v0, c{i})", 20)}
+        y = Concat<axis=0>({", ".join(f"p{i % 20}" for i in range(300))}) }}""",
+}
+
+
+@pytest.mark.parametrize("name", DOUBLING_CHAINS)
+def test_shared_subexpressions_compile_quickly(ingot, name):
+    model = parse(DOUBLING_CHAINS[name])
+    result = compile_capped(ingot, model)
+    assert result.returncode == 0, result.stderr
+    (port,) = model.graph.input
+    inputs = {port.name: floats(*(dim.dim_value for dim in port.type.tensor_type.shape.dim))}
+    assert_all_match(ingot.run("out", inputs), reference_session(model).run(None, inputs))
+
+
+def test_a_long_constant_sum_of_costly_terms_is_left_to_run_time(ingot):
+    text = "output y: float32[1]\ny[i] = sum(a in 0..1000000000) tanh(a) * a\n"
+    (ingot.folder / "sum.kernel").write_text(text)
+    assert "generic" in (ingot.compile("sum.kernel") / "deploy_graph.json").read_text()
+
+
 @pytest.mark.parametrize("nodes", [1000, pytest.param(100_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("family", scaling.FAMILIES)
 def test_deep_and_wide_graphs_compile(ingot, family, nodes):

@@ -262,8 +262,7 @@ class ContractionKernel {
         [contraction = contraction_, tile = tile_, padded](const Tensor& data) {
           return pack(data, contraction, tile, padded);
         });
-    return {
-        packed({flatten(indices_of(axes), row_major_strides(bounds_of(axes)))}), {column}, {depth}};
+    return {packed({position_in(axes)}), {column}, {depth}};
   }
 
   TemplateContext& context_;
