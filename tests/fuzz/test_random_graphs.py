@@ -52,6 +52,14 @@ def test_a_plane_of_one_element_normalises_to_its_bias(hunt):
     assert hunt.fault_in(g.finish(), 1) is None
 
 
+def test_a_row_of_close_elements_is_judged_by_the_exact_result(hunt):
+    g = Builder(0)
+    x = np.float32([[2.25, 2.25 + 2**-8]])
+    y = g.node("LayerNormalization", g.input(x), g.constant([1, 1], np.float32), axis=-1)
+    np.testing.assert_allclose(y.data[0, 1], 2**-9 / np.sqrt(2**-18 + 1e-5), 1e-6)
+    assert hunt.fault_in(g.finish(), 1) is None
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", planted.FAULTS, ids=lambda fault: fault.file)
 def test_a_planted_fault_is_caught(fault, tmp_path):

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 from onnx import helper
 
-from . import attention, control_flow, maps, products, reductions, views
+from . import attention, control_flow, indexing, maps, products, reductions, views
 from .builder import Builder, require
 from .reference import Unsuitable
 
@@ -80,6 +80,12 @@ MOTIFS = {
     reductions.ranking: 2,
     reductions.filtering: 2,
     reductions.suppression: 0.5,
+    reductions.recurrence: 1,
+    indexing.gather_by_result: 2,
+    indexing.by_coordinates: 1,
+    indexing.view_chain: 2,
+    indexing.on_constants: 3,
+    indexing.after_cut: 4,
     control_flow.branch: 1.5,
     control_flow.loop: 1.5,
     twin: 4,

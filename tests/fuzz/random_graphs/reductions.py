@@ -70,6 +70,18 @@ def running_sum(g, x):
     return g.node("CumSum", x, g.integers(g.axis(x)), **flags)
 
 
+def recurrence(g, x):
+    require(x.rank == 3 and x.dtype == np.float32 and x.shape[0] < 16)
+    op, gates = g.pick(("RNN", 1), ("GRU", 3), ("LSTM", 4))
+    direction, hidden = g.pick("forward", "reverse", "bidirectional"), g.randint(1, 12)
+    count = 2 if direction == "bidirectional" else 1
+    weights = [
+        g.weights([count, gates * hidden, size], x.dtype, size**-0.5)
+        for size in (x.shape[2], hidden)
+    ]
+    return g.node(op, x, *weights, hidden_size=hidden, direction=direction)
+
+
 def ranking(g, x):
     require(x.is_exact)
     axis = g.axis(x)

@@ -7,6 +7,7 @@ from onnx import TensorProto, helper
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 OPSET = 21
+CENTRING = {"GroupNormalization", "InstanceNormalization", "LayerNormalization"}
 HALVES = {TensorProto.FLOAT16, TensorProto.BFLOAT16}
 NARROW_INTEGERS = {"int8", "int16", "int32", "uint8", "uint16", "uint32"}
 
@@ -58,38 +59,34 @@ def result_types(node, inputs):
     return [helper.tensor_dtype_to_np_dtype(types[name]) for name in node.output]
 
 
-def onnx_evaluator(node, inputs):
-    from onnx.reference import ReferenceEvaluator
+def centred(node, x):
+    """The first input of a normalisation without each group's mean, which changes no result.
 
-    return ReferenceEvaluator(make_model([node], inputs, node.output))
-
-
-def cancels_in_onnx_runtime(node, inputs):
-    """It scales x and its mean apart and then subtracts, which loses the digits of a flat plane."""
-    if node.op_type != "InstanceNormalization":
-        return False
-    x = inputs[node.input[0]].astype(np.float64)
-    planes = x.reshape(*x.shape[:2], -1)
-    return bool(np.any(np.abs(planes.mean(-1)) > 30 * planes.std(-1)))
+    ONNX Runtime subtracts the mean only after squaring or scaling, and so loses the digits of a
+    group whose elements lie close together.
+    """
+    attributes = {attribute.name: attribute.i for attribute in node.attribute}
+    if node.op_type == "LayerNormalization":
+        groups = x.shape[: attributes["axis"]]
+    else:
+        groups = x.shape[0], attributes.get("num_groups", x.shape[1])
+    rows = x.astype(np.float64).reshape(*groups, -1)
+    return (rows - rows.mean(-1, keepdims=True)).reshape(x.shape).astype(x.dtype)
 
 
 class Reference:
     """Evaluates `node` on arrays like `inputs`.
 
     The half types are computed in float32 and rounded once. Integers for which ONNX Runtime has no
-    kernel are computed in int64 and wrapped. onnx's own evaluator takes float64 convolutions, and
-    the normalisations that ONNX Runtime rounds badly.
+    kernel are computed in int64 and wrapped, and a float64 convolution by onnx's own evaluator.
     """
 
     def __init__(self, node, inputs):
+        self.node = node
         self.types = result_types(node, inputs)
         self.wider = {name: np.float32 for name, array in inputs.items() if is_half(array.dtype)}
         if node.op_type == "Cast" and node.attribute[0].i in HALVES:
             node = helper.make_node("Cast", node.input, node.output, to=TensorProto.FLOAT)
-        if cancels_in_onnx_runtime(node, inputs):
-            self.wider = dict.fromkeys(inputs, np.float64)
-            self.session = onnx_evaluator(node, self._widened(inputs))
-            return
         self.session = self._open(node, inputs)
         if not self.session:
             self.wider |= {
@@ -97,13 +94,18 @@ class Reference:
             }
             self.session = self._open(node, inputs)
         if not self.session and node.op_type == "Conv":
-            self.session = onnx_evaluator(node, inputs)
+            from onnx.reference import ReferenceEvaluator
+
+            self.session = ReferenceEvaluator(make_model([node], inputs, node.output))
         if not self.session:
             raise Unsuitable(f"no reference for {node.op_type}")
 
     def __call__(self, inputs):
+        inputs = self._widened(inputs)
+        if self.node.op_type in CENTRING:
+            inputs[self.node.input[0]] = centred(self.node, inputs[self.node.input[0]])
         try:
-            results = self.session.run(None, self._widened(inputs))
+            results = self.session.run(None, inputs)
         except (ort_errors.Fail, ort_errors.InvalidArgument, ort_errors.RuntimeException) as error:
             raise Unsuitable(str(error)) from None
         return [np.asarray(array).astype(t) for array, t in zip(results, self.types, strict=True)]
