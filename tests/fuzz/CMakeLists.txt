@@ -13,7 +13,18 @@ function(ingot_add_fuzz_target name)
   ingot_set_warnings(fuzz_${name})
 endfunction()
 
-ingot_add_fuzz_target(importer ingot_frontend)
+if(INGOT_LIBFUZZER)
+  # Most of the time goes here, and none of it to comparing a file's bytes. The rest is left
+  # unoptimised, which builds far sooner.
+  foreach(library IN ITEMS ingot_support ingot_graph)
+    target_compile_options(${library} PRIVATE -O1 -fno-sanitize-coverage=trace-cmp)
+  endforeach()
+endif()
+
+find_package(Protobuf REQUIRED)
+find_package(ONNX REQUIRED CONFIG)
+ingot_add_fuzz_target(importer ingot_frontend onnx_proto)
+target_sources(fuzz_importer PRIVATE parsers/model_mutator.cpp)
 ingot_add_fuzz_target(loader ingot_engine ingot_support)
 ingot_add_fuzz_target(npy ingot_compiler)
 ingot_add_fuzz_target(database ingot_tuner)

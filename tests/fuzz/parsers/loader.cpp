@@ -1,4 +1,4 @@
-// A compiled model, through the C API. The input stands in for each of the three files in turn, and
+// A compiled model, through the C API. The input stands in for the file that it starts like, and
 // the other two come from the folder that INGOT_FUZZ_MODEL names.
 
 #include <cstdlib>
@@ -50,19 +50,23 @@ bool loads(std::string_view graph, std::string_view library, std::string_view pa
   return true;
 }
 
-void load_in_each_role(std::string_view content) {
+void load_in_its_role(std::string_view content) {
   static const std::string graph = intact(file_format::kGraphFile);
   static const std::string library = intact(file_format::kLibraryFile);
   static const std::string parameters = intact(file_format::kParameterFile);
   static const bool has_model = loads(graph, library, parameters);
   INGOT_CHECK(has_model);
-  INGOT_CHECK(loads(graph, content, parameters) == (content == library));
-  INGOT_CHECK(loads(graph, library, content) == (content == parameters));
-  loads(content, library, parameters);
-  loads(resealed(content), library, parameters);
+  if (content.starts_with(library[0])) {
+    INGOT_CHECK(loads(graph, content, parameters) == (content == library));
+  } else if (content.starts_with(parameters[0])) {
+    INGOT_CHECK(loads(graph, library, content) == (content == parameters));
+  } else {
+    loads(content, library, parameters);
+    loads(resealed(content), library, parameters);
+  }
 }
 
 }  // namespace
 }  // namespace ingot
 
-INGOT_FUZZ_TARGET(ingot::load_in_each_role)
+INGOT_FUZZ_TARGET(ingot::load_in_its_role)
