@@ -2,6 +2,11 @@
 
 #include <cstdint>
 
+// The fuzzer's build lowers this, or it would spend its time filling tables.
+#ifndef INGOT_TABLE_BITS
+#define INGOT_TABLE_BITS 25
+#endif
+
 // Past these a model is refused, before it costs much time or memory. docs/operators.md lists them.
 namespace ingot {
 
@@ -15,8 +20,8 @@ constexpr int64_t kMaxElements = int64_t{1} << 36;
 /// Of all the sums in one node. It keeps counts of work within int64.
 constexpr int64_t kMaxTerms = int64_t{1} << 56;
 /// Of a table that the importer writes out itself, such as the weights of a Resize.
-constexpr int64_t kMaxTableElements = int64_t{1} << 25;
-constexpr int64_t kMaxElementsOfAllTables = int64_t{1} << 27;
+constexpr int64_t kMaxTableElements = int64_t{1} << INGOT_TABLE_BITS;
+constexpr int64_t kMaxElementsOfAllTables = 4 * kMaxTableElements;
 /// Of a list that is walked at compile time: a sequence, or the iterations of an unrolled loop.
 constexpr int64_t kMaxListLength = 4096;
 /// What a loop may stack when nothing in the model bounds its number of iterations.

@@ -14,11 +14,13 @@ function(ingot_add_fuzz_target name)
 endfunction()
 
 if(INGOT_LIBFUZZER)
-  # Most of the time goes here, and none of it to comparing a file's bytes. The rest is left
-  # unoptimised, which builds far sooner.
+  # Most of the time goes here, and none of it to comparing a file's bytes. What is not
+  # named here is left unoptimised, which builds far sooner.
   foreach(library IN ITEMS ingot_support ingot_graph)
     target_compile_options(${library} PRIVATE -O1 -fno-sanitize-coverage=trace-cmp)
   endforeach()
+  target_compile_options(ingot_frontend PRIVATE -O1)
+  target_compile_definitions(ingot_frontend PRIVATE INGOT_TABLE_BITS=17)
 endif()
 
 find_package(Protobuf REQUIRED)
