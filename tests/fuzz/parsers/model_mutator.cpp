@@ -120,7 +120,7 @@ class ModelMutator {
   /// Sets the slot, or for a repeated field sometimes adds a value.
   void change(const Slot& slot, const std::vector<Slot>& slots) {
     using Access = google::protobuf::Reflection;
-    const auto put = [&](auto set, auto set_repeated, auto add, auto value) {
+    const auto put = [&](auto set, auto set_repeated, auto add, const auto& value) {
       if (slot.index < 0) return (slot.access().*set)(slot.message, slot.field, value);
       if (below(4) == 0) return (slot.access().*add)(slot.message, slot.field, value);
       return (slot.access().*set_repeated)(slot.message, slot.field, slot.index, value);
