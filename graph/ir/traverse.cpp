@@ -1,6 +1,6 @@
 #include "graph/ir/traverse.h"
 
-#include <unordered_set>
+#include <algorithm>
 
 #include "support/error.h"
 
@@ -9,9 +9,43 @@ namespace {
 
 using Rule = std::function<Expr(const Expr&)>;
 
-void visit_once(const Expr& expr, std::unordered_set<Expr>& seen,
-                const std::function<void(const Expr&)>& visit) {
-  if (!seen.insert(expr).second) return;
+/// The subexpressions that a walk has met. Passes walk so often that std::unordered_set, with its
+/// allocation for each element, would take half of their time.
+class Seen {
+ public:
+  /// False if an equal expression is there already. `expr` must outlive the set.
+  bool insert(const Expr& expr) {
+    if (2 * (count_ + 1) > slots_.size()) grow();
+    const ExprNode*& slot = slot_of(expr.node());
+    if (slot != nullptr) return false;
+    slot = &expr.node();
+    ++count_;
+    return true;
+  }
+
+ private:
+  const ExprNode*& slot_of(const ExprNode& node) {
+    for (size_t i = node.identity[0];; ++i) {
+      const ExprNode*& slot = slots_[i & (slots_.size() - 1)];
+      if (slot == nullptr || slot->identity == node.identity) return slot;
+    }
+  }
+
+  void grow() {
+    std::vector<const ExprNode*> nodes(std::max<size_t>(4 * slots_.size(), 64));
+    nodes.swap(slots_);
+    for (const ExprNode* node : nodes) {
+      if (node != nullptr) slot_of(*node) = node;
+    }
+  }
+
+  /// Their number is a power of two.
+  std::vector<const ExprNode*> slots_;
+  size_t count_ = 0;
+};
+
+void visit_once(const Expr& expr, Seen& seen, const std::function<void(const Expr&)>& visit) {
+  if (!seen.insert(expr)) return;
   for (const Expr& operand : expr.operands()) visit_once(operand, seen, visit);
   visit(expr);
 }
@@ -28,11 +62,11 @@ Expr rewrite_once(const Expr& expr, Substitution& done, const Rule& rule) {
   return result;
 }
 
-bool reaches(const Expr& expr, const Expr& variable, std::unordered_set<Expr>& seen) {
+bool reaches(const Expr& expr, const Expr& variable, Seen& seen) {
   if (expr.newest_variable() <= variable.newest_variable()) {
     return expr.newest_variable() == variable.newest_variable();
   }
-  if (!seen.insert(expr).second) return false;
+  if (!seen.insert(expr)) return false;
   for (const Expr& operand : expr.operands()) {
     if (reaches(operand, variable, seen)) return true;
   }
@@ -42,7 +76,7 @@ bool reaches(const Expr& expr, const Expr& variable, std::unordered_set<Expr>& s
 }  // namespace
 
 void for_each_subexpression(const Expr& root, const std::function<void(const Expr&)>& visit) {
-  std::unordered_set<Expr> seen;
+  Seen seen;
   visit_once(root, seen, visit);
 }
 
@@ -56,7 +90,7 @@ std::vector<Expr> find_all(const Expr& root, Op op) {
 
 bool depends_on(const Expr& root, const Expr& variable) {
   INGOT_CHECK(variable.op() == Op::Var);
-  std::unordered_set<Expr> seen;
+  Seen seen;
   return reaches(root, variable, seen);
 }
 
