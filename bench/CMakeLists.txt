@@ -3,8 +3,7 @@ target_link_libraries(ingot-footprint PRIVATE ingot_runtime)
 ingot_set_warnings(ingot-footprint)
 
 add_executable(ingot-peak peak.cpp)
-target_compile_options(ingot-peak PRIVATE -O3 -march=native -ffp-contract=fast)
-target_link_libraries(ingot-peak PRIVATE Threads::Threads)
+target_link_libraries(ingot-peak PRIVATE ingot_compiler)
 ingot_set_warnings(ingot-peak)
 
 add_executable(ingot-replay-search replay_search.cpp)
