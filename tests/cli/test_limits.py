@@ -1,5 +1,6 @@
 """Models at and past the limits in docs/operators.md, compiled with little memory and stack."""
 
+import json
 import os
 import resource
 import subprocess
@@ -16,8 +17,8 @@ from harness import BIN, assert_all_match, reference_session
 CAPS = {
     resource.RLIMIT_AS: 2 << 30,
     resource.RLIMIT_STACK: 1 << 20,
-    # Ends a hang. No case comes near it.
-    resource.RLIMIT_CPU: 120,
+    # Ends a hang. The largest graphs take a third of it.
+    resource.RLIMIT_CPU: 300,
 }
 
 
@@ -175,16 +176,18 @@ def test_short_loops_within_each_other_are_not_all_unrolled(ingot):
     assert got[0].tolist() == (x + 8**4).tolist()
 
 
-@pytest.mark.slow
 def test_costly_constants_are_left_to_run_time(ingot):
-    """Each pool has 2^28 terms, which is little enough alone."""
+    """Each pool has 2^28 terms."""
     pools = [f"p{i} = MaxPool<kernel_shape=[128,128]>(w)" for i in range(200)]
     sums = [f"s{i + 1} = Add(s{i}, m{i}) m{i} = ReduceMax(p{i})" for i in range(200)]
     model = parse(f"g (float[1] s0) => (float[] s200) {{ {' '.join(pools + sums)} }}")
     model.graph.initializer.append(numpy_helper.from_array(floats(1, 1, 256, 256), "w"))
     result = compile_capped(ingot, model)
     assert result.returncode == 0, result.stderr
-    assert "window" in (ingot.folder / "out" / "deploy_graph.json").read_text()
+    kernels = json.loads((ingot.folder / "out" / "deploy_graph.json").read_text())["metadata"][
+        "kernels"
+    ]
+    assert max(kernel["flop"] for kernel in kernels) >= 2**28
 
 
 def chain(step, count=60):

@@ -288,4 +288,5 @@ def test_the_bundle_is_small_and_its_check_passes(emulated, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "ok       verify tuned" in done.stdout
-    assert " ms" not in done.stdout
+    timed = [line for line in done.stdout.splitlines() if " ms" in line]
+    assert all("Wrote" in line for line in timed), "only compiling is timed under emulation"
