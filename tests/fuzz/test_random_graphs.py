@@ -60,6 +60,14 @@ def test_a_row_of_close_elements_is_judged_by_the_exact_result(hunt):
     assert hunt.fault_in(g.finish(), 1) is None
 
 
+def test_a_long_row_of_repeated_values_is_judged_by_the_exact_result(hunt):
+    g = Builder(0)
+    x = np.tile(np.float32([[0.1, 0.1, 2.3]]), 40_000)
+    y = g.node("LayerNormalization", g.input(x), g.constant(np.ones_like(x[0])), axis=-1)
+    np.testing.assert_allclose(y.data[0, 2], 2**0.5, 1e-5)
+    assert hunt.fault_in(g.finish(), 1) is None
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", planted.FAULTS, ids=lambda fault: fault.file)
 def test_a_planted_fault_is_caught(fault, tmp_path):

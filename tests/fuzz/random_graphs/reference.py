@@ -85,6 +85,9 @@ class Reference:
         self.node = node
         self.types = result_types(node, inputs)
         self.wider = {name: np.float32 for name, array in inputs.items() if is_half(array.dtype)}
+        if node.op_type == "LayerNormalization":
+            # Its float32 kernel adds a whole row in turn, and drifts on a long one.
+            self.wider = dict.fromkeys(inputs, np.float64)
         if node.op_type == "Cast" and node.attribute[0].i in HALVES:
             node = helper.make_node("Cast", node.input, node.output, to=TensorProto.FLOAT)
         self.session = self._open(node, inputs)
