@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "codegen/target.h"
-#include "compiler/report/roofs.h"
+#include "codegen/target/target.h"
+#include "tools/report/roofs.h"
 
 int main(int argc, char** argv) {
   const int threads = argc == 2 ? std::atoi(argv[1]) : 0;

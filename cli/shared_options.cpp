@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "codegen/target_spelling.h"
-#include "compiler/image_input.h"
+#include "codegen/target/spelling.h"
+#include "frontend/frames/image_input.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/spelling.h"

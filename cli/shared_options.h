@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "compiler/session.h"
+#include "tools/session.h"
 
 // Options that several commands take, each group with its reader.
 namespace ingot::cli {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/compiler.h"
+#include "ingot/compiler.hpp"
 #include "support/timing.h"
 
 // All that the commands show. Names from a model pass through here, and stay mere text.

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <mutex>
 
-#include "codegen/cpu/library.h"
 #include "codegen/cuda/source.h"
 #include "codegen/lower_task.h"
+#include "codegen/object/object_code.h"
 #include "support/error.h"
 #include "support/parallel.h"
 

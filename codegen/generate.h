@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "codegen/artifact/compiled_model.h"
-#include "codegen/cpu/library.h"
-#include "codegen/plan_builder.h"
-#include "codegen/schedule.h"
-#include "codegen/target.h"
+#include "codegen/artifact/plan_builder.h"
+#include "codegen/object/object_code.h"
+#include "codegen/schedule/chooser.h"
+#include "codegen/target/target.h"
 #include "graph/tasks/program.h"
 
 namespace ingot {

@@ -3,10 +3,10 @@
 #include <array>
 #include <span>
 
+#include "codegen/cpu/templates/algorithms/algorithms.h"
 #include "codegen/cuda/compile.h"
 #include "codegen/cuda/templates/templates.h"
-#include "codegen/templates/algorithms/algorithms.h"
-#include "codegen/templates/template.h"
+#include "codegen/schedule/template.h"
 #include "support/error.h"
 
 namespace ingot {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "codegen/cpu/library.h"
 #include "codegen/loop/kernel.h"
-#include "codegen/schedule.h"
-#include "codegen/target.h"
+#include "codegen/object/object_code.h"
+#include "codegen/schedule/chooser.h"
+#include "codegen/target/target.h"
 #include "graph/tasks/task.h"
 
 namespace ingot {

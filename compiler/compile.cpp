@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "codegen/artifact/static_model.h"
-#include "compiler/compiler.h"
+#include "ingot/compiler.hpp"
 #include "compiler/stages.h"
 #include "tuner/database/catalog.h"
 

@@ -3,16 +3,16 @@
 #include <algorithm>
 
 #include "codegen/cuda/pipeline.h"
-#include "codegen/target_spelling.h"
-#include "compiler/image_input.h"
-#include "compiler/kernel_language/translation.h"
-#include "compiler/tensors.h"
+#include "codegen/target/spelling.h"
+#include "frontend/frames/image_input.h"
+#include "frontend/kernel/translation.h"
 #include "graph/pipeline.h"
 #include "runtime/cuda/device.h"
 #include "runtime/platform/cpu.h"
 #include "runtime/platform/error.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "tools/tensor_files/tensors.h"
 
 namespace ingot {
 namespace {

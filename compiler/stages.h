@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "codegen/generate.h"
-#include "compiler/compiler.h"
-#include "frontend/importer.h"
+#include "ingot/compiler.hpp"
+#include "frontend/onnx/importer.h"
 
 // The steps from the user's options to a compiled model, which all commands share.
 namespace ingot {

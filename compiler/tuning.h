@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/compiler.h"
+#include "ingot/compiler.hpp"
 #include "tuner/tuner.h"
 
 namespace ingot {

@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
-#include "codegen/cpu/library.h"
-#include "codegen/schedule.h"
+#include "codegen/object/object_code.h"
+#include "codegen/schedule/chooser.h"
 
 namespace ingot {
 

@@ -2,7 +2,7 @@
 
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
-#include "compiler/profile.h"
+#include "tools/profile.h"
 
 namespace ingot::cli {
 namespace {

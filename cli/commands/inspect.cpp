@@ -1,9 +1,9 @@
 #include "cli/commands/inspect_tuning.h"
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
-#include "compiler/kernel_language/translation.h"
 #include "compiler/stages.h"
-#include "frontend/importer.h"
+#include "frontend/kernel/translation.h"
+#include "frontend/onnx/importer.h"
 #include "support/error.h"
 #include "support/files.h"
 

@@ -1,4 +1,4 @@
-#include "compiler/profile.h"
+#include "tools/profile.h"
 
 #include <fmt/core.h>
 
@@ -9,9 +9,9 @@
 
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
-#include "compiler/report/html.h"
-#include "compiler/report/trace.h"
 #include "support/files.h"
+#include "tools/report/html.h"
+#include "tools/report/trace.h"
 
 namespace ingot::cli {
 namespace {

@@ -1,8 +1,8 @@
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
-#include "compiler/npy.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "tools/tensor_files/npy.h"
 
 namespace ingot::cli {
 namespace {

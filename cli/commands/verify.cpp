@@ -1,4 +1,4 @@
-#include "compiler/verify.h"
+#include "tools/verify.h"
 
 #include <fmt/core.h>
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "codegen/artifact/writer.h"
-#include "codegen/cpu/library.h"
+#include "codegen/object/object_code.h"
 
 namespace ingot {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/cpu/library.h"
+#include "codegen/object/object_code.h"
 
 namespace ingot::cuda {
 

@@ -1,7 +1,7 @@
 #include "codegen/cuda/pipeline.h"
 
-#include "codegen/cuda/half_storage.h"
 #include "codegen/cuda/templates/templates.h"
+#include "graph/precision/half_storage.h"
 
 namespace ingot::cuda {
 namespace {

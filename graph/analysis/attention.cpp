@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "graph/analysis/inlining.h"
 #include "graph/analysis/iteration_space.h"
 #include "graph/ir/traverse.h"
-#include "graph/passes/inlining.h"
 
 namespace ingot {
 namespace {

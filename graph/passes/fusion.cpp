@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include "graph/analysis/inlining.h"
 #include "graph/analysis/iteration_space.h"
 #include "graph/analysis/patterns.h"
 #include "graph/analysis/uses.h"
 #include "graph/ir/traverse.h"
-#include "graph/passes/inlining.h"
 #include "graph/passes/passes.h"
 
 namespace ingot {

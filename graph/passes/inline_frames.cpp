@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "graph/analysis/inlining.h"
 #include "graph/analysis/uses.h"
 #include "graph/ir/traverse.h"
-#include "graph/passes/inlining.h"
 #include "graph/passes/passes.h"
 
 namespace ingot {

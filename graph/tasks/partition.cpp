@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "graph/analysis/inlining.h"
 #include "graph/analysis/patterns.h"
 #include "graph/analysis/shared_rows.h"
 #include "graph/analysis/uses.h"
-#include "graph/passes/inlining.h"
 
 namespace ingot {
 namespace {

@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "graph/analysis/attention.h"
+#include "graph/analysis/inlining.h"
 #include "graph/analysis/iteration_space.h"
 #include "graph/analysis/patterns.h"
 #include "graph/ir/printer.h"
 #include "graph/ir/traverse.h"
-#include "graph/passes/inlining.h"
 #include "support/error.h"
 #include "support/hash.h"
 

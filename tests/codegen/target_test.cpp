@@ -1,8 +1,8 @@
-#include "codegen/target.h"
+#include "codegen/target/target.h"
 
-#include "codegen/cuda/gpus.h"
-#include "codegen/schedule.h"
-#include "codegen/target_spelling.h"
+#include "codegen/schedule/chooser.h"
+#include "codegen/target/gpus.h"
+#include "codegen/target/spelling.h"
 #include "common/helpers.h"
 
 namespace ingot {

@@ -13,12 +13,12 @@
 #include <iostream>
 #include <sstream>
 
-#include "compiler/compiler.h"
-#include "compiler/session.h"
+#include "ingot/compiler.hpp"
 #include "compiler/stages.h"
-#include "frontend/importer.h"
+#include "frontend/onnx/importer.h"
 #include "graph/interpreter/interpreter.h"
 #include "random_schedules.h"
+#include "tools/session.h"
 
 namespace ingot {
 namespace {

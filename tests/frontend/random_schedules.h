@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "codegen/schedule.h"
-#include "codegen/target.h"
-#include "compiler/session.h"
+#include "codegen/schedule/chooser.h"
+#include "codegen/target/target.h"
+#include "tools/session.h"
 
 namespace ingot {
 

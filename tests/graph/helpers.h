@@ -6,9 +6,9 @@
 #include <limits>
 #include <vector>
 
+#include "graph/builder/builder.h"
 #include "graph/interpreter/compare.h"
 #include "graph/interpreter/interpreter.h"
-#include "graph/ir/builder.h"
 #include "support/error.h"
 
 namespace ingot {

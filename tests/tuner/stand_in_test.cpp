@@ -2,8 +2,8 @@
 
 #include "codegen/generate.h"
 #include "common/helpers.h"
+#include "graph/builder/builder.h"
 #include "graph/interpreter/compare.h"
-#include "graph/ir/builder.h"
 #include "graph/pipeline.h"
 
 namespace ingot {

@@ -1,7 +1,7 @@
 #include "tuner/tuner.h"
 
 #include "common/helpers.h"
-#include "graph/ir/builder.h"
+#include "graph/builder/builder.h"
 #include "graph/pipeline.h"
 #include "support/error.h"
 

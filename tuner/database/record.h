@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "codegen/schedule.h"
+#include "codegen/schedule/chooser.h"
 
 namespace ingot {
 

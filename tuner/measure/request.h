@@ -5,7 +5,7 @@
 #include <string>
 
 #include "codegen/artifact/compiled_model.h"
-#include "codegen/cpu/library.h"
+#include "codegen/object/object_code.h"
 #include "graph/tasks/task.h"
 #include "support/files.h"
 #include "tuner/worker/protocol.h"

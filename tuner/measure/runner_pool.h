@@ -4,7 +4,7 @@
 #include <mutex>
 #include <vector>
 
-#include "codegen/target.h"
+#include "codegen/target/target.h"
 #include "tuner/database/database.h"
 #include "tuner/measure/runner.h"
 

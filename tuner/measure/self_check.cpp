@@ -1,7 +1,7 @@
 #include "tuner/measure/self_check.h"
 
 #include "codegen/lower_task.h"
-#include "graph/ir/builder.h"
+#include "graph/builder/builder.h"
 
 namespace ingot {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/schedule.h"
+#include "codegen/schedule/chooser.h"
 
 namespace ingot {
 

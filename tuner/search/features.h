@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "codegen/loop/kernel.h"
-#include "codegen/target.h"
+#include "codegen/target/target.h"
 #include "graph/tasks/task.h"
 
 namespace ingot {

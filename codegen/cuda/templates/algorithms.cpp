@@ -4,7 +4,7 @@
 
 #include "codegen/cuda/templates/templates.h"
 #include "codegen/cuda/templates/threads.h"
-#include "codegen/templates/algorithms/heap.h"
+#include "codegen/schedule/heap.h"
 #include "graph/analysis/iteration_space.h"
 
 namespace ingot::cuda {

@@ -11,7 +11,7 @@
 #include "codegen/cuda/templates/block_product.h"
 #include "codegen/cuda/templates/rows.h"
 #include "codegen/cuda/templates/templates.h"
-#include "codegen/templates/epilogue.h"
+#include "codegen/schedule/epilogue.h"
 #include "graph/analysis/iteration_space.h"
 #include "support/arithmetic.h"
 

@@ -4,8 +4,8 @@
 
 #include "codegen/cuda/templates/rows.h"
 #include "graph/analysis/attention.h"
+#include "graph/analysis/inlining.h"
 #include "graph/analysis/iteration_space.h"
-#include "graph/passes/inlining.h"
 #include "support/arithmetic.h"
 
 namespace ingot::cuda {

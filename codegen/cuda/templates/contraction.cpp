@@ -6,8 +6,8 @@
 
 #include "codegen/cuda/templates/block_product.h"
 #include "codegen/cuda/templates/templates.h"
-#include "codegen/templates/epilogue.h"
-#include "codegen/templates/weight_packing.h"
+#include "codegen/schedule/epilogue.h"
+#include "codegen/schedule/weight_packing.h"
 #include "graph/analysis/iteration_space.h"
 #include "support/arithmetic.h"
 

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
+#include "codegen/cpu/templates/nest_plan.h"
 #include "codegen/cuda/templates/templates.h"
-#include "codegen/templates/nest_plan.h"
-#include "graph/passes/inlining.h"
+#include "graph/analysis/inlining.h"
 #include "support/arithmetic.h"
 
 namespace ingot::cuda {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "codegen/templates/template.h"
+#include "codegen/schedule/template.h"
 
-// The templates for GPUs, under the contract of codegen/templates/template.h. A work item is a
+// The templates for GPUs, under the contract of codegen/schedule/template.h. A work item is a
 // block of threads, and its private scratch is shared memory. What none of them takes runs on the
 // host.
 namespace ingot::cuda {

@@ -4,10 +4,10 @@
 #include <bit>
 #include <numeric>
 
-#include "codegen/templates/nest_plan.h"
+#include "codegen/cpu/templates/nest_plan.h"
+#include "graph/analysis/inlining.h"
 #include "graph/analysis/iteration_space.h"
 #include "graph/ir/linear_form.h"
-#include "graph/passes/inlining.h"
 #include "support/arithmetic.h"
 
 namespace ingot::cuda {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/templates/nest.h"
+#include "codegen/cpu/templates/nest.h"
 
 // Binds loops to threads.
 namespace ingot::cuda {

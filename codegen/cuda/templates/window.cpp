@@ -5,8 +5,8 @@
 
 #include "codegen/cuda/templates/templates.h"
 #include "codegen/cuda/templates/threads.h"
-#include "codegen/templates/epilogue.h"
-#include "codegen/templates/weight_packing.h"
+#include "codegen/schedule/epilogue.h"
+#include "codegen/schedule/weight_packing.h"
 #include "graph/analysis/iteration_space.h"
 #include "support/arithmetic.h"
 

@@ -1,6 +1,6 @@
 // An ONNX file, from its bytes to a program of tasks.
 
-#include "frontend/importer.h"
+#include "frontend/onnx/importer.h"
 
 #include "entry.h"
 #include "graph/pipeline.h"

@@ -1,7 +1,7 @@
 // A .kernel file, from its text to a program of tasks.
 
-#include "compiler/kernel_language/translation.h"
 #include "entry.h"
+#include "frontend/kernel/translation.h"
 #include "graph/pipeline.h"
 
 namespace ingot {

@@ -1,6 +1,6 @@
 // An .npy file. What is read must survive being written and read again.
 
-#include "compiler/npy.h"
+#include "tools/tensor_files/npy.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 // The text of --target. Databases find a target by its own spelling, so that must read back.
 
-#include "codegen/target_spelling.h"
+#include "codegen/target/spelling.h"
 #include "entry.h"
 
 namespace ingot {

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "codegen/cpu/llvm/llvm_module.h"
+#include "graph/ir/op.h"
+
+namespace ingot {
+
+/// Emits operations on values in registers, with the meanings of graph/ir/scalar.cpp. Nothing here
+/// lets LLVM call a library function.
+class ArithmeticEmitter {
+ public:
+  /// `kernel_context` is the IngotKernelContext, whose math table serves the rare functions.
+  ArithmeticEmitter(const LlvmModule& module, LLVMValueRef kernel_context)
+      : module_(module), builder_(module.builder()), kernel_context_(kernel_context) {}
+
+  LLVMValueRef unary(Op op, DType type, LLVMValueRef a) const;
+  LLVMValueRef binary(Op op, DType type, LLVMValueRef a, LLVMValueRef b) const;
+  LLVMValueRef cast(DType to, DType from, LLVMValueRef value) const;
+  LLVMValueRef horizontal(Op combiner, DType type, LLVMValueRef vector) const;
+
+  /// `value`, with all bits set in each lane where the float `source` is a NaN.
+  LLVMValueRef with_nans_of(LLVMValueRef source, LLVMValueRef value) const;
+
+  /// Between a type's form in memory and in registers.
+  LLVMValueRef from_memory(DType type, LLVMValueRef stored) const;
+  LLVMValueRef to_memory(DType type, LLVMValueRef value) const;
+
+ private:
+  LLVMValueRef intrinsic(const char* name, std::vector<LLVMValueRef> arguments) const;
+  LLVMValueRef call_math(Op op, LLVMValueRef a, LLVMValueRef b) const;
+  LLVMValueRef round(Op op, DType type, LLVMValueRef a) const;
+  LLVMValueRef on_floats(Op op, LLVMValueRef a, LLVMValueRef b) const;
+  LLVMValueRef float_extreme(Op op, LLVMValueRef a, LLVMValueRef b) const;
+  LLVMValueRef on_integers(Op op, DType type, LLVMValueRef a, LLVMValueRef b) const;
+  LLVMValueRef divide(Op op, DType type, LLVMValueRef a, LLVMValueRef b) const;
+  LLVMValueRef shift(Op op, DType type, LLVMValueRef a, LLVMValueRef count) const;
+  bool converts_float16() const;
+  LLVMValueRef widen_float16(LLVMValueRef bits) const;
+  LLVMValueRef narrow_to_float16(LLVMValueRef value) const;
+  LLVMValueRef narrow_to_bfloat16(LLVMValueRef value) const;
+
+  const LlvmModule& module_;
+  LLVMBuilderRef builder_;
+  LLVMValueRef kernel_context_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,268 @@
+// Attention with an online softmax. A work item is a block of queries, one to a lane, so the
+// softmax needs no work across lanes. It passes over the keys a block at a time, and the scores
+// never leave the first-level cache.
+
+#include "graph/analysis/attention.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "codegen/cpu/templates/nest.h"
+#include "codegen/cpu/templates/register_tile.h"
+#include "graph/analysis/iteration_space.h"
+#include "support/arithmetic.h"
+
+namespace ingot {
+namespace {
+
+constexpr DType kFloat = DType::Float32;
+constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
+
+// The rows of what is kept for each query: the largest score so far, what that was before this
+// block of keys, the sum of the powers, and the factor that makes earlier sums relative to the new
+// largest score.
+constexpr int kLargest = 0;
+constexpr int kLargestBefore = 1;
+constexpr int kTotal = 2;
+constexpr int kCorrection = 3;
+constexpr int kStateRows = 4;
+
+std::vector<Axis> joined(std::vector<Axis> front, const std::vector<Axis>& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+class AttentionKernel {
+ public:
+  AttentionKernel(TemplateContext& context, SoftmaxAttention attention)
+      : context_(context),
+        builder_(context.builder),
+        a_(std::move(attention)),
+        lanes_(context.lanes_of(kFloat)) {}
+
+  void emit() {
+    choose_tiling();
+    keys_ = pack("keys", a_.key_factor, a_.depth);
+    values_ = pack("values", a_.value, {a_.feature});
+    queries_ = builder_.private_scratch("queries", kFloat, depth() * width());
+    scores_ = builder_.private_scratch("scores", kFloat, block_keys_ * width());
+    sums_ = builder_.private_scratch("sums", kFloat, features() * width());
+    state_ = builder_.private_scratch("state", kFloat, kStateRows * width());
+
+    Extents grid = bounds_of(a_.batch);
+    grid.push_back(ceil_div(a_.query.bound(), width()));
+    builder_.parallel_blocks(grid, a_.query.bound() % width() != 0, [&](const Indices& item) {
+      emit_item({item.begin(), item.end() - 1},
+                builder_.let("query", block_start(item.back(), width(), a_.query.bound())));
+    });
+  }
+
+ private:
+  // The score with the item's batch in place, and its query counted from the item's first.
+  struct Item {
+    Axis query;
+    Expr score;
+    /// Among those of all batches.
+    Expr first_key;
+  };
+
+  int64_t depth() const { return count_points(a_.depth); }
+  int64_t features() const { return a_.feature.bound(); }
+  int64_t width() const { return int64_t{tile_.vectors} * lanes_; }
+
+  void choose_tiling() {
+    const int64_t queries = a_.query.bound();
+    const int64_t batch = count_points(a_.batch);
+    // Wide blocks of queries must leave some for each thread.
+    const int64_t widest = std::max(queries * batch / context_.wanted_items(), int64_t{2} * lanes_);
+    const auto computed_rows = [&](int rows) { return round_up(features(), rows); };
+    tile_ = choose_tile(context_, {.most_rows = std::min(a_.key.bound(), features()),
+                                   .column_vectors = ceil_div(queries, lanes_),
+                                   .most_vectors = std::min(queries, widest) / lanes_,
+                                   .computed_rows = computed_rows});
+    const auto keys_in = [&](int64_t bytes) {
+      const int64_t fit = std::max<int64_t>(bytes / (width() * size_of(kFloat)), 1);
+      return std::min(
+          a_.key.bound(),
+          round_up(ceil_div(a_.key.bound(), ceil_div(a_.key.bound(), fit)), tile_.rows));
+    };
+    const int64_t cache = context_.target.l1_cache_bytes;
+    block_keys_ = context_.chooser.choose(
+        "block_keys", {keys_in(cache / 4), keys_in(cache), keys_in(2 * cache)}, keys_in(cache / 2));
+    unroll_ = tile_.choose_unroll(context_.chooser);
+  }
+
+  // A dense copy, as [batch][key][inner], for the items to share.
+  Value pack(const std::string& name, const Expr& element, const std::vector<Axis>& inner) {
+    const std::vector<Axis> axes = joined(joined(a_.batch, {a_.key}), inner);
+    Value buffer = builder_.shared_scratch(name, kFloat, count_points(axes));
+    emit_parallel_nest(context_, {axes, buffer, position_in(axes), builder_.lower(element)});
+    return buffer;
+  }
+
+  Expr load(const Value& buffer, const Expr& row, int vector) const {
+    return load_lanes(buffer, row * width() + vector * lanes_, lanes_);
+  }
+
+  void store(const Value& buffer, const Expr& row, int vector, const Expr& value) {
+    builder_.store(buffer, row * width() + vector * lanes_, value);
+  }
+
+  // Sums cannot repeat work, so here a last piece is shorter instead of moving back.
+  void for_each_piece(int64_t extent, int64_t size,
+                      const std::function<void(const Expr& first, int64_t count)>& emit) {
+    builder_.loop("piece", extent / size, [&](const Expr& piece) { emit(piece * size, size); });
+    if (extent % size != 0) emit(extent - extent % size, extent % size);
+  }
+
+  void emit_item(const Indices& batch, const Expr& first_query) {
+    const Axis query("query", width());
+    const auto here = [&](const Expr& expr) {
+      return substitute(substitute(expr, a_.batch, batch),
+                        {{a_.query.variable, first_query + query.index()}});
+    };
+    const std::vector<Axis> panel = joined(a_.depth, {query});
+    emit_nest(context_,
+              {panel, queries_, position_in(panel), here(builder_.lower(a_.query_factor))});
+    const std::vector<Axis> results = {a_.feature, query};
+    emit_nest(context_, {results, sums_, position_in(results), literal(kFloat, 0)});
+    for (int v = 0; v < tile_.vectors; ++v) {
+      store(state_, kLargest, v, literal(kFloat, kMinusInfinity, lanes_));
+      store(state_, kLargestBefore, v, literal(kFloat, kMinusInfinity, lanes_));
+      store(state_, kTotal, v, literal(kFloat, 0, lanes_));
+    }
+
+    const Item item{query, here(builder_.lower(a_.score)),
+                    here(position_in(a_.batch)) * a_.key.bound()};
+    for_each_piece(a_.key.bound(), block_keys_, [&](const Expr& first, int64_t count) {
+      emit_scores(item, first, count);
+      emit_powers(count);
+      emit_weighted_values(item.first_key + first, count);
+    });
+
+    const Expr mean = sums_({position_in(results)}) / state_({query.index() + kTotal * width()});
+    const auto location = builder_.locate(context_.task.outputs()[0], a_.output_index);
+    emit_nest(context_, {results, location.buffer, here(location.index),
+                         substitute(here(builder_.lower(a_.result)), {{a_.mean, mean}})});
+  }
+
+  // A mask has an element for each query and key. It is first copied, so that its queries lie
+  // together.
+  Expr with_masks_staged(const Expr& score, const std::vector<Axis>& axes) {
+    Substitution masks;
+    for_each_subexpression(score, [&](const Expr& user) {
+      if (!depends_on(user, a_.product)) return;
+      for (const Expr& part : user.operands()) {
+        if (!depends_on(part, a_.product) && !masks.contains(part))
+          masks.emplace(part, staged(part, axes));
+      }
+    });
+    return substitute(score, masks);
+  }
+
+  Expr staged(const Expr& part, const std::vector<Axis>& axes) {
+    const auto moves = [&](const Axis& axis) { return depends_on(part, axis.variable); };
+    if (!std::all_of(axes.begin(), axes.end(), moves) || find_all(part, Op::Load).empty())
+      return part;
+    const Value mask = builder_.private_scratch("mask", part.dtype(), count_points(axes));
+    emit_nest(context_, {axes, mask, position_in(axes), part});
+    return mask({position_in(axes)});
+  }
+
+  void emit_scores(const Item& item, const Expr& first_key, int64_t count) {
+    const Axis key("key", count);
+    const Expr score = with_masks_staged(
+        substitute(item.score, {{a_.key.variable, first_key + key.index()}}), {key, item.query});
+    for_each_piece(count, tile_.rows, [&](const Expr& first, int64_t rows) {
+      const RegisterTile tile(builder_, {static_cast<int>(rows), tile_.vectors}, kFloat, lanes_);
+      const Expr data = builder_.let("data", (item.first_key + first_key + first) * depth());
+      unrolled_loop(builder_, depth(), unroll_, [&](const Expr& k) {
+        tile.multiply_add([&](int r) { return keys_({data + r * depth() + k}); },
+                          [&](int v) { return load(queries_, k, v); });
+      });
+      for (int v = 0; v < tile_.vectors; ++v) {
+        Expr largest = builder_.let("largest", load(state_, kLargest, v));
+        for (int r = 0; r < rows; ++r) {
+          const Expr value =
+              builder_.let("score", vectorize(substitute(score, {{key.variable, first + r}}),
+                                              {item.query.variable, v * lanes_, lanes_},
+                                              {{a_.product, tile.at(r, v)}}));
+          store(scores_, first + r, v, value);
+          // This ignores a NaN, whose power spoils the total anyway.
+          largest = builder_.let("largest", select(gt(value, largest), value, largest));
+        }
+        store(state_, kLargest, v, largest);
+      }
+    });
+  }
+
+  // Turns the scores into their powers, in place.
+  void emit_powers(int64_t count) {
+    std::vector<Expr> shifts;
+    std::vector<Expr> totals;
+    for (int v = 0; v < tile_.vectors; ++v) {
+      // While every key so far is masked out, a later one may still count.
+      const Expr largest = builder_.let("largest", load(state_, kLargest, v));
+      shifts.push_back(builder_.let("shift", select(eq(largest, literal(kFloat, kMinusInfinity)),
+                                                    literal(kFloat, 0, lanes_), largest)));
+      store(state_, kCorrection, v, unary(Op::Exp, load(state_, kLargestBefore, v) - shifts[v]));
+      store(state_, kLargestBefore, v, largest);
+      totals.push_back(builder_.local("total", literal(kFloat, 0, lanes_)));
+    }
+    builder_.loop("key", count, [&](const Expr& key) {
+      for (int v = 0; v < tile_.vectors; ++v) {
+        const Expr power = builder_.let("power", unary(Op::Exp, load(scores_, key, v) - shifts[v]));
+        store(scores_, key, v, power);
+        builder_.assign(totals[v], totals[v] + power);
+      }
+    });
+    for (int v = 0; v < tile_.vectors; ++v) add_corrected(state_, kTotal, v, totals[v]);
+  }
+
+  void emit_weighted_values(const Expr& first_key, int64_t count) {
+    for_each_piece(features(), tile_.rows, [&](const Expr& first, int64_t rows) {
+      const RegisterTile tile(builder_, {static_cast<int>(rows), tile_.vectors}, kFloat, lanes_);
+      const Expr data = builder_.let("data", first_key * features() + first);
+      unrolled_loop(builder_, count, unroll_, [&](const Expr& key) {
+        tile.multiply_add([&](int r) { return values_({data + key * features() + r}); },
+                          [&](int v) { return load(scores_, key, v); });
+      });
+      for (int v = 0; v < tile_.vectors; ++v) {
+        for (int r = 0; r < rows; ++r) add_corrected(sums_, first + r, v, tile.at(r, v));
+      }
+    });
+  }
+
+  void add_corrected(const Value& buffer, const Expr& row, int vector, const Expr& term) {
+    store(buffer, row, vector,
+          mul_add(load(buffer, row, vector), load(state_, kCorrection, vector), term));
+  }
+
+  TemplateContext& context_;
+  KernelBuilder& builder_;
+  SoftmaxAttention a_;
+  int lanes_;
+
+  /// Its vectors run along the queries, and its rows along the keys or the features.
+  TileShape tile_;
+  int64_t block_keys_ = 1;
+  int64_t unroll_ = 1;
+
+  Value keys_;
+  Value values_;
+  /// Each of these has rows of one element per query of the item.
+  Value queries_;
+  Value scores_;
+  Value sums_;
+  Value state_;
+};
+
+}  // namespace
+
+bool emit_attention(TemplateContext& context) {
+  auto attention = match_softmax_attention(context.task.stages);
+  if (attention) AttentionKernel(context, std::move(*attention)).emit();
+  return attention.has_value();
+}
+
+}  // namespace ingot

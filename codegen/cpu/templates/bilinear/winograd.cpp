@@ -1,0 +1,329 @@
+// Winograd's algorithm for a 3x3 convolution: a one-dimensional form applied along both axes.
+
+#include <algorithm>
+
+#include "codegen/cpu/templates/bilinear/algorithms.h"
+#include "codegen/cpu/templates/bilinear/slot_products.h"
+#include "codegen/cpu/templates/bilinear/winograd_matrices.h"
+#include "codegen/cpu/templates/nest.h"
+#include "codegen/schedule/epilogue.h"
+#include "codegen/schedule/weight_packing.h"
+#include "graph/analysis/iteration_space.h"
+#include "graph/ir/linear_form.h"
+#include "support/arithmetic.h"
+
+namespace ingot {
+namespace {
+
+constexpr DType kFloat = DType::Float32;
+// What the transforms cost per vector, in multiply-adds.
+constexpr double kInputCostPerPlane = 8;
+constexpr double kOutputCostPerSlot = 6;
+
+struct Convolution : Contraction {
+  Slide y;
+  Slide x;
+  Axis channel;
+  /// The row axes that do not slide, such as the images of a batch.
+  std::vector<Axis> others;
+
+  int stride() const { return static_cast<int>(y.stride); }
+
+  /// How many tiles of `outputs` squared there are along the other axes, y and x.
+  Extents grid(int outputs) const {
+    Extents counts = bounds_of(others);
+    counts.push_back(ceil_div(y.position.bound(), outputs));
+    counts.push_back(ceil_div(x.position.bound(), outputs));
+    return counts;
+  }
+};
+
+// Layers of few channels use half a register.
+int lanes_for(const Axis& axis, int register_lanes) {
+  return axis.bound() >= register_lanes ? register_lanes : register_lanes / 2;
+}
+
+std::optional<Convolution> match_convolution(const Contraction& c, int lanes) {
+  const auto fills_lanes = [&](const Axis& axis) {
+    return axis.bound() >= lanes || (axis.bound() == lanes / 2 && lanes >= 8);
+  };
+  if (c.slides.size() != 2 || c.depth.size() != 3 || !fills_lanes(c.column)) return std::nullopt;
+  const Slide& y = c.slides[0];
+  const Slide& x = c.slides[1];
+  const auto fits = [&](const Slide& slide) {
+    return slide.tap.bound() == 3 && slide.dilation == 1 && slide.stride == y.stride &&
+           slide.stride <= 2;
+  };
+  const Axis& channel = *std::find_if(c.depth.begin(), c.depth.end(), [&](const Axis& axis) {
+    return axis.variable != y.tap.variable && axis.variable != x.tap.variable;
+  });
+  if (!fits(y) || !fits(x) || !fills_lanes(channel)) return std::nullopt;
+  std::vector<Axis> others = c.rows;
+  std::erase_if(others, [&](const Axis& axis) {
+    return axis.variable == y.position.variable || axis.variable == x.position.variable;
+  });
+  return Convolution{c, y, x, channel, others};
+}
+
+// For tiles of `outputs` squared, or for the direct convolution at 0.
+double estimate_cost(const Convolution& v, int outputs, int lanes) {
+  const auto channels = static_cast<double>(v.channel.bound());
+  const double input_vectors = channels / lanes_for(v.channel, lanes);
+  const double vectors = static_cast<double>(v.column.bound()) / lanes_for(v.column, lanes);
+  if (outputs == 0) return product_cost(9 * channels * vectors, product(v.grid(1)));
+  const WinogradForm form(outputs, v.stride());
+  const int64_t tiles = product(v.grid(outputs));
+  const double planes = form.products() * form.products();
+  const double transforms = kInputCostPerPlane * planes * input_vectors +
+                            kOutputCostPerSlot * form.slots() * form.slots() * vectors;
+  return product_cost(planes * channels * vectors, tiles) + static_cast<double>(tiles) * transforms;
+}
+
+int choose_outputs(const TemplateContext& context, const Convolution& v, int lanes) {
+  std::vector<int64_t> options = {0};
+  int best = 0;
+  for (const int outputs : {2, 4, 6}) {
+    if (outputs == 6 && v.stride() == 2) continue;
+    const int products = WinogradForm(outputs, v.stride()).products();
+    const double cost = estimate_cost(v, outputs, lanes);
+    if (products * products / 9.0 > context.limits.max_weight_growth ||
+        cost > 1.5 * estimate_cost(v, 0, lanes)) {
+      continue;
+    }
+    options.push_back(outputs);
+    // The largest tile rounds the most and gains little, so it is left for a measurement to find.
+    if (outputs < 6 && cost < estimate_cost(v, best, lanes)) best = outputs;
+  }
+  return static_cast<int>(context.chooser.choose("winograd", options, best));
+}
+
+// Whether a condition that holds at two opposite corners of a rectangle holds all over it.
+bool holds_between_corners(const Expr& condition) {
+  if (condition.op() == Op::And) {
+    return holds_between_corners(condition.operand(0)) &&
+           holds_between_corners(condition.operand(1));
+  }
+  if ((condition.op() != Op::Lt && condition.op() != Op::Le) ||
+      condition.operand(0).dtype() != DType::Int64) {
+    return false;
+  }
+  const LinearForm form(condition.operand(0) - condition.operand(1));
+  return form.is_affine() && form.terms().size() == 1;
+}
+
+// The planes before those of the slot (a, b), with slots in row-major order.
+Expr planes_before(const WinogradForm& form, const Expr& a, const Expr& b) {
+  return form.first_product(a) * form.products() + form.products_in(a) * form.first_product(b);
+}
+
+// The plane of the product (i, j).
+Expr plane_of(const WinogradForm& form, const Expr& i, const Expr& j) {
+  const Expr a = form.slot_of(i);
+  const Expr b = form.slot_of(j);
+  return planes_before(form, a, b) + (i - form.first_product(a)) * form.products_in(b) + j -
+         form.first_product(b);
+}
+
+BilinearForm bilinear_form(const Convolution& v, const WinogradForm& form) {
+  BilinearForm result{.tiles = product(v.grid(form.outputs())),
+                      .depth = v.channel.bound(),
+                      .columns = v.column.bound(),
+                      .slots = form.slots() * form.slots(),
+                      .first_plane =
+                          [form](const Expr& slot) {
+                            if (form.doubled_slots == 0) return slot;
+                            return planes_before(form, floor_div(slot, form.slots()),
+                                                 floor_mod(slot, form.slots()));
+                          },
+                      .term_offsets = element_offsets(v.weight, {v.y.tap, v.x.tap}),
+                      .depth_offsets = element_offsets(v.weight, {v.channel}),
+                      .column_offsets = element_offsets(v.weight, {v.column})};
+  for (int64_t& offset : result.term_offsets) offset += first_offset(v.weight);
+  result.factors.resize(form.input.size() * form.input.size());
+  for (int i = 0; i < form.products(); ++i) {
+    for (int j = 0; j < form.products(); ++j) {
+      std::vector<double>& factors = result.factors[plane_of(form, i, j).constant().as_integer()];
+      for (int tap = 0; tap < 9; ++tap)
+        factors.push_back(form.filter[i][tap / 3] * form.filter[j][tap % 3]);
+    }
+  }
+  return result;
+}
+
+class WinogradTransforms : public SlotProducts::Transforms {
+ public:
+  WinogradTransforms(TemplateContext& context, const Convolution& convolution,
+                     const WinogradForm& form)
+      : builder_(context.builder),
+        v_(convolution),
+        form_(form),
+        grid_(v_.grid(form.outputs())),
+        epilogue_(context, v_),
+        lanes_(context.lanes_of(kFloat)),
+        input_lanes_(lanes_for(v_.channel, lanes_)),
+        output_lanes_(lanes_for(v_.column, lanes_)),
+        half_(builder_.private_scratch("half", kFloat,
+                                       int64_t{lanes_} * form.products() * form.samples())) {}
+
+  void transform_input(const Expr& tile, const SlotProducts::StorePlane& store) override {
+    const TilePlace place = place_of(tile);
+    // Tiles may hang over the edge, so these run further than the convolution reads.
+    const auto span = [&](int64_t outputs) { return (outputs - 1) * v_.stride() + 3; };
+    const Expr y = index_variable("y", span(grid_.end()[-2] * form_.outputs()));
+    const Expr x = index_variable("x", span(grid_.back() * form_.outputs()));
+    const Expr exists = lt(y, span(v_.y.position.bound())) & lt(x, span(v_.x.position.bound()));
+    Indices index = v_.data.operands();
+    index[v_.y.dimension] = y + v_.y.offset;
+    index[v_.x.dimension] = x + v_.x.offset;
+    const Expr padded = substitute(builder_.load(v_.data.source(), index), place.others);
+
+    // Only tiles at the border pay for the padding's conditions.
+    const bool is_padding = padded.op() == Op::Guard && holds_between_corners(padded.operand(0)) &&
+                            !depends_on(padded.operand(0), v_.channel.variable);
+    const Expr inside = is_padding ? exists & padded.operand(0) : exists;
+    const auto at = [&](const Expr& expr, const Expr& i, const Expr& j) {
+      return substitute(expr, {{y, place.y * v_.stride() + i}, {x, place.x * v_.stride() + j}});
+    };
+    const int last = form_.samples() - 1;
+    const Expr is_interior = builder_.let("interior", at(inside, 0, 0) & at(inside, last, last));
+
+    const int64_t channels = v_.channel.bound();
+    builder_.loop("vector", ceil_div(channels, input_lanes_), [&](const Expr& vector) {
+      const Lanes lanes{v_.channel.variable, block_start(vector, input_lanes_, channels),
+                        input_lanes_};
+      const auto transform_columns = [&](const Expr& sample) {
+        builder_.loop("column", form_.samples(), [&](const Expr& j) {
+          transform(
+              form_.input, [&](int i) { return vectorize(at(sample, i, j), lanes); },
+              [&](int i, const Expr& value) { builder_.store(half_, half_index(i, j), value); });
+        });
+      };
+      builder_.when(
+          is_interior,
+          [&] { transform_columns(cast(kFloat, is_padding ? padded.operand(1) : padded)); },
+          [&] { transform_columns(guard(exists, cast(kFloat, padded), literal(kFloat, 0))); });
+      builder_.loop("row", form_.products(), [&](const Expr& i) {
+        transform(
+            form_.input, [&](int j) { return load_lanes(half_, half_index(i, j), input_lanes_); },
+            [&](int j, const Expr& value) { store(plane_of(form_, i, j), lanes.first, value); });
+      });
+    });
+  }
+
+  void transform_output(const Expr& tile, const Expr& column,
+                        const SlotProducts::LoadSlot& load) override {
+    const TilePlace place = place_of(tile);
+    const Epilogue epilogue = epilogue_.at(place.others);
+    builder_.loop("column", form_.slots(), [&](const Expr& b) {
+      transform(
+          form_.output, [&](int a) { return load(a * form_.slots() + b); },
+          [&](int i, const Expr& value) { builder_.store(half_, half_index(i, b), value); });
+    });
+    builder_.loop("row", minimum(form_.outputs(), v_.y.position.bound() - place.y),
+                  [&](const Expr& i) {
+                    transform(
+                        form_.output,
+                        [&](int b) { return load_lanes(half_, half_index(i, b), output_lanes_); },
+                        [&](int j, const Expr& value) {
+                          builder_.when(lt(place.x + j, v_.x.position.bound()), [&] {
+                            epilogue
+                                .at({{v_.y.position.variable, place.y + i},
+                                     {v_.x.position.variable, place.x + j}})
+                                .store(column, builder_.let("output", value));
+                          });
+                        });
+                  });
+  }
+
+  // Only what no earlier tile has read.
+  void announce_input(const Axis& tiles, const Expr& tile, Lookahead& ahead) override {
+    const TilePlace place = place_at(unflatten(tile, grid_));
+    const int64_t step = int64_t{form_.outputs()} * v_.stride();
+    const Axis i("i", step);
+    const Axis j("j", step);
+    Indices index = v_.data.operands();
+    index[v_.y.dimension] =
+        place.y * v_.stride() + i.index() + form_.samples() - step + v_.y.offset;
+    index[v_.x.dimension] =
+        place.x * v_.stride() + j.index() + form_.samples() - step + v_.x.offset;
+    ahead.add({tiles, i, j, v_.channel},
+              substitute(builder_.load(v_.data.source(), index), place.others));
+  }
+
+  void announce_output(const Axis& tiles, const Expr& tile, const Axis& columns, const Expr& column,
+                       Lookahead& ahead) override {
+    const TilePlace place = place_at(unflatten(tile, grid_));
+    const Axis i("i", form_.outputs());
+    const Axis j("j", form_.outputs());
+    Substitution position = place.others;
+    position.insert({{v_.y.position.variable, place.y + i.index()},
+                     {v_.x.position.variable, place.x + j.index()},
+                     {v_.column.variable, column}});
+    for (const Expr& access : epilogue_.at(position).accesses()) {
+      ahead.add({tiles, i, j, columns}, access);
+    }
+  }
+
+ private:
+  // The values of the other row axes, and the first output row and column, of a tile.
+  struct TilePlace {
+    Substitution others;
+    Expr y;
+    Expr x;
+  };
+
+  TilePlace place_of(const Expr& tile) {
+    Indices index = unflatten(tile, grid_);
+    for (Expr& part : index) part = builder_.let("place", part);
+    return place_at(index);
+  }
+
+  TilePlace place_at(const Indices& index) const {
+    TilePlace place{{}, index.end()[-2] * form_.outputs(), index.back() * form_.outputs()};
+    for (size_t d = 0; d < v_.others.size(); ++d)
+      place.others.emplace(v_.others[d].variable, index[d]);
+    return place;
+  }
+
+  Expr half_index(const Expr& row, const Expr& column) const {
+    return (row * form_.samples() + column) * lanes_;
+  }
+
+  void transform(const Matrix& matrix, const std::function<Expr(int)>& load,
+                 const std::function<void(int, const Expr&)>& store) {
+    std::vector<Expr> values;
+    for (int i = 0; i < std::ssize(matrix[0]); ++i)
+      values.push_back(builder_.let("value", load(i)));
+    const std::vector<Expr> results = multiply(builder_, matrix, values);
+    for (int i = 0; i < std::ssize(results); ++i) store(i, results[i]);
+  }
+
+  KernelBuilder& builder_;
+  const Convolution& v_;
+  const WinogradForm& form_;
+  Extents grid_;
+  Epilogue epilogue_;
+  int lanes_;
+  int input_lanes_;
+  int output_lanes_;
+  /// One vector of one tile, between the two passes of a transform.
+  Value half_;
+};
+
+}  // namespace
+
+bool emit_winograd(TemplateContext& context, const Contraction& contraction) {
+  const int lanes = context.lanes_of(kFloat);
+  const auto convolution = match_convolution(contraction, lanes);
+  const int outputs = convolution ? choose_outputs(context, *convolution, lanes) : 0;
+  if (!convolution || outputs == 0) return false;
+  const WinogradForm form(outputs, convolution->stride());
+  WinogradTransforms transforms(context, *convolution, form);
+  SlotProducts(context, bilinear_form(*convolution, form))
+      .emit(
+          contraction.weight.source(),
+          [](const Tensor& weights) { return converted(weights, kFloat); }, transforms);
+  return true;
+}
+
+}  // namespace ingot

@@ -1,0 +1,33 @@
+#include <algorithm>
+
+#include "codegen/cpu/templates/nest.h"
+
+namespace ingot {
+
+bool emit_generic(TemplateContext& context) {
+  const std::vector<Node>& stages = context.task.stages;
+  if (!std::all_of(stages.begin(), stages.end(),
+                   [](const Node& stage) { return stage.as<Compute>() != nullptr; })) {
+    return false;
+  }
+  KernelBuilder& builder = context.builder;
+  NestSchedule schedule;
+  schedule.unroll = context.chooser.choose("unroll", {1, 2, 4, 8}, schedule.unroll);
+  schedule.grain = context.chooser.choose("grain", {1 << 12, 1 << 14, 1 << 18}, schedule.grain);
+
+  for (const Node& stage : stages) {
+    const Value& output = stage.output();
+    if (&stage != &stages.back()) {
+      const Value buffer = builder.shared_scratch("stage", output.dtype(), output.count());
+      builder.give_storage(output, [=](const Indices& indices) {
+        return KernelBuilder::Location{buffer,
+                                       flatten(indices, row_major_strides(output.extents()))};
+      });
+    }
+    const std::vector<Axis>& axes = stage.as<Compute>()->axes;
+    emit_parallel_nest(context, nest_of(builder, stage, axes, indices_of(axes)), schedule);
+  }
+  return true;
+}
+
+}  // namespace ingot

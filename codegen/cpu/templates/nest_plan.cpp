@@ -1,0 +1,153 @@
+#include "codegen/cpu/templates/nest_plan.h"
+
+#include <algorithm>
+
+#include "graph/analysis/iteration_space.h"
+#include "graph/ir/linear_form.h"
+#include "support/arithmetic.h"
+
+namespace ingot {
+namespace {
+
+// Instructions, roughly.
+constexpr double kTranscendental = 15;
+constexpr double kShuffledLoad = 3;
+constexpr double kGatheredLane = 1.5;
+constexpr double kScatteredLane = 2;
+constexpr double kMask = 4;
+constexpr double kHorizontal = 8;
+constexpr double kTransposition = 4;
+
+IterationSpace in_memory_order(IterationSpace space, size_t address) {
+  space = refine_axes(std::move(space));
+  std::unordered_map<Expr, double> strides;
+  for (const Axis& axis : space.axes) {
+    strides[axis.variable] = mean_stride(space.expressions[address], axis);
+  }
+  std::stable_sort(space.axes.begin(), space.axes.end(), [&](const Axis& a, const Axis& b) {
+    return strides[a.variable] > strides[b.variable];
+  });
+  return coalesce_axes(std::move(space));
+}
+
+Expr normalize_reduction(const Expr& reduction) {
+  const Expr& term = reduction.operand(0);
+  const Expr address = largest_address(term);
+  const IterationSpace space = in_memory_order({reduction_axes(reduction), {term, address}}, 1);
+  return reduce(reduction.combiner(), space.axes, space.expressions[0]);
+}
+
+// Visits what is computed per element, leaving out addresses, conditions on them and reductions.
+void for_each_operation(const Expr& root, const std::function<void(const Expr&)>& visit) {
+  std::unordered_map<Expr, bool> seen;
+  const std::function<void(const Expr&)> descend = [&](const Expr& expr) {
+    if (expr.operands().empty() || expr.op() == Op::Reduce || !seen.emplace(expr, true).second)
+      return;
+    visit(expr);
+    if (expr.op() == Op::Load) return;
+    for (size_t i = expr.op() == Op::Guard ? 1 : 0; i < expr.operands().size(); ++i) {
+      descend(expr.operand(i));
+    }
+  };
+  descend(root);
+}
+
+// The cost of `expr` for one vector along `variable`, or for one scalar if there is no variable.
+double cost_of(const Expr& expr, const Expr& variable = {}, int lanes = 1) {
+  double cost = 0;
+  for_each_operation(expr, [&](const Expr& part) {
+    cost += is_transcendental(part.op()) ? kTranscendental : 1;
+    if (!variable.has_value()) return;
+    if (part.op() == Op::Guard && depends_on(part.operand(0), variable)) cost += kMask;
+    if (part.op() != Op::Load) return;
+    const auto stride = stride_along(part.operand(0), variable);
+    if (stride == 0 || stride == 1) return;
+    cost += stride == 2 || stride == -1 ? kShuffledLoad : kGatheredLane * lanes;
+  });
+  return cost;
+}
+
+int lanes_for(const TemplateContext& context, const Nest& nest) {
+  const std::vector<Expr> reductions = find_all(nest.value, Op::Reduce);
+  return context.lanes_of(reductions.empty() ? nest.value.dtype() : reductions[0].dtype());
+}
+
+// The mean number of lanes at work along `axis`.
+double busy_lanes(const Axis& axis, int lanes) {
+  const double mean =
+      static_cast<double>(axis.bound()) / static_cast<double>(ceil_div(axis.bound(), lanes));
+  return axis.is_static() ? mean : (mean + 1) / 2;
+}
+
+}  // namespace
+
+Expr largest_address(const Expr& lowered) {
+  Expr address = 0;
+  int64_t largest = 0;
+  for (const Expr& load : find_all(lowered, Op::Load)) {
+    if (load.source().count() <= largest) continue;
+    largest = load.source().count();
+    address = load.operand(0);
+  }
+  return address;
+}
+
+Nest normalize(Nest nest) {
+  const IterationSpace space = in_memory_order({nest.axes, {nest.index, nest.value}}, 0);
+  const Expr value = rewrite(space.expressions[1], [](const Expr& expr) {
+    return expr.op() == Op::Reduce ? normalize_reduction(expr) : expr;
+  });
+  return {space.axes, nest.buffer, space.expressions[0], value};
+}
+
+int64_t estimate_work(const Expr& value) {
+  double work = 1 + cost_of(value);
+  for (const Expr& reduction : find_all(value, Op::Reduce)) {
+    work += (1 + cost_of(reduction.operand(0))) *
+            static_cast<double>(count_points(reduction_axes(reduction)));
+  }
+  return static_cast<int64_t>(work);
+}
+
+NestPlan plan_nest(const TemplateContext& context, const Nest& nest) {
+  const int lanes = lanes_for(context, nest);
+  const std::vector<Expr> reductions = find_all(nest.value, Op::Reduce);
+  const std::vector<Axis> depth =
+      reductions.empty() ? std::vector<Axis>() : reduction_axes(reductions[0]);
+  const auto reduction_cost = [&](const Axis& axis, int busy) {
+    if (reductions.empty()) return 0.0;
+    return (1 + cost_of(reductions[0].operand(0), axis.variable, busy)) *
+           static_cast<double>(count_points(depth));
+  };
+
+  NestPlan best;
+  auto least = static_cast<double>(estimate_work(nest.value));
+  const auto consider = [&](NestPlan::Kind kind, size_t axis, double cost) {
+    if (cost >= least) return;
+    least = cost;
+    best = {kind, axis, lanes};
+  };
+  for (size_t d = nest.axes.size(); d-- > 0;) {
+    const Axis& axis = nest.axes[d];
+    const auto used = static_cast<int>(std::min<int64_t>(lanes, axis.bound()));
+    const double compute = cost_of(nest.value, axis.variable, used) + reduction_cost(axis, used);
+    const double store = stride_along(nest.index, axis.variable) == 1 ? 1 : kScatteredLane * used;
+    consider(NestPlan::Kind::Output, d, (compute + store) / busy_lanes(axis, lanes));
+
+    const Axis& last = nest.axes.back();
+    const auto fills_tile = [&](const Axis& a) { return a.is_static() && a.bound() >= lanes; };
+    if (d + 1 < nest.axes.size() && reductions.empty() && lanes >= 4 && fills_tile(axis) &&
+        fills_tile(last) && stride_along(nest.index, last.variable) == 1) {
+      consider(NestPlan::Kind::Transposed, d, (compute + kTransposition) / busy_lanes(axis, lanes));
+    }
+  }
+  for (size_t d = depth.size(); d-- > 0;) {
+    const auto used = static_cast<int>(std::min<int64_t>(lanes, depth[d].bound()));
+    consider(NestPlan::Kind::Reduction, d,
+             reduction_cost(depth[d], used) / busy_lanes(depth[d], lanes) + kHorizontal + 1 +
+                 cost_of(nest.value));
+  }
+  return best;
+}
+
+}  // namespace ingot

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/cpu/templates/lookahead.h"
+#include "graph/analysis/patterns.h"
+
+namespace ingot {
+
+/// A part of an axis: `extent` values of `variable`, from `start`.
+struct AxisRange {
+  Expr variable;
+  Expr start;
+  int64_t extent = 1;
+};
+
+/// The address of the largest tensor that `data`, a Load with its prologue fused, reads.
+Expr source_address(KernelBuilder& builder, const Expr& data);
+
+/// Emits a copy into private scratch of all that `data`, a Load, reads over `ranges`: with its
+/// prologue and padding applied, as `type`, and each element of overlapping windows once. The copy
+/// keeps the source's order, but for the variable `innermost` if one is given.
+/// Returns the load from the copy, in which each variable counts from its range's start.
+Expr stage_block(const TemplateContext& context, const Expr& data, DType type,
+                 const std::vector<Slide>& slides, const std::vector<AxisRange>& ranges,
+                 const Expr& innermost = {});
+
+/// The same load without a copy, for data that a kernel can read where it lies.
+Expr block_in_place(KernelBuilder& builder, const Expr& data, const std::vector<AxisRange>& ranges);
+
+/// Adds to `ahead` what stage_block() would read.
+void announce_block(const TemplateContext& context, const Expr& data,
+                    const std::vector<Slide>& slides, const std::vector<AxisRange>& ranges,
+                    Lookahead& ahead);
+
+}  // namespace ingot

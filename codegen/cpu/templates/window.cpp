@@ -1,0 +1,249 @@
+// Pooling and depthwise convolutions. Lanes run along the channels, and a register tile along the
+// innermost window axis, so that neighbouring windows share their loads.
+
+#include <algorithm>
+
+#include "codegen/cpu/templates/nest.h"
+#include "codegen/cpu/templates/row_blocks.h"
+#include "codegen/cpu/templates/staging.h"
+#include "codegen/schedule/epilogue.h"
+#include "codegen/schedule/weight_packing.h"
+#include "graph/analysis/iteration_space.h"
+#include "graph/ir/linear_form.h"
+#include "support/arithmetic.h"
+
+namespace ingot {
+namespace {
+
+constexpr int64_t kMostUnrolledTaps = 11;
+
+// A conjunction, as the terms that hold or fail all along a slide and the others.
+struct Condition {
+  Expr of_line = boolean(true);
+  Expr of_sample = boolean(true);
+};
+
+Condition split_condition(const Expr& condition, const Slide& along) {
+  if (condition.op() == Op::And) {
+    const Condition a = split_condition(condition.operand(0), along);
+    const Condition b = split_condition(condition.operand(1), along);
+    return {a.of_line & b.of_line, a.of_sample & b.of_sample};
+  }
+  const bool moves =
+      depends_on(condition, along.position.variable) || depends_on(condition, along.tap.variable);
+  return moves ? Condition{.of_sample = condition} : Condition{.of_line = condition};
+}
+
+class WindowKernel {
+ public:
+  WindowKernel(TemplateContext& context, Window window)
+      : context_(context),
+        builder_(context.builder),
+        w_(std::move(window)),
+        epilogue_(context, w_),
+        channels_(w_.column.bound()),
+        lanes_(
+            static_cast<int>(std::min<int64_t>(context.lanes_of(w_.reduction.dtype()), channels_))),
+        sample_(variable("sample", w_.data.dtype())),
+        term_(substitute(w_.reduction.operand(0), {{w_.data, sample_}})) {
+    term_ = builder_.lower(with_channels_last(builder_, term_, w_));
+  }
+
+  void emit() {
+    is_staged_ = !can_read_in_place() || context_.chooser.choose_flag("stage_data", false);
+    choose_tiling();
+    Extents grid = bounds_of(w_.batch);
+    const Extents row_counts = blocks_.counts();
+    grid.insert(grid.end(), row_counts.begin(), row_counts.end());
+    grid.push_back(ceil_div(channels_, block_channels_));
+    const bool overlap = blocks_.overlap() || channels_ % block_channels_ != 0;
+    builder_.parallel_blocks(grid, overlap, [&](const Indices& item) {
+      const auto rows = item.begin() + std::ssize(w_.batch);
+      emit_item({item.begin(), rows}, blocks_.start({rows, item.end() - 1}),
+                block_start(item.back(), block_channels_, channels_));
+    });
+  }
+
+ private:
+  // Whether the data, but for its padding, lies in memory as vectors of channels.
+  bool can_read_in_place() const {
+    Expr data = builder_.lower(w_.data);
+    if (data.op() == Op::Guard) {
+      if (depends_on(data.operand(0), w_.column.variable) || depends_on_data(data.operand(0)) ||
+          data.operand(2).op() != Op::Const)
+        return false;
+      data = data.operand(1);
+    }
+    return data.op() == Op::Load && LinearForm(data.operand(0)).is_affine() &&
+           stride_along(data.operand(0), w_.column.variable) == 1;
+  }
+
+  void choose_tiling() {
+    Chooser& chooser = context_.chooser;
+    const Extents extents = bounds_of(w_.rows);
+    const int64_t width = extents.back();
+    std::vector<int64_t> widths;
+    int64_t best = 1;
+    const auto cost = [&](int64_t tile) { return ceil_div(width, tile) * (tile + 2); };
+    for (int64_t tile = 1; tile <= std::min<int64_t>(width, context_.target.vector_registers / 2);
+         ++tile) {
+      if (cost(tile) <= cost(best)) best = tile;
+      if (tile >= 4) widths.push_back(tile);
+    }
+    tile_ = chooser.choose("tile_width", widths, best);
+
+    const auto channels_for = [&](int64_t most) {
+      return std::min(channels_, round_up(ceil_div(channels_, ceil_div(channels_, most)), lanes_));
+    };
+    // Blocks overlap where they do not divide the channels.
+    const bool overlaps = 8 * round_up(channels_, channels_for(64)) > 9 * channels_;
+    block_channels_ = chooser.choose("block_channels",
+                                     {channels_for(16), channels_for(32), channels_for(64),
+                                      channels_for(128), channels_for(512)},
+                                     channels_for(overlaps ? 128 : 64));
+    int64_t bytes_per_row = block_channels_ * size_of(w_.data.dtype());
+    for (const Slide& slide : w_.slides) bytes_per_row *= slide.stride;
+    const int64_t others = count_points(w_.batch) * ceil_div(channels_, block_channels_);
+    const int64_t rows = std::min(context_.target.l2_cache_bytes / 4 / bytes_per_row,
+                                  product(extents) / ceil_div(context_.wanted_items(), others));
+    blocks_ = choose_row_blocks(chooser, "block_rows", extents, rows, tile_);
+  }
+
+  void emit_item(const Indices& batch_index, const Indices& start, const Expr& first_channel) {
+    Substitution batch;
+    for (size_t d = 0; d < w_.batch.size(); ++d)
+      batch.emplace(w_.batch[d].variable, batch_index[d]);
+    std::vector<AxisRange> ranges = {{w_.column.variable, first_channel, block_channels_}};
+    std::vector<Axis> lines;
+    for (size_t d = 0; d < w_.rows.size(); ++d) {
+      ranges.push_back({w_.rows[d].variable, start[d], blocks_.block[d]});
+      if (d + 1 < w_.rows.size()) lines.emplace_back("line", blocks_.block[d]);
+    }
+    for (const Axis& tap : w_.depth) ranges.push_back({tap.variable, 0, tap.bound()});
+    const Expr data = load_block(substitute(w_.data, batch), ranges);
+
+    const int64_t width = blocks_.block.back();
+    builder_.loops(lines, [&](const Indices& line) {
+      builder_.loop("tile", ceil_div(width, tile_), [&](const Expr& tile) {
+        Indices local = line;
+        local.push_back(block_start(tile, tile_, width));
+        builder_.loop("vector", ceil_div(block_channels_, lanes_), [&](const Expr& vector) {
+          const Expr channel = block_start(vector, lanes_, block_channels_);
+          const std::vector<Expr> totals =
+              reduce_tile(data, substitute(term_, batch), local, channel, first_channel + channel);
+          Substitution position = batch;
+          for (size_t d = 0; d < line.size(); ++d)
+            position.emplace(w_.rows[d].variable, start[d] + line[d]);
+          for (int64_t i = 0; i < tile_; ++i) {
+            position[w_.rows.back().variable] = start.back() + local.back() + i;
+            epilogue_.at(position).store(first_channel + channel, totals[i]);
+          }
+        });
+      });
+    });
+  }
+
+  // The data, with each variable of `ranges` counted from its start.
+  Expr load_block(const Expr& data, const std::vector<AxisRange>& ranges) {
+    return is_staged_
+               ? stage_block(context_, data, data.dtype(), w_.slides, ranges, w_.column.variable)
+               : block_in_place(builder_, data, ranges);
+  }
+
+  std::vector<Expr> reduce_tile(const Expr& data, const Expr& term, const Indices& first,
+                                const Expr& local_channel, const Expr& channel) {
+    const Op combiner = w_.reduction.combiner();
+    std::vector<Expr> totals;
+    for (int64_t i = 0; i < tile_; ++i) {
+      totals.push_back(
+          builder_.local("total", broadcast(Expr(identity_of(combiner, term.dtype())), lanes_)));
+    }
+    // The taps along the tile are unrolled, so that each load is done once for all its windows.
+    const Slide& along = *std::find_if(w_.slides.begin(), w_.slides.end(), [&](const Slide& slide) {
+      return slide.position.variable == w_.rows.back().variable;
+    });
+    const int64_t unrolled = along.tap.bound() <= kMostUnrolledTaps ? along.tap.bound() : 1;
+    std::vector<Axis> looped = w_.depth;
+    if (unrolled > 1)
+      std::erase_if(looped, [&](const Axis& a) { return a.variable == along.tap.variable; });
+
+    const auto accumulate_line = [&](const Indices& point, const Expr& line) {
+      std::vector<Expr> terms;
+      const Expr samples = variable("samples", data.dtype(), lanes_);
+      for (int64_t tap = 0; tap < unrolled; ++tap) {
+        const Expr here = substitute(substitute(term, looped, point), {{along.tap.variable, tap}});
+        terms.push_back(bind_loads(
+            vectorize(here, {w_.column.variable, channel, lanes_}, {{sample_, samples}})));
+      }
+      const int64_t span = (tile_ - 1) * along.stride + (unrolled - 1) * along.dilation + 1;
+      for (int64_t offset = 0; offset < span; ++offset) {
+        Expr loaded;
+        for (int64_t tap = 0; tap < unrolled; ++tap) {
+          const int64_t distance = offset - tap * along.dilation;
+          const int64_t i = distance / along.stride;
+          if (distance < 0 || distance % along.stride != 0 || i >= tile_) continue;
+          if (!loaded.has_value()) {
+            const Expr element = substitute(
+                line, {{along.position.variable, first.back() + i}, {along.tap.variable, tap}});
+            loaded = builder_.let("data",
+                                  vectorize(element, {w_.column.variable, local_channel, lanes_}));
+          }
+          builder_.assign(totals[i], accumulate(combiner, totals[i],
+                                                substitute(terms[tap], {{samples, loaded}})));
+        }
+      }
+    };
+    builder_.loops(looped, [&](const Indices& point) {
+      const Expr line =
+          substitute(substitute(data, looped, point), {w_.rows.begin(), w_.rows.end() - 1},
+                     {first.begin(), first.end() - 1});
+      if (line.op() != Op::Guard) {
+        accumulate_line(point, line);
+        return;
+      }
+      // A whole line of padding is decided once, and most of the rest by the range of an index.
+      const Condition inside = split_condition(line.operand(0), along);
+      builder_.when(
+          inside.of_line,
+          [&] {
+            accumulate_line(point, guard(inside.of_sample, line.operand(1), line.operand(2)));
+          },
+          [&] { accumulate_line(point, line.operand(2)); });
+    });
+    return totals;
+  }
+
+  // Loads each weight once, ahead of its uses.
+  Expr bind_loads(const Expr& term) {
+    Substitution bound;
+    for (const Expr& load : find_all(term, Op::Load))
+      bound.emplace(load, builder_.let("weight", load));
+    return substitute(term, bound);
+  }
+
+  TemplateContext& context_;
+  KernelBuilder& builder_;
+  Window w_;
+  Epilogue epilogue_;
+  int64_t channels_;
+  int lanes_;
+  /// What the reduction combines, with `sample_` in place of the data.
+  Expr sample_;
+  Expr term_;
+
+  bool is_staged_ = true;
+  int64_t tile_ = 1;
+  int64_t block_channels_ = 1;
+  RowBlocks blocks_;
+};
+
+}  // namespace
+
+bool emit_window(TemplateContext& context) {
+  const auto* compute = context.task.stages.back().as<Compute>();
+  auto window = compute != nullptr ? match_window(*compute) : std::nullopt;
+  if (window) WindowKernel(context, std::move(*window)).emit();
+  return window.has_value();
+}
+
+}  // namespace ingot

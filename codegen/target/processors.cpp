@@ -1,0 +1,152 @@
+#include "codegen/target/processors.h"
+
+#include <llvm/ADT/SmallVector.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/TargetParser/AArch64TargetParser.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/X86TargetParser.h>
+
+#include <algorithm>
+
+#include "support/error.h"
+#include "support/spelling.h"
+
+namespace ingot {
+namespace {
+
+using Architecture = Target::Architecture;
+using Features = llvm::StringMap<bool>;
+using Names = llvm::SmallVector<llvm::StringRef>;
+
+// The features that kernels gain from, sorted. The runtime checks for each by this name.
+std::vector<std::string> useful_features(Architecture architecture) {
+  if (architecture == Architecture::AArch64) return {"fp-armv8", "neon"};
+  return {"avx",  "avx2", "avx512bw", "avx512dq", "avx512f", "avx512vl", "evex512",
+          "f16c", "fma",  "sse2",     "sse3",     "sse4.1",  "sse4.2",   "ssse3"};
+}
+
+Names processors_of(Architecture architecture) {
+  Names names;
+  if (architecture == Architecture::X86_64) {
+    llvm::X86::fillValidCPUArchList(names, true);
+  } else {
+    llvm::AArch64::fillValidCPUArchList(names);
+  }
+  return names;
+}
+
+void check_processor(const Target& target) {
+  const Names names = processors_of(target.architecture);
+  if (std::find(names.begin(), names.end(), target.cpu) != names.end()) return;
+  if (const auto options = options_for_processor(target.cpu)) {
+    refuse("-mcpu={} is not a processor for {}; write {}", target.cpu, target.triple(), *options);
+  }
+  refuse("-mcpu={} is not a processor for {}; the nearest name is {}", target.cpu, target.triple(),
+         nearest_name(target.cpu, {names.begin(), names.end()}));
+}
+
+/// A feature that no kernel would use is ignored, but a slip in a useful one would cost speed.
+void check_for_typo(const std::string& name, const std::vector<std::string>& useful) {
+  static const std::vector<std::string> kX86Features = {
+#define X86_FEATURE(ENUM, NAME) NAME,
+#include <llvm/TargetParser/X86TargetParser.def>
+  };
+  if (std::find(kX86Features.begin(), kX86Features.end(), name) != kX86Features.end()) return;
+  const std::string nearest = nearest_name(name, useful);
+  if (typing_distance(name, nearest) > 2) return;
+  refuse("-mattr has the unknown feature {}; the nearest name is {}", name, nearest);
+}
+
+Features features_of(const Target& target) {
+  Features features;
+  if (target.architecture == Architecture::AArch64) {
+    for (const std::string& name : useful_features(target.architecture)) features[name] = true;
+    return features;
+  }
+  Names names;
+  llvm::X86::getFeaturesForCPU(target.cpu, names);
+  for (const llvm::StringRef name : names) {
+    features[name] = true;
+    llvm::X86::updateImpliedFeatures(name, true, features);
+  }
+  features["evex512"] = features["avx512f"];
+  return features;
+}
+
+void change_features(const Target& target, const std::string& changes, Features& features) {
+  Names list;
+  llvm::StringRef(changes).split(list, ',', -1, false);
+  for (llvm::StringRef name : list) {
+    const bool enable = !name.consume_front("-");
+    name.consume_front("+");
+    const std::vector<std::string> useful = useful_features(target.architecture);
+    if (std::find(useful.begin(), useful.end(), name) == useful.end()) {
+      check_for_typo(name.str(), useful);
+      continue;
+    }
+    if (!enable && (name == "sse2" || target.architecture == Architecture::AArch64)) {
+      refuse("-mattr=-{} is not supported: every {} program needs it", name.str(), target.triple());
+    }
+    features[name] = enable;
+    if (target.architecture == Architecture::X86_64) {
+      llvm::X86::updateImpliedFeatures(name, enable, features);
+    }
+  }
+}
+
+}  // namespace
+
+Architecture host_architecture() {
+  return llvm::sys::getProcessTriple().starts_with("aarch64") ? Architecture::AArch64
+                                                              : Architecture::X86_64;
+}
+
+Architecture architecture_of(const std::string& triple) {
+  const bool is_linux =
+      triple.find("linux") != std::string::npos || triple.find('-') == std::string::npos;
+  if (is_linux && triple.starts_with("x86_64")) return Architecture::X86_64;
+  if (is_linux && (triple.starts_with("aarch64") || triple.starts_with("arm64")) &&
+      !triple.starts_with("aarch64_")) {
+    return Architecture::AArch64;
+  }
+  refuse("-mtriple={} is not supported; use x86_64-linux-gnu or aarch64-linux-gnu", triple);
+}
+
+std::optional<std::string> options_for_processor(const std::string& name) {
+  for (const Architecture architecture : {Architecture::X86_64, Architecture::AArch64}) {
+    const Names names = processors_of(architecture);
+    if (std::find(names.begin(), names.end(), name) == names.end()) continue;
+    return fmt::format("-mtriple={} -mcpu={}", Target{architecture}.triple(), name);
+  }
+  return std::nullopt;
+}
+
+void resolve_processor(Target& target, const std::string& changes) {
+  const bool is_x86 = target.architecture == Architecture::X86_64;
+  const bool is_native = target.cpu == "native";
+  if (is_native && target.architecture != host_architecture()) {
+    refuse("this machine is not {}, so name the processor with -mcpu", target.triple());
+  }
+  if (is_native) target.cpu = llvm::sys::getHostCPUName().str();
+  if (target.cpu.empty() || target.cpu == "generic") target.cpu = is_x86 ? "x86-64" : "generic";
+  check_processor(target);
+
+  // A virtual machine may hide some of what its processor's name promises.
+  Features features = is_native && is_x86 ? llvm::sys::getHostCPUFeatures() : features_of(target);
+  change_features(target, changes, features);
+  if (is_x86) features["evex512"] = features["avx512f"];
+  target.features = useful_features(target.architecture);
+  std::erase_if(target.features, [&](const std::string& name) { return !features[name]; });
+}
+
+std::string feature_changes(const Target& target) {
+  Features own = features_of(target);
+  std::string changes;
+  for (const std::string& name : useful_features(target.architecture)) {
+    if (own[name] == target.has_feature(name)) continue;
+    changes += fmt::format("{}{}{}", changes.empty() ? "" : ",", own[name] ? '-' : '+', name);
+  }
+  return changes;
+}
+
+}  // namespace ingot

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "codegen/target/target.h"
+
+namespace ingot {
+
+// What LLVM knows about processors.
+
+Target::Architecture host_architecture();
+
+/// Throws UserError unless `triple` is Linux on a supported one.
+Target::Architecture architecture_of(const std::string& triple);
+
+/// Such as "-mtriple=aarch64-linux-gnu -mcpu=cortex-a76", if any architecture has that processor.
+std::optional<std::string> options_for_processor(const std::string& name);
+
+/// Sets `target.features` from `target.cpu` and from `changes`, such as "+avx2,-fma". An empty
+/// processor becomes the architecture's baseline, and "native" this machine's. Throws UserError.
+void resolve_processor(Target& target, const std::string& changes);
+
+/// The changes that turn the processor's own features into the target's.
+std::string feature_changes(const Target& target);
+
+}  // namespace ingot

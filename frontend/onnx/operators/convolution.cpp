@@ -1,0 +1,188 @@
+#include "frontend/onnx/file/tensor_data.h"
+#include "frontend/onnx/messages.h"
+#include "frontend/onnx/operators/window.h"
+#include "frontend/onnx/tensors/activations.h"
+#include "frontend/onnx/tensors/math.h"
+#include "frontend/onnx/tensors/views.h"
+#include "frontend/onnx/translation/operator_table.h"
+#include "support/arithmetic.h"
+
+namespace ingot {
+namespace {
+
+Value optional_bias(Call& call) {
+  return call.has_input(2) ? call.input_like(2, call.input(0)) : Value();
+}
+
+Results import_conv(Call& call, TensorBuilder& b) {
+  const Value x = call.input(0, Types::Float);
+  return call.narrow(convolve(call, b, x, call.input_like(1, x), optional_bias(call)));
+}
+
+/// Here `output` is the larger side, and the pads are cut from it.
+Window read_transposed_window(Call& call, const Extents& input, const Extents& kernel) {
+  const std::string_view auto_pad =
+      call.choice("auto_pad", {"NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  Window window = read_slides(call, input, kernel);
+  const Extents extra = window_attribute(call, "output_padding", input.size(), 0);
+  Extents wanted = call.integers("output_shape", Extents());
+  // Some exporters list the batch and the channels too.
+  if (wanted.size() == input.size() + 2) wanted = part(wanted, 2);
+  if (!wanted.empty() && wanted.size() != input.size()) {
+    refuse_shapes("output_shape is {}, but the image is {}.", bracketed(wanted), to_string(input));
+  }
+  file::checked_count(wanted);
+  for (size_t d = 0; d < window.size(); ++d) {
+    SlidingAxis& slide = window[d];
+    const int64_t full = (slide.input - 1) * slide.stride + slide.reach() + extra[d];
+    if (auto_pad == "VALID") slide.pad_before = slide.pad_after = 0;
+    slide.output = full - slide.pad_before - slide.pad_after;
+    if (!wanted.empty() || auto_pad.starts_with("SAME")) {
+      slide.output = wanted.empty() ? slide.input * slide.stride : wanted[d];
+      // An output larger than the full one grows at its end.
+      const int64_t total = std::max<int64_t>(full - slide.output, 0);
+      slide.pad_before = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+    }
+    if (slide.output < 1) refuse_shapes("the pads leave nothing of the output.");
+  }
+  return window;
+}
+
+/// Along one dimension, the outputs at stride * q + phase are a plain convolution of the input with
+/// every stride-th tap of the kernel, mirrored. This is that convolution, over the q that are kept.
+SlidingAxis phase_slide(const SlidingAxis& slide) {
+  SlidingAxis phase = {.input = slide.input};
+  phase.kernel = slide.stride == 1 ? slide.kernel : ceil_div(slide.reach(), slide.stride);
+  phase.dilation = slide.stride == 1 ? slide.dilation : 1;
+  const int64_t first = slide.pad_before / slide.stride;
+  phase.pad_before = phase.reach() - 1 - first;
+  phase.output = (slide.pad_before + slide.output - 1) / slide.stride - first + 1;
+  return phase;
+}
+
+/// As [group x phase x output channel, input channel, taps...]. `channel_digits` are the extents
+/// of the parts of that first index.
+Value phase_weights(TensorBuilder& b, const Value& weights, const Window& window,
+                    const Window& phases, const Extents& channel_digits) {
+  const int64_t depth = weights.extents()[0] / channel_digits.front();
+  const Shape shape = chain(Shape{file::checked_count(channel_digits), depth}, taps_of(phases));
+  return b.compute(shape, [&](const Indices& i) {
+    const Indices digits = unflatten(i[0], channel_digits);
+    Indices source = {digits.front() * depth + i[1], digits.back()};
+    Expr exists = boolean(true);
+    for (size_t d = 0; d < window.size(); ++d) {
+      const SlidingAxis& slide = window[d];
+      const Expr mirrored = phases[d].kernel - 1 - i[2 + d];
+      const Expr offset = mirrored * (phases[d].dilation * slide.stride) + digits[1 + d];
+      exists = exists & lt(offset, slide.reach()) & eq(floor_mod(offset, slide.dilation), 0);
+      source.push_back(floor_div(offset, slide.dilation));
+    }
+    return guard(exists, weights(source), 0);
+  });
+}
+
+Results import_conv_transpose(Call& call, TensorBuilder& b) {
+  const Value x = call.input(0, Types::Float);
+  Value weights = call.input_like(1, x);
+  const Extents input = spatial_sizes(x);
+  const Window window = read_transposed_window(call, input, kernel_of(call, weights));
+  const int64_t groups = read_groups(call, static_size(x.shape()[1]), 0);
+  const int64_t per_group = static_size(weights.shape()[1]);
+  weights = conform(b, weights, replaced(weights.shape(), 0, x.shape()[1]), "the weights");
+
+  Window phases;
+  Extents channel_digits = {groups};
+  for (const SlidingAxis& slide : window) {
+    phases.push_back(phase_slide(slide));
+    channel_digits.push_back(slide.stride);
+  }
+  channel_digits.push_back(per_group);
+  weights = phase_weights(b, weights, window, phases, channel_digits);
+  Value bias = optional_bias(call);
+  if (bias) {
+    const Value given = conform(b, bias, {groups * per_group}, "the bias");
+    bias = b.compute({weights.shape()[0]}, [&](const Indices& i) {
+      const Indices digits = unflatten(i[0], channel_digits);
+      return given({digits.front() * per_group + digits.back()});
+    });
+  }
+  const Value by_phase = call.narrow(convolve(b, x, weights, bias, phases, groups));
+
+  const Shape shape = chain(Shape{x.shape()[0], groups * per_group}, outputs_of(window));
+  return b.compute(shape, [&](const Indices& i) {
+    Indices digits = {floor_div(i[1], per_group)};
+    Indices place;
+    for (size_t d = 0; d < window.size(); ++d) {
+      const Expr position = i[2 + d] + window[d].pad_before % window[d].stride;
+      digits.push_back(floor_mod(position, window[d].stride));
+      place.push_back(floor_div(position, window[d].stride));
+    }
+    digits.push_back(floor_mod(i[1], per_group));
+    return by_phase(chain({i[0], flatten(digits, row_major_strides(channel_digits))}, place));
+  });
+}
+
+Results import_causal_conv(Call& call, TensorBuilder& b) {
+  const Value x = call.input(0, Types::Float);
+  const Value weights = call.input_like(1, x);
+  expect_rank(x, 3, "the input");
+  expect_rank(weights, 3, "the weights");
+  const bool has_silu = call.choice("activation", {"none", "silu", "swish"}) != "none";
+  const int64_t length = static_size(x.shape()[2]);
+  const int64_t kernel = static_size(weights.shape()[2]);
+  const Shape state_shape = replaced(x.shape(), 2, kernel - 1);
+  const Value past = call.has_input(3)
+                         ? conform(b, call.input_like(3, x), state_shape, "past_state")
+                         : b.filled(state_shape, literal(x.dtype(), 0));
+  const Value whole = concat(b, {past, x}, 2);
+  const Window window = {{.input = length + kernel - 1, .kernel = kernel, .output = length}};
+  Value y = convolve(b, whole, conform(b, weights, {x.shape()[1], 1, kernel}, "the weights"),
+                     optional_bias(call), window, std::max<int64_t>(x.extents()[1], 1));
+  if (has_silu) y = map(b, y, silu);
+  return {call.narrow(y), slice(b, whole, 2, length, kernel - 1)};
+}
+
+Results import_col2im(Call& call, TensorBuilder& b) {
+  Value columns = call.input(0, Types::Numeric);
+  expect_rank(columns, 3, "the input");
+  const Extents image = call.constant_integers(1);
+  const Extents block = call.constant_integers(2);
+  file::checked_count(image);
+  const int64_t block_size = file::checked_count(block);
+  const Window window = read_window(call, image, block);
+  const Shape leading = {columns.shape()[0], static_size(columns.shape()[1]) / block_size};
+  columns = conform(
+      b, columns, replaced(columns.shape(), 2, file::checked_count(bounds_of(outputs_of(window)))),
+      "the input");
+  columns = reshape(b, columns, chain(chain(leading, taps_of(window)), outputs_of(window)));
+  return call.narrow(b.compute(chain(leading, static_shape(image)), [&](const Indices& i) {
+    return reduce(Op::Add, taps_of(window), [&](const Indices& k) {
+      Indices source = chain(part(i, 0, 2), k);
+      Expr exists = boolean(true);
+      for (size_t d = 0; d < window.size(); ++d) {
+        const SlidingAxis& slide = window[d];
+        const Expr start = i[2 + d] + slide.pad_before - k[d] * slide.dilation;
+        exists = exists & le(0, start) & lt(start, slide.output * slide.stride) &
+                 eq(floor_mod(start, slide.stride), 0);
+        source.push_back(floor_div(start, slide.stride));
+      }
+      return guard(exists, widen(columns(source)), 0);
+    });
+  }));
+}
+
+}  // namespace
+
+Operators convolution_operators() {
+  constexpr std::string_view kStatic = "Only the batch's size may depend on data.";
+  return {
+      {"CausalConvWithState", 27, import_causal_conv, kStatic},
+      {"Col2Im", 18, import_col2im, "`image_shape` and `block_shape` are constant."},
+      {"Conv", 1, import_conv, kStatic},
+      {"ConvTranspose", 1, import_conv_transpose,
+       "Only the batch's size may depend on data. With a stride that does not divide the kernel, "
+       "or with dilation, an infinity or NaN may reach outputs up to one stride further."},
+  };
+}
+
+}  // namespace ingot

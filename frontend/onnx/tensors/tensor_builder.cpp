@@ -1,0 +1,288 @@
+#include "frontend/onnx/tensors/tensor_builder.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "frontend/limits.h"
+#include "frontend/onnx/file/tensor_data.h"
+#include "graph/ir/traverse.h"
+#include "support/arithmetic.h"
+
+namespace ingot {
+namespace {
+
+// Enough for the pads of a tensor of the largest rank.
+constexpr int64_t kMaxFollowedElements = 24;
+// Keeps a long chain of integer arithmetic from growing into one deep expression.
+constexpr int kMaxFollowedOperations = 64;
+// A looser bound says only how wide some integer type is.
+constexpr int64_t kLargestUsefulBound = int64_t{1} << 28;
+
+bool is_small(const Value& value) {
+  return !value.is_constant() && value.is_static() && value.count() <= kMaxFollowedElements;
+}
+
+bool is_simple(const Expr& expr) {
+  int operations = 0;
+  for_each_subexpression(expr, [&](const Expr& inner) {
+    operations += inner.op() == Op::Reduce ? kMaxFollowedOperations : 1;
+  });
+  return operations < kMaxFollowedOperations;
+}
+
+Indices indices_at(int64_t position, const Extents& extents) {
+  return unflatten(Expr(position), extents);
+}
+
+void check_terms(const Expr& body, int64_t elements) {
+  for (const Expr& reduction : find_all(body, Op::Reduce)) {
+    int64_t terms = elements;
+    for (const Axis& axis : reduction_axes(reduction)) {
+      if (terms > kMaxTerms / std::max<int64_t>(axis.bound(), 1)) {
+        refuse("its sums are past the limit of {} terms. Use smaller inputs.", kMaxTerms);
+      }
+      terms *= axis.bound();
+    }
+  }
+}
+
+/// `known` keeps an operand that is used twice, at every level, from doubling the work each time.
+Expr int32_as_index(const Expr& integer, Substitution& known) {
+  if (const auto found = known.find(integer); found != known.end()) return found->second;
+  Expr wide = cast(DType::Int64, integer);
+  const Op op = integer.op();
+  if (op == Op::Cast && integer.operand(0).dtype() == DType::Int64) wide = integer.operand(0);
+  if (op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Min || op == Op::Max) {
+    wide = binary(op, int32_as_index(integer.operand(0), known),
+                  int32_as_index(integer.operand(1), known));
+  }
+  const bool fits = wide.range().low >= INT32_MIN && wide.range().high <= INT32_MAX;
+  return known.emplace(integer, fits ? wide : cast(DType::Int64, integer)).first->second;
+}
+
+}  // namespace
+
+Value TensorBuilder::constant(Tensor data) { return graph_.constant(std::move(data)); }
+
+Value TensorBuilder::compute(const Shape& shape, const Element& element) {
+  const int64_t count = file::checked_count(bounds_of(shape));
+  Expr body;
+  Value value = graph_.compute(shape, [&](const Indices& i) {
+    body = element(i);
+    check_terms(body, count);
+    return body;
+  });
+  const bool is_copy = body.op() == Op::Load && body.source() == value;
+  if (!is_small(value) || is_copy) return value;
+  const std::vector<Expr> loads = find_all(body, Op::Load);
+  const auto reads_followed = [&](const Expr& load) { return is_followed(load.source()); };
+  if (is_float(value.dtype()) && std::none_of(loads.begin(), loads.end(), reads_followed)) {
+    return value;
+  }
+  std::vector<Expr> elements;
+  for (int64_t position = 0; position < value.count(); ++position) {
+    elements.push_back(resolve(element(indices_at(position, value.extents()))));
+    if (!is_simple(elements.back())) return value;
+  }
+  return follow(value, std::move(elements));
+}
+
+Expr TensorBuilder::resolve(const Expr& expr) const {
+  return rewrite(expr, [&](const Expr& inner) {
+    if (inner.op() == Op::Cast && inner.dtype() == DType::Int64) return to_index(inner.operand(0));
+    if (inner.op() != Op::Load || !is_followed(inner.source())) return inner;
+    const Extents& extents = inner.source().extents();
+    const int64_t position =
+        flatten(inner.operands(), row_major_strides(extents)).as_integer().value_or(-1);
+    return position >= 0 && position < product(extents) ? elements_.at(inner.source())[position]
+                                                        : inner;
+  });
+}
+
+Value TensorBuilder::follow(const Value& value, std::vector<Expr> elements) {
+  const auto is_literal = [](const Expr& element) { return element.op() == Op::Const; };
+  if (!std::all_of(elements.begin(), elements.end(), is_literal)) {
+    elements_.emplace(value, std::move(elements));
+    return value;
+  }
+  const Tensor data(value.dtype(), value.extents());
+  for (int64_t i = 0; i < data.count(); ++i) data.set(i, elements[i].constant());
+  return constant(data);
+}
+
+Value TensorBuilder::scalar(const Expr& value) { return filled({}, value); }
+
+Value TensorBuilder::filled(const Shape& shape, const Expr& value) {
+  return compute(shape, [&](const Indices&) { return value; });
+}
+
+Value TensorBuilder::list(const Indices& values) {
+  return compute({std::ssize(values)},
+                 [&](const Indices& i) { return values.empty() ? Expr(0) : pick(i[0], values); });
+}
+
+Value TensorBuilder::concat(const std::vector<Value>& pieces, int axis) {
+  Value value = graph_.concat(pieces, axis);
+  file::checked_count(value.extents());
+  const auto followed = [&](const Value& piece) { return is_followed(piece); };
+  if (!is_small(value) || is_followed(value) ||
+      (is_float(value.dtype()) && std::none_of(pieces.begin(), pieces.end(), followed))) {
+    return value;
+  }
+  const int64_t rows = product(std::span(value.extents()).first(axis));
+  std::vector<Expr> joined;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (const Value& piece : pieces) {
+      const int64_t length = piece.count() / rows;
+      joined = chain(std::move(joined), part(elements(piece), row * length, (row + 1) * length));
+    }
+  }
+  return follow(value, std::move(joined));
+}
+
+Value TensorBuilder::declare(DType type, const Shape& shape) {
+  file::checked_count(bounds_of(shape));
+  return graph_.declare(type, shape);
+}
+
+Value TensorBuilder::add(Primitive primitive, DType type, const Shape& shape) {
+  return graph_.add(std::move(primitive), {declare(type, shape)}).front();
+}
+
+void TensorBuilder::reserve_table(const Extents& extents) {
+  const int64_t count = file::checked_count(extents);
+  if (count > kMaxTableElements) {
+    refuse("it needs a table of {}, past the limit of {} elements. Use smaller sizes.",
+           to_string(extents), kMaxTableElements);
+  }
+  table_elements_ += count;
+  if (table_elements_ > kMaxElementsOfAllTables) {
+    refuse(
+        "with its table, the model's tables are past the limit of {} elements. Use smaller sizes.",
+        kMaxElementsOfAllTables);
+  }
+}
+
+std::vector<Expr> TensorBuilder::elements(const Value& value) const {
+  if (is_followed(value)) return elements_.at(value);
+  std::vector<Expr> loads;
+  loads.reserve(value.count());
+  for (int64_t i = 0; i < value.count(); ++i)
+    loads.push_back(value(indices_at(i, value.extents())));
+  return loads;
+}
+
+Dim TensorBuilder::dimension(const Expr& size, int64_t bound) {
+  const auto found = adopted_.find(clamp(size, 0, bound));
+  return found != adopted_.end() ? found->second : graph_.dimension(size, bound);
+}
+
+std::optional<Dim> TensorBuilder::dimension(const Expr& size) {
+  if (const auto known = size.as_integer()) {
+    file::checked_count({*known});
+    return *known;
+  }
+  if (size.range().high > kLargestUsefulBound) return std::nullopt;
+  return dimension(size, std::max<int64_t>(size.range().high, 0));
+}
+
+Dim TensorBuilder::adopt(int64_t bound, const Value& symbol) {
+  const Dim dim(bound, symbol);
+  return adopted_.emplace(dim.extent(), dim).first->second;
+}
+
+Block TensorBuilder::block(std::vector<Value> parameters,
+                           const std::function<std::vector<Value>()>& build,
+                           const Expr& iteration) {
+  const auto restore = [&, positions = positions_, iterations = iterations_] {
+    positions_ = positions;
+    iterations_ = iterations;
+  };
+  if (iteration.has_value()) iterations_.push_back(iteration);
+  try {
+    Block inner = graph_.block(std::move(parameters), build);
+    restore();
+    return inner;
+  } catch (...) {
+    restore();
+    throw;
+  }
+}
+
+Value TensorBuilder::positions_once(const Value& source, const std::function<Value()>& make) {
+  if (!positions_.contains(source)) positions_.emplace(source, make());
+  return positions_.at(source);
+}
+
+Expr to_index(const Expr& integer) {
+  if (integer.dtype() != DType::Int32) return cast(DType::Int64, integer);
+  // Exporters from TensorFlow do their shape arithmetic in int32.
+  Substitution known;
+  return int32_as_index(integer, known);
+}
+
+Expr provided(const Expr& condition, const Expr& value) {
+  const Expr one = checked_index(select(condition, 1, -1), 2);
+  // The other side only has to differ from `value`, or the check would be simplified away.
+  const Expr zero = integer_literal(value.dtype(), 0);
+  return select(eq(one, 1), value, value == zero ? integer_literal(value.dtype(), 1) : zero);
+}
+
+Expr wrapped_index(const Expr& index, const Dim& dim) {
+  const Expr position = to_index(index);
+  return checked_index(select(lt(position, 0), position + dim.extent(), position), dim.extent());
+}
+
+Expr trusted_index(const Expr& index, const Dim& dim) {
+  return clamp(to_index(index), 0, std::max<int64_t>(dim.bound - 1, 0));
+}
+
+Expr pick(const Expr& which, const std::vector<Expr>& choices) {
+  Expr result = choices.back();
+  for (int64_t i = std::ssize(choices) - 2; i >= 0; --i) {
+    result = select(eq(which, i), choices[i], result);
+  }
+  return result;
+}
+
+int normal_axis(int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) {
+    refuse_shapes("there is no axis {} among {} dimensions.", axis, rank);
+  }
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+std::vector<int> normal_axes(const std::vector<int64_t>& axes, int rank) {
+  std::vector<int> result;
+  for (const int64_t axis : axes) {
+    const int normal = normal_axis(axis, rank);
+    if (std::count(result.begin(), result.end(), normal) > 0) {
+      refuse("the axis {} is listed twice.", normal);
+    }
+    result.push_back(normal);
+  }
+  return result;
+}
+
+std::vector<int> axis_range(int first, int end) {
+  std::vector<int> axes(std::max(end - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+int64_t static_size(const Dim& dim) {
+  if (!dim.is_static()) {
+    refuse(
+        "this operator needs a size at compile time that here depends on data. Pad the tensor "
+        "to a fixed size first, or cut the model before this node.");
+  }
+  return dim.bound;
+}
+
+Expr count_of(const Shape& shape) {
+  Expr count = 1;
+  for (const Dim& dim : shape) count = count * dim.extent();
+  return count;
+}
+
+}  // namespace ingot

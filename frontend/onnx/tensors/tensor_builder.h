@@ -1,0 +1,134 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/builder/builder.h"
+#include "support/error.h"
+
+namespace ingot {
+
+/// An operation does not apply to tensors of these shapes, so any run that reached it would fail.
+class ShapeError : public UserError {
+ public:
+  using UserError::UserError;
+};
+
+template <typename... Args>
+[[noreturn]] void refuse_shapes(fmt::format_string<Args...> format, Args&&... args) {
+  throw ShapeError(fmt::format(format, std::forward<Args>(args)...) +
+                   " Check the shapes given to the model's inputs.");
+}
+
+using Element = std::function<Expr(const Indices&)>;
+
+/// A GraphBuilder that keeps to the limits, and follows each element of small integer tensors as
+/// an expression. That is how a size that depends on data gets through Shape, Gather, Concat and
+/// arithmetic into Reshape with its symbol and its bound.
+class TensorBuilder {
+ public:
+  GraphBuilder& graph() { return graph_; }
+
+  Value constant(Tensor data);
+  Value compute(const Shape& shape, const Element& element);
+  Value scalar(const Expr& value);
+  Value filled(const Shape& shape, const Expr& value);
+  /// A vector of a few int64 expressions.
+  Value list(const Indices& values);
+  /// Of static pieces whose other extents agree.
+  Value concat(const std::vector<Value>& pieces, int axis);
+  Value declare(DType type, const Shape& shape);
+  /// Adds a node that has one output.
+  Value add(Primitive primitive, DType type, const Shape& shape);
+  /// To be called before a table of this shape is worked out. Refuses it past the limits.
+  void reserve_table(const Extents& extents);
+
+  /// The elements of a small static tensor, in row-major order.
+  std::vector<Expr> elements(const Value& value) const;
+  /// Whether elements() says more of `value` than where to load each one.
+  bool is_followed(const Value& value) const { return elements_.contains(value); }
+
+  /// See GraphBuilder::dimension().
+  Dim dimension(const Expr& size, int64_t bound);
+  /// None if nothing bounds `size`.
+  std::optional<Dim> dimension(const Expr& size);
+  /// A dimension whose symbol is an output of a node.
+  Dim adopt(int64_t bound, const Value& symbol);
+
+  /// See GraphBuilder::block(). `iteration` is given for the body of a loop.
+  Block block(std::vector<Value> parameters, const std::function<std::vector<Value>()>& build,
+              const Expr& iteration = {});
+  /// The iteration numbers of the enclosing loops.
+  const Indices& iterations() const { return iterations_; }
+
+  /// `make(source)`, made only once where it is in scope. Equal masks thus give one size symbol.
+  Value positions_once(const Value& source, const std::function<Value()>& make);
+
+ private:
+  Expr resolve(const Expr& expr) const;
+  Value follow(const Value& value, std::vector<Expr> elements);
+
+  GraphBuilder graph_;
+  std::unordered_map<Value, std::vector<Expr>> elements_;
+  std::unordered_map<Expr, Dim> adopted_;
+  std::unordered_map<Value, Value> positions_;
+  Indices iterations_;
+  int64_t table_elements_ = 0;
+};
+
+/// An integer expression as int64, keeping what is known of its range.
+Expr to_index(const Expr& integer);
+/// `value` in the type of `model`.
+inline Expr like(const Expr& model, double value) { return literal(model.dtype(), value); }
+/// A half type as float32; anything else as it is.
+inline Expr widen(const Expr& value) { return cast(accumulator_type(value.dtype()), value); }
+/// `value`, in a run that fails unless `condition` holds.
+Expr provided(const Expr& condition, const Expr& value);
+/// An index from data into `dim`, which counts from the end if negative. Checked at run time.
+Expr wrapped_index(const Expr& index, const Dim& dim);
+/// An index from data that is known to lie within `dim`.
+Expr trusted_index(const Expr& index, const Dim& dim);
+/// `choices[which]`.
+Expr pick(const Expr& which, const std::vector<Expr>& choices);
+
+/// `axis`, which counts from the end if negative, within [0, rank).
+int normal_axis(int64_t axis, int rank);
+/// Refuses an axis that is listed twice.
+std::vector<int> normal_axes(const std::vector<int64_t>& axes, int rank);
+/// The axes from `first` to before `end`.
+std::vector<int> axis_range(int first, int end);
+/// The size of a dimension that must not depend on data.
+int64_t static_size(const Dim& dim);
+/// The true number of elements.
+Expr count_of(const Shape& shape);
+
+// Edits of shapes and index lists.
+template <typename T>
+std::vector<T> part(const std::vector<T>& list, size_t first, size_t end = SIZE_MAX) {
+  return {list.begin() + first, end == SIZE_MAX ? list.end() : list.begin() + end};
+}
+template <typename T>
+std::vector<T> chain(std::vector<T> first, const std::vector<T>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+template <typename T>
+std::vector<T> replaced(std::vector<T> list, size_t position, const std::type_identity_t<T>& item) {
+  list[position] = item;
+  return list;
+}
+template <typename T>
+std::vector<T> inserted(std::vector<T> list, size_t position, const std::type_identity_t<T>& item) {
+  list.insert(list.begin() + position, item);
+  return list;
+}
+template <typename T>
+std::vector<T> removed(std::vector<T> list, size_t position) {
+  list.erase(list.begin() + position);
+  return list;
+}
+
+}  // namespace ingot

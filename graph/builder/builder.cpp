@@ -1,0 +1,192 @@
+#include "graph/builder/builder.h"
+
+#include <algorithm>
+
+#include "graph/interpreter/interpreter.h"
+#include "graph/ir/traverse.h"
+#include "support/error.h"
+
+namespace ingot {
+namespace {
+
+// A folded result may have this many elements more than twice what it is made from.
+constexpr int64_t kFoldingAllowance = int64_t{1} << 18;
+
+// Shape arithmetic has to be folded, whatever came before it.
+constexpr int64_t kAlwaysFoldedBytes = 512;
+
+constexpr double kStepsPerByte = 4;
+
+bool is_worth_folding(const Node& node) {
+  if (!blocks_of(node).empty()) return false;
+  int64_t read = 0;
+  for (const Value& input : inputs_of(node)) {
+    if (!input.is_constant()) return false;
+    read += input.count();
+  }
+  return std::all_of(node.outputs.begin(), node.outputs.end(), [&](const Value& output) {
+    return output.is_static() && output.count() <= 2 * read + kFoldingAllowance;
+  });
+}
+
+// The value that `compute` only copies, if any.
+Value copied_value(const Compute& compute, const Shape& shape) {
+  const Expr& body = compute.body;
+  const bool is_copy = body.op() == Op::Load && body.source().shape() == shape &&
+                       body.operands() == indices_of(compute.axes);
+  return is_copy ? body.source() : Value();
+}
+
+// In steps of a matrix product, which is far quicker than any other sum.
+double cost_of_term(const Expr& term) {
+  const auto is_load = [](const Expr& factor) { return factor.op() == Op::Load; };
+  if (term.op() == Op::Mul && std::ranges::all_of(term.operands(), is_load)) return 1;
+  constexpr double kCostOfOperation = 8;
+  double cost = 0;
+  for_each_subexpression(term, [&](const Expr&) { cost += kCostOfOperation; });
+  return cost;
+}
+
+}  // namespace
+
+double cost_of_sums(const Node& node) {
+  const auto* compute = node.as<Compute>();
+  if (compute == nullptr) return 0;
+  double total = 0;
+  for (const Expr& reduction : find_all(compute->body, Op::Reduce)) {
+    auto terms = static_cast<double>(node.output().count());
+    for (const Axis& axis : reduction_axes(reduction)) terms *= static_cast<double>(axis.bound());
+    total += terms * cost_of_term(reduction.operand(0));
+  }
+  return total;
+}
+
+bool is_quick_to_evaluate(const Node& node) { return cost_of_sums(node) <= 1 << 30; }
+
+GraphBuilder::GraphBuilder() : scopes_(1) {}
+
+void GraphBuilder::set_origin(std::string origin, std::string value_name) {
+  origin_ = std::move(origin);
+  value_name_ = std::move(value_name);
+}
+
+std::string GraphBuilder::unique_name() {
+  while (true) {
+    const int uses = name_uses_[value_name_]++;
+    if (uses == 0) return value_name_;
+    std::string numbered = fmt::format("{}#{}", value_name_, uses);
+    if (name_uses_.try_emplace(numbered, 1).second) return numbered;
+  }
+}
+
+Value GraphBuilder::input(const std::string& name, DType type, const Extents& extents) {
+  ++name_uses_[name];
+  graph_.input_names.push_back(name);
+  return graph_.body.parameters.emplace_back(name, type, static_shape(extents));
+}
+
+Value GraphBuilder::constant(Tensor data) {
+  folding_budget_ += 8 * std::ssize(data.bytes());
+  return {unique_name(), std::move(data)};
+}
+
+bool GraphBuilder::afford(const Node& node) {
+  // Time comes from the same budget, or many sums that are each quick would take hours.
+  auto bytes = static_cast<int64_t>(cost_of_sums(node) / kStepsPerByte);
+  for (const Value& output : node.outputs) bytes += output.count() * size_of(output.dtype());
+  if (bytes <= kAlwaysFoldedBytes) return true;
+  if (bytes > folding_budget_) return false;
+  folding_budget_ -= bytes;
+  return true;
+}
+
+Value GraphBuilder::declare(DType type, Shape shape) {
+  return {unique_name(), type, std::move(shape)};
+}
+
+Value GraphBuilder::compute(const Shape& shape,
+                            const std::function<Expr(const Indices&)>& element) {
+  Compute compute{make_axes("i", shape), {}};
+  compute.body = element(indices_of(compute.axes));
+  if (Value source = copied_value(compute, shape)) return source;
+  const Value output = declare(compute.body.dtype(), shape);
+  return add(std::move(compute), {output}).front();
+}
+
+Value GraphBuilder::concat(const std::vector<Value>& pieces, int axis) {
+  INGOT_CHECK(!pieces.empty() && axis >= 0 && axis < pieces[0].rank());
+  Concat concat{{}, axis};
+  Extents extents = pieces[0].extents();
+  extents[axis] = 0;
+  for (const Value& piece : pieces) {
+    extents[axis] += piece.extents()[axis];
+    if (piece.extents()[axis] > 0) concat.pieces.push_back(piece);
+  }
+  if (concat.pieces.size() <= 1) return concat.pieces.empty() ? pieces[0] : concat.pieces[0];
+  return add(std::move(concat), {declare(pieces[0].dtype(), static_shape(extents))}).front();
+}
+
+std::vector<Value> GraphBuilder::add(Primitive primitive, std::vector<Value> outputs) {
+  if (outputs.size() == 1 && outputs[0].is_static() && outputs[0].count() == 0) {
+    return {Value(outputs[0].name(), Tensor(outputs[0].dtype(), outputs[0].extents()))};
+  }
+  Node node{std::move(primitive), outputs, {}};
+  if (!origin_.empty()) node.origins.push_back(origin_);
+  if (is_worth_folding(node) && is_quick_to_evaluate(node) && afford(node)) {
+    try {
+      const std::vector<Tensor> results = evaluate_constant_node(node);
+      for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = Value(outputs[i].name(), results[i]);
+      return outputs;
+    } catch (const UserError&) {
+      // An inner block may never run, so there a bad index fails only the run that reaches it.
+      if (scopes_.size() == 1) throw;
+    }
+  }
+  scopes_.back().nodes.push_back(std::move(node));
+  return outputs;
+}
+
+Dim GraphBuilder::dimension(const Expr& size, int64_t bound) {
+  const Expr clamped = clamp(size, 0, bound);
+  if (const auto known = clamped.as_integer()) return *known;
+  bound = std::min(bound, clamped.range().high);
+  if (bound == 0) return 0;
+  for (const Scope& scope : scopes_) {
+    if (const auto found = scope.symbols.find(clamped); found != scope.symbols.end()) {
+      return {bound, found->second};
+    }
+  }
+  const Value symbol = compute({}, [&](const Indices&) { return Expr(clamped); });
+  if (symbol.is_constant()) return symbol.constant().get(0).as_integer();
+  Dim dim(bound, symbol);
+  scopes_.back().symbols.emplace(clamped, symbol);
+  scopes_.back().symbols.emplace(dim.extent(), symbol);
+  return dim;
+}
+
+Block GraphBuilder::block(std::vector<Value> parameters,
+                          const std::function<std::vector<Value>()>& build) {
+  scopes_.emplace_back();
+  Block inner{std::move(parameters), {}, {}};
+  try {
+    inner.results = build();
+  } catch (...) {
+    scopes_.pop_back();
+    throw;
+  }
+  inner.nodes = std::move(scopes_.back().nodes);
+  scopes_.pop_back();
+  return inner;
+}
+
+void GraphBuilder::output(const std::string& name, const Value& value) {
+  graph_.output_names.push_back(name);
+  graph_.body.results.push_back(value);
+}
+
+Graph GraphBuilder::finish() && {
+  graph_.body.nodes = std::move(scopes_.front().nodes);
+  return std::move(graph_);
+}
+
+}  // namespace ingot

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/session.h"
+
+namespace ingot {
+
+/// The seconds that each of `runs` runs took, after a warm-up. Without a count, of as many as fit
+/// in a few seconds. `observer` sees the warm-up too.
+std::vector<double> time_runs(Session& session, std::optional<int64_t> runs, Reporter& reporter,
+                              engine::StepObserver* observer = nullptr);
+
+/// What one step of the plan costs in a run.
+struct StepCost {
+  const engine::KernelStep* step = nullptr;
+  /// More than one in a loop.
+  int64_t calls = 0;
+  /// The median call's time, times the calls.
+  double seconds = 0;
+};
+
+struct Profile {
+  /// In the order in which they first ran.
+  std::vector<StepCost> steps;
+  /// The median run's, with the steps' timers running.
+  double seconds = 0;
+  size_t runs = 0;
+};
+
+Profile profile(Session& session, std::optional<int64_t> runs, Reporter& reporter);
+
+/// The median seconds of a run by the GPU's own clock, without the copies in and out.
+double time_on_device(Session& session, size_t runs);
+
+}  // namespace ingot

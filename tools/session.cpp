@@ -1,0 +1,92 @@
+#include "tools/session.h"
+
+#include <algorithm>
+
+#include "frontend/frames/image_input.h"
+#include "graph/interpreter/compare.h"
+#include "support/error.h"
+#include "tools/tensor_files/tensors.h"
+
+namespace ingot {
+
+DType dtype_of(const engine::View& view) { return parse_dtype(view.type.name).value(); }
+
+Session::Session(const std::string& folder, int threads, const std::string& level)
+    : executor_(std::make_shared<const engine::Model>(folder, 0, level), threads),
+      inputs_(manifest().plans[0].inputs.size()),
+      from_file_(inputs_.size()) {}
+
+size_t Session::input_named(const std::string& name) const {
+  const std::vector<engine::Port>& ports = manifest().plans[0].inputs;
+  std::string names;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i].name == name || (name.empty() && ports.size() == 1)) return i;
+    names += fmt::format("{}'{}'", i == 0 ? "" : ", ", ports[i].name);
+  }
+  if (ports.empty()) refuse("the model has no inputs; leave out --input");
+  if (name.empty()) refuse("the model has the inputs {}; give each as --input NAME=FILE", names);
+  refuse("the model has no input '{}'; it has {}", name, names);
+}
+
+void Session::bind(size_t index, Tensor tensor) {
+  executor_.bind_input(
+      index,
+      {tensor.data<void>(), tensor.extents().data(), static_cast<int32_t>(tensor.extents().size()),
+       engine::element_type(to_string(tensor.dtype())).code, INGOT_MEMORY_HOST});
+  inputs_[index] = std::move(tensor);
+}
+
+void Session::read_inputs(const InputFiles& files, Reporter& reporter) {
+  for (const auto& [name, path] : files) {
+    const size_t index = input_named(name);
+    const engine::Port& port = manifest().plans[0].inputs[index];
+    if (from_file_[index]) refuse("input '{}' is given twice", port.name);
+    bind(index, adapt_input(read_tensor_file(path), dtype_of(port), port.name, reporter));
+    from_file_[index] = true;
+  }
+}
+
+std::vector<size_t> Session::fitting_plans() const {
+  std::vector<size_t> fitting;
+  for (size_t plan = 0; plan < manifest().plans.size(); ++plan) {
+    const std::vector<engine::Port>& ports = manifest().plans[plan].inputs;
+    bool fits = true;
+    for (size_t i = 0; i < ports.size(); ++i) {
+      fits = fits && (!from_file_[i] || inputs_[i].extents() == ports[i].shape);
+    }
+    if (fits) fitting.push_back(plan);
+  }
+  if (fitting.empty()) {
+    refuse("the model is not compiled for these shapes together; `ingot inspect` lists its plans");
+  }
+  return fitting;
+}
+
+void Session::invent_inputs(std::optional<size_t> plan) {
+  const std::vector<size_t> fitting = fitting_plans();
+  if (plan && std::find(fitting.begin(), fitting.end(), *plan) == fitting.end()) {
+    refuse("there is no plan {} for these inputs; `ingot inspect` lists the plans", *plan);
+  }
+  const std::vector<engine::Port>& ports = manifest().plans[plan.value_or(fitting[0])].inputs;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (from_file_[i]) continue;
+    const engine::Port& port = ports[i];
+    bind(i, recorded_image_input(manifest().model_metadata, port.name)
+                ? random_tensor(dtype_of(port), port.shape, i + 1, 0, UINT8_MAX)
+                : random_tensor(dtype_of(port), port.shape, i + 1));
+  }
+}
+
+std::vector<Tensor> Session::outputs() const {
+  std::vector<Tensor> tensors;
+  for (const engine::Port& port : manifest().plans[0].outputs) {
+    const IngotTensor output = executor_.output(tensors.size());
+    const Tensor& copy =
+        tensors.emplace_back(dtype_of(port), Extents(output.shape, output.shape + output.rank));
+    std::copy_n(static_cast<const std::byte*>(output.data), copy.bytes().size(),
+                copy.data<std::byte>());
+  }
+  return tensors;
+}
+
+}  // namespace ingot

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ingot/compiler.hpp"
+#include "graph/ir/tensor.h"
+#include "runtime/execution/executor.h"
+
+namespace ingot {
+
+/// Pairs of an input's name and its file. The name may be empty if the model has one input.
+using InputFiles = std::vector<std::pair<std::string, std::string>>;
+
+DType dtype_of(const engine::View& view);
+
+/// A compiled model, loaded by the runtime and fed with the compiler's tensors.
+class Session {
+ public:
+  /// 0 threads means the runtime's default, and no level the best that this machine can run.
+  Session(const std::string& folder, int threads, const std::string& level = "");
+
+  const engine::Manifest& manifest() const { return executor_.model().manifest(); }
+  engine::Executor& executor() { return executor_; }
+
+  void read_inputs(const InputFiles& files, Reporter& reporter);
+  /// The plans that the inputs from files allow. Never none.
+  std::vector<size_t> fitting_plans() const;
+  /// Gives seeded random values to the inputs that came from no file, at their shapes in `plan`,
+  /// or else in the first plan that fits.
+  void invent_inputs(std::optional<size_t> plan = {});
+
+  const std::vector<Tensor>& inputs() const { return inputs_; }
+  /// Copies of the latest run's.
+  std::vector<Tensor> outputs() const;
+
+ private:
+  size_t input_named(const std::string& name) const;
+  void bind(size_t index, Tensor tensor);
+
+  engine::Executor executor_;
+  std::vector<Tensor> inputs_;
+  std::vector<bool> from_file_;
+};
+
+}  // namespace ingot
