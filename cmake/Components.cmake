@@ -9,26 +9,46 @@ function(ingot_set_warnings target)
                          $<$<BOOL:${INGOT_WARNINGS_AS_ERRORS}>:-Werror>)
 endfunction()
 
-# Lets `target` and its dependents include the current folder as "<folder>/file.h". Each folder
-# gets an include root that holds only a link to it, so including from a folder that the target
-# does not depend on fails to compile.
-function(ingot_expose_folder target)
-  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
-  set(root ${PROJECT_BINARY_DIR}/include/${folder})
-  file(MAKE_DIRECTORY ${root})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
+# Lets `target` and its dependents include `entries`, files or folders, by their paths in the
+# checkout. Each target gets an include root that holds only links to its own entries, so including
+# from a component that it does not depend on fails to compile.
+function(ingot_expose target)
+  set(root ${PROJECT_BINARY_DIR}/include/${target})
+  foreach(entry IN LISTS ARGN)
+    file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${entry})
+    get_filename_component(parent ${root}/${path} DIRECTORY)
+    file(MAKE_DIRECTORY ${parent})
+    file(CREATE_LINK ${entry} ${root}/${path} SYMBOLIC)
+  endforeach()
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${root}>)
 endfunction()
 
-# Makes the static library ingot_<name> of every source below the current folder.
-function(ingot_add_component name)
+# Makes a static library of `folder`, which is relative to the current one, and names it after its
+# path: ingot_graph_ir for graph/ir. It leaves out the subfolders that are components already, and
+# those in EXCLUDE. PUBLIC and PRIVATE say what it may include.
+function(ingot_add_component folder)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "PUBLIC;PRIVATE;EXCLUDE")
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-  foreach(pattern IN LISTS ARG_EXCLUDE)
-    list(FILTER sources EXCLUDE REGEX ${pattern})
+  get_filename_component(folder ${folder} ABSOLUTE)
+  file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${folder})
+  string(REPLACE / _ target ingot/${path})
+
+  file(GLOB entries CONFIGURE_DEPENDS ${folder}/*)
+  list(TRANSFORM ARG_EXCLUDE PREPEND ${folder}/)
+  get_property(components GLOBAL PROPERTY INGOT_COMPONENT_FOLDERS)
+  list(REMOVE_ITEM entries ${folder}/CMakeLists.txt ${components} ${ARG_EXCLUDE})
+  set_property(GLOBAL APPEND PROPERTY INGOT_COMPONENT_FOLDERS ${folder})
+
+  set(sources ${entries})
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  list(FILTER entries EXCLUDE REGEX "\\.cpp$")
+  foreach(entry IN LISTS entries)
+    if(IS_DIRECTORY ${entry})
+      file(GLOB_RECURSE inner CONFIGURE_DEPENDS ${entry}/*.cpp)
+      list(APPEND sources ${inner})
+    endif()
   endforeach()
-  add_library(ingot_${name} STATIC ${sources})
-  target_link_libraries(ingot_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
-  ingot_expose_folder(ingot_${name})
-  ingot_set_warnings(ingot_${name})
+  add_library(${target} STATIC ${sources})
+  target_link_libraries(${target} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  ingot_expose(${target} ${entries})
+  ingot_set_warnings(${target})
 endfunction()

@@ -11,7 +11,7 @@ find_library(INGOT_LLD_COMMON lldCommon REQUIRED HINTS ${LLVM_LIBRARY_DIRS})
 find_package(ZLIB REQUIRED)
 find_library(INGOT_ZSTD zstd REQUIRED)
 
-ingot_add_component(codegen PUBLIC ingot_graph
+ingot_add_component(. PUBLIC ingot_graph
                     PRIVATE ingot_runtime_headers ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json
                             ${INGOT_LLD_ELF} ${INGOT_LLD_COMMON} LLVM ZLIB::ZLIB ${INGOT_ZSTD})
 target_include_directories(ingot_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

@@ -1,12 +1,5 @@
-ingot_add_component(compiler PUBLIC ingot_frontend ingot_tuner)
-target_include_directories(ingot_compiler PUBLIC include)
-
-find_package(nlohmann_json REQUIRED)
-target_link_libraries(ingot_compiler PRIVATE nlohmann_json::nlohmann_json)
-include(report/page/Embed.cmake)
-ingot_embed_report_page(ingot_compiler)
-# Its loops must reach the processor's limits.
-set_source_files_properties(report/roofs.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=fast")
+ingot_add_component(. PUBLIC ingot_frontend_onnx ingot_frontend_kernel ingot_frontend_frames
+                             ingot_tools_tensor_files ingot_tuner EXCLUDE include)
 
 # What users link: the same code behind ingot/compiler.hpp alone.
 add_library(ingot_compiler_shared SHARED $<TARGET_OBJECTS:ingot_compiler>)

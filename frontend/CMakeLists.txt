@@ -1,3 +1,7 @@
 find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED CONFIG)
-ingot_add_component(frontend PUBLIC ingot_graph PRIVATE onnx_proto)
+
+ingot_add_component(common PUBLIC ingot_graph_builder)
+ingot_add_component(onnx PUBLIC ingot_frontend_common PRIVATE onnx_proto)
+ingot_add_component(kernel PUBLIC ingot_frontend_common)
+ingot_add_component(frames PUBLIC ingot_frontend_common ingot_public_header)

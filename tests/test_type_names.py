@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from harness import ROOT
 
-FOLDERS = ["cli", "codegen", "compiler", "frontend", "graph", "runtime", "support", "tuner"]
+FOLDERS = "cli codegen compiler frontend graph runtime support tools tuner".split()
 # clang-format starts these, and only these, at the margin.
 OPENING = re.compile(r"namespace ?([\w:]*) \{$")
 DEFINITION = re.compile(

@@ -7,8 +7,8 @@
 #include <set>
 #include <utility>
 
+#include "frontend/common/limits.h"
 #include "frontend/kernel/syntax.h"
-#include "frontend/limits.h"
 #include "graph/builder/builder.h"
 #include "support/arithmetic.h"
 #include "support/error.h"

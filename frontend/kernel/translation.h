@@ -4,7 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "frontend/onnx/importer.h"
+#include "frontend/common/inputs.h"
+#include "graph/ir/graph.h"
 #include "support/spelling.h"
 
 namespace ingot {

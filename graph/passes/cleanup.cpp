@@ -4,7 +4,7 @@
 #include "graph/analysis/iteration_space.h"
 #include "graph/analysis/patterns.h"
 #include "graph/analysis/uses.h"
-#include "graph/builder/builder.h"
+#include "graph/interpreter/cost.h"
 #include "graph/interpreter/interpreter.h"
 #include "graph/ir/printer.h"
 #include "graph/ir/traverse.h"

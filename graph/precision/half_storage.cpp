@@ -7,7 +7,7 @@
 #include "graph/analysis/uses.h"
 #include "graph/ir/traverse.h"
 
-namespace ingot::cuda {
+namespace ingot {
 namespace {
 
 using Values = std::unordered_set<Value>;
@@ -124,4 +124,4 @@ void store_operands_as_half(Block& block) {
   }
 }
 
-}  // namespace ingot::cuda
+}  // namespace ingot

@@ -50,9 +50,13 @@ def checking_flags(command: str) -> tuple[str, ...]:
     for word in words:
         if word in ("-isystem", "-include"):
             flags += [word, next(words)]
+        elif word.startswith(f"-I{ROOT}/build/include/"):
+            # The build checks what a component may include. One root lets more files share a unit.
+            flags.append(f"-I{ROOT}")
         elif word.startswith(("-I", "-D", "-U", "-std", "-m")):
             flags.append(word)
-    return tuple(flags)
+    roots = sorted({flag for flag in flags if flag.startswith("-I")})
+    return (*roots, *(flag for flag in flags if flag not in roots))
 
 
 def own_includes(path: Path, flags: tuple[str, ...]) -> set[Path]:

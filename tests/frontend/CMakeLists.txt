@@ -1,3 +1,3 @@
 add_executable(case_runner case_runner.cpp random_schedules.cpp)
-target_link_libraries(case_runner PRIVATE ingot_compiler)
+target_link_libraries(case_runner PRIVATE ingot_tools)
 ingot_set_warnings(case_runner)

@@ -5,7 +5,7 @@
 
 #include <climits>
 
-#include "frontend/limits.h"
+#include "frontend/common/limits.h"
 #include "support/error.h"
 
 namespace ingot::file {

@@ -9,7 +9,7 @@
 #include <climits>
 #include <cstring>
 
-#include "frontend/limits.h"
+#include "frontend/common/limits.h"
 #include "frontend/onnx/file/census.h"
 #include "frontend/onnx/file/foreign_formats.h"
 #include "frontend/onnx/file/tensor_data.h"

@@ -14,7 +14,7 @@
 #include <cstring>
 #include <system_error>
 
-#include "frontend/limits.h"
+#include "frontend/common/limits.h"
 #include "frontend/onnx/messages.h"
 #include "support/error.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <exception>
 
-#include "frontend/limits.h"
+#include "frontend/common/limits.h"
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "frontend/limits.h"
+#include "frontend/common/limits.h"
 #include "frontend/onnx/file/tensor_data.h"
 #include "graph/ir/traverse.h"
 #include "support/arithmetic.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "frontend/limits.h"
+#include "frontend/common/limits.h"
 #include "frontend/onnx/file/tensor_data.h"
 #include "frontend/onnx/messages.h"
 #include "frontend/onnx/tensors/math.h"

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "frontend/limits.h"
+#include "frontend/common/limits.h"
 #include "frontend/onnx/translation/call.h"
 
 namespace ingot {

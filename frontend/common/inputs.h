@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/ir/tensor.h"
+
+// A model's inputs as it declares them and as the user fixes them, in any front end.
+namespace ingot {
+
+/// A dimension as a model declares it: fixed, or free and perhaps named.
+struct DeclaredDim {
+  std::optional<int64_t> size;
+  std::string name;
+};
+
+/// An input or output as a model declares it.
+struct Declaration {
+  std::string name;
+  /// None for what a compiled model cannot take or return, such as a sequence or a string.
+  std::optional<DType> dtype;
+  /// Such as "float32" or "sequence".
+  std::string type_name;
+  /// None if the model leaves even the rank open.
+  std::optional<std::vector<DeclaredDim>> dims;
+};
+
+/// Such as "float32[batch x 3 x 640 x 640]".
+std::string type_and_shape(const Declaration& declaration);
+
+/// What the user fixes of a model's inputs. Every name must be one that the model has.
+struct Bindings {
+  /// --input-shape. Lists of several shapes go in step, so they must have one length.
+  std::map<std::string, std::vector<Extents>> input_shapes;
+  /// --dim. Each combination of values is taken, with each step of `input_shapes`.
+  std::map<std::string, std::vector<int64_t>> dims;
+  /// --bind. These become constants, and are no longer inputs.
+  std::map<std::string, Tensor> constants;
+};
+
+}  // namespace ingot
