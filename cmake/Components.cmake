@@ -20,7 +20,8 @@ function(ingot_expose target)
     file(MAKE_DIRECTORY ${parent})
     file(CREATE_LINK ${entry} ${root}/${path} SYMBOLIC)
   endforeach()
-  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${root}>)
+  set_property(TARGET ${target} APPEND PROPERTY INCLUDE_DIRECTORIES ${root})
+  target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${root}>)
 endfunction()
 
 # Makes a static library of `folder`, which is relative to the current one, and names it after its

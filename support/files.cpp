@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -29,6 +30,15 @@ struct Closer {
 }  // namespace
 
 std::string errno_text() { return std::generic_category().message(errno); }
+
+void Unmap::operator()(std::byte* start) const { munmap(start, size); }
+
+void release_pages(const std::shared_ptr<std::byte>& owner, std::span<const std::byte> part) {
+  if (std::get_deleter<Unmap>(owner) == nullptr) return;
+  const size_t misalignment = reinterpret_cast<uintptr_t>(part.data()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(part.data()) - misalignment, part.size() + misalignment,
+          MADV_DONTNEED);
+}
 
 bool is_directory(const std::string& path) {
   struct stat status{};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,6 +19,16 @@ inline std::span<const std::byte> bytes_of(std::string_view text) {
 
 /// Reads to the end, from a pipe too.
 std::string read_file(const std::string& path);
+
+/// The deleter of a file's read-only mapping.
+struct Unmap {
+  size_t size;
+  void operator()(std::byte* start) const;
+};
+
+/// If `owner` is a file's mapping, takes the pages of `part` out of this process's resident memory.
+/// They come back when they are next read.
+void release_pages(const std::shared_ptr<std::byte>& owner, std::span<const std::byte> part);
 
 bool is_directory(const std::string& path);
 bool file_exists(const std::string& path);

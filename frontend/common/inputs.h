@@ -28,9 +28,6 @@ struct Declaration {
   std::optional<std::vector<DeclaredDim>> dims;
 };
 
-/// Such as "float32[batch x 3 x 640 x 640]".
-std::string type_and_shape(const Declaration& declaration);
-
 /// What the user fixes of a model's inputs. Every name must be one that the model has.
 struct Bindings {
   /// --input-shape. Lists of several shapes go in step, so they must have one length.

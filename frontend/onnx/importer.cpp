@@ -45,6 +45,16 @@ void add_up(const file::Graph& graph, ModelSummary& summary) {
 
 }  // namespace
 
+std::string type_and_shape(const Declaration& declaration) {
+  if (!declaration.dims) return declaration.type_name;
+  std::vector<std::string> sizes;
+  for (const DeclaredDim& dim : *declaration.dims) {
+    const std::string name = dim.name.empty() ? "?" : printable(dim.name);
+    sizes.push_back(dim.size ? std::to_string(*dim.size) : name);
+  }
+  return declaration.type_name + "[" + joined(sizes, " x ") + "]";
+}
+
 OnnxModel OnnxModel::open(const std::string& path) {
   return OnnxModel(
       about(path, [&] { return parse_named(file::map_file(path).view(), path, path); }));

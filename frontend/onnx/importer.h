@@ -18,6 +18,9 @@ namespace file {
 struct Model;
 }
 
+/// Such as "float32[batch x 3 x 640 x 640]".
+std::string type_and_shape(const Declaration& declaration);
+
 /// What a model says about itself. Available for models that cannot be imported, too.
 struct ModelSummary {
   std::string producer;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/interpreter/cost.h"
-#include "graph/interpreter/interpreter.h"
+#include "graph/interpreter/recipes.h"
 #include "graph/ir/traverse.h"
 #include "support/error.h"
 
@@ -67,6 +67,14 @@ Value GraphBuilder::constant(Tensor data) {
   return {unique_name(), std::move(data)};
 }
 
+Value GraphBuilder::reshaped_constant(const Value& constant, const Extents& extents) {
+  if (constant.recipe() == nullptr) return {unique_name(), constant.constant().reshaped(extents)};
+  const std::vector<Axis> axes = make_axes("i", static_shape(extents));
+  const Expr position = flatten(indices_of(axes), row_major_strides(extents));
+  const Compute view{axes, constant(unflatten(position, constant.extents()))};
+  return fold_constant_node({view, {declare(constant.dtype(), static_shape(extents))}, {}})[0];
+}
+
 bool GraphBuilder::afford(const Node& node) {
   // Time comes from the same budget, or many sums that are each quick would take hours.
   auto bytes = static_cast<int64_t>(cost_of_sums(node) / kStepsPerByte);
@@ -111,9 +119,7 @@ std::vector<Value> GraphBuilder::add(Primitive primitive, std::vector<Value> out
   if (!origin_.empty()) node.origins.push_back(origin_);
   if (is_worth_folding(node) && is_quick_to_evaluate(node) && afford(node)) {
     try {
-      const std::vector<Tensor> results = evaluate_constant_node(node);
-      for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = Value(outputs[i].name(), results[i]);
-      return outputs;
+      return fold_constant_node(node);
     } catch (const UserError&) {
       // An inner block may never run, so there a bad index fails only the run that reaches it.
       if (scopes_.size() == 1) throw;

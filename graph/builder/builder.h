@@ -9,9 +9,10 @@
 
 namespace ingot {
 
-/// Builds a graph node by node. A node that reads only constants is evaluated at once and its
-/// result is a constant, unless that would be far larger than what it is made from, take long, or
-/// pass the budget for all such results: 512 MiB, and eight times the constants that were given.
+/// Builds a graph node by node. A node that reads only constants is folded into a constant, unless
+/// that would be far larger than what it is made from, take long, or pass the budget for all such
+/// results: 512 MiB, and eight times the constants that were given. A weight that is only
+/// transformed keeps its recipe (graph/interpreter/recipes.h).
 ///
 /// Kernels are matched by structure, so write these forms to get the fast ones:
 /// - A contraction is reduce(Add, ..., a(i) * b(j)): two plain loads, each perhaps under a cast.
@@ -29,6 +30,9 @@ class GraphBuilder {
 
   Value input(const std::string& name, DType type, const Extents& extents);
   Value constant(Tensor data);
+  /// The elements of `constant` under other extents. It neither adds to the budget nor takes from
+  /// it.
+  Value reshaped_constant(const Value& constant, const Extents& extents);
   Value compute(const Shape& shape, const std::function<Expr(const Indices&)>& element);
   Value concat(const std::vector<Value>& pieces, int axis);
   /// Adds any node. Returns its outputs, or constants in their place.

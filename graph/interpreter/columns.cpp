@@ -58,9 +58,55 @@ bool apply_to_floats(Op op, Column a, Column b, Column result) {
   }
 }
 
+bool apply_to_int32(Op op, Column a, Column b, Column result) {
+  if (op > Op::Mul || !apply_to_indices(op, a, b, result)) return false;
+  for (int64_t& x : result) x = static_cast<int32_t>(x);
+  return true;
+}
+
+/// False if the cast has no quick loop.
+bool cast_quickly(DType from, DType to, Column a, Column result) {
+  const auto each = [&](auto function) {
+    return combine(a, a, result, [&](int64_t x, int64_t) { return function(x); });
+  };
+  const auto bits_of = [](double x) { return std::bit_cast<int64_t>(x); };
+  const bool is_exact_as_double = is_float(from) || size_of(from) <= 4;
+  const auto as_double = [from](int64_t x) {
+    return is_float(from) ? std::bit_cast<double>(x) : static_cast<double>(x);
+  };
+  if (is_exact_as_double && to == DType::Float64) {
+    return each([&](int64_t x) { return bits_of(as_double(x)); });
+  }
+  if (is_exact_as_double && to == DType::Float32) {
+    return each([&](int64_t x) { return bits_of(static_cast<float>(as_double(x))); });
+  }
+  const bool widens = !is_float(from) && is_signed_integer(to) && size_of(to) > size_of(from);
+  return widens && each([](int64_t x) { return x; });
+}
+
+/// Calls `visit` with the tensor's data, unless its type has no counterpart in C++.
+template <typename Visit>
+bool visit_data(const Tensor& tensor, const Visit& visit) {
+  switch (tensor.dtype()) {
+    case DType::Float32: visit(tensor.data<float>()); return true;
+    case DType::Float64: visit(tensor.data<double>()); return true;
+    case DType::Int8: visit(tensor.data<int8_t>()); return true;
+    case DType::UInt8: visit(tensor.data<uint8_t>()); return true;
+    case DType::Int16: visit(tensor.data<int16_t>()); return true;
+    case DType::Int32: visit(tensor.data<int32_t>()); return true;
+    case DType::Int64: visit(tensor.data<int64_t>()); return true;
+    default: return false;
+  }
+}
+
+/// What a column holds a T as.
+template <typename T>
+using Held = std::conditional_t<std::is_floating_point_v<T>, double, int64_t>;
+
 bool apply_quickly(Op op, DType type, Column a, Column b, Column result) {
   switch (type) {
     case DType::Bool: return (op == Op::And || op == Op::Or) && apply_to_indices(op, a, b, result);
+    case DType::Int32: return apply_to_int32(op, a, b, result);
     case DType::Int64: return apply_to_indices(op, a, b, result);
     case DType::Float32: return apply_to_floats<float>(op, a, b, result);
     case DType::Float64: return apply_to_floats<double>(op, a, b, result);
@@ -71,6 +117,7 @@ bool apply_quickly(Op op, DType type, Column a, Column b, Column result) {
 }  // namespace
 
 void apply_unary(Op op, DType from, DType to, Column a, Column result) {
+  if (op == Op::Cast && cast_quickly(from, to, a, result)) return;
   for (size_t i = 0; i < result.size(); ++i) {
     const Scalar x = scalar_of_bits(from, a[i]);
     if (op == Op::Cast) {
@@ -91,24 +138,22 @@ void apply_binary(Op op, DType type, Column a, Column b, Column result) {
 }
 
 void gather(const Tensor& tensor, Column positions, Column result) {
-  if (tensor.dtype() == DType::Float32) {
-    const float* data = tensor.data<float>();
+  const auto read = [&]<typename T>(const T* data) {
     for (size_t i = 0; i < result.size(); ++i) {
-      result[i] = std::bit_cast<int64_t>(static_cast<double>(data[positions[i]]));
+      result[i] = std::bit_cast<int64_t>(static_cast<Held<T>>(data[positions[i]]));
     }
-    return;
-  }
+  };
+  if (visit_data(tensor, read)) return;
   for (size_t i = 0; i < result.size(); ++i) result[i] = tensor.get(positions[i]).bits();
 }
 
 void scatter(Column values, Column positions, const Tensor& tensor) {
-  if (tensor.dtype() == DType::Float32) {
-    auto* data = tensor.data<float>();
+  const auto write = [&]<typename T>(T* data) {
     for (size_t i = 0; i < values.size(); ++i) {
-      data[positions[i]] = static_cast<float>(std::bit_cast<double>(values[i]));
+      data[positions[i]] = static_cast<T>(std::bit_cast<Held<T>>(values[i]));
     }
-    return;
-  }
+  };
+  if (visit_data(tensor, write)) return;
   for (size_t i = 0; i < values.size(); ++i) {
     tensor.set(positions[i], scalar_of_bits(tensor.dtype(), values[i]));
   }

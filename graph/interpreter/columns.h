@@ -22,7 +22,8 @@ void apply_unary(Op op, DType from, DType to, Column a, Column result);
 /// `type` is the operands'. `result` may be `a`.
 void apply_binary(Op op, DType type, Column a, Column b, Column result);
 
-/// result[i] = tensor[positions[i]], and its inverse. Positions must be in range.
+/// result[i] = tensor[positions[i]], and its inverse. Positions must be in range. `result` may be
+/// `positions`.
 void gather(const Tensor& tensor, Column positions, Column result);
 void scatter(Column values, Column positions, const Tensor& tensor);
 

@@ -1,11 +1,14 @@
 // The primitives that are written as expressions: Compute and Scatter.
 
 #include <algorithm>
+#include <numeric>
 
+#include "graph/analysis/iteration_space.h"
 #include "graph/interpreter/contraction.h"
 #include "graph/interpreter/evaluator.h"
 #include "graph/interpreter/primitives.h"
 #include "graph/interpreter/strided.h"
+#include "graph/ir/linear_form.h"
 #include "graph/ir/traverse.h"
 #include "support/arithmetic.h"
 
@@ -30,15 +33,34 @@ class Points {
   const std::vector<Expr>& variables() const { return variables_; }
   size_t width() const { return width_; }
 
-  /// Sets the evaluator's first variables to the next points, and returns how many there are.
-  size_t advance(const Evaluator& evaluator) {
+  /// Makes advance() fill `column` with the position of `access` at each point.
+  void track(StridedAccess access, Column column) {
+    tracks_.push_back({std::move(access), column});
+  }
+
+  /// The same with the value of one axis.
+  void track_axis(size_t axis, Column column) {
+    StridedAccess access{0, Extents(extents_.size(), 0)};
+    access.strides[axis] = 1;
+    track(std::move(access), column);
+  }
+
+  /// Fills the tracked columns for the next points, and returns how many there are.
+  size_t advance() {
     const int64_t count = std::min(left_, width_);
-    for (int64_t point = 0; point < count; ++point) {
-      for (size_t axis = 0; axis < next_.size(); ++axis) {
-        evaluator.variable(axis)[point] = next_[axis];
+    for (int64_t done = 0; done < count;) {
+      const int64_t run =
+          next_.empty() ? 1 : std::min(count - done, extents_.back() - next_.back());
+      for (const auto& [access, column] : tracks_) {
+        const int64_t first =
+            std::inner_product(next_.begin(), next_.end(), access.strides.begin(), access.offset);
+        const int64_t step = next_.empty() ? 0 : access.strides.back();
+        for (int64_t i = 0; i < run; ++i) column[done + i] = first + i * step;
       }
+      done += run;
       for (size_t axis = next_.size(); axis-- > 0;) {
-        if (++next_[axis] < extents_[axis]) break;
+        next_[axis] += axis + 1 == next_.size() ? run : 1;
+        if (next_[axis] < extents_[axis]) break;
         next_[axis] = 0;
       }
     }
@@ -56,6 +78,7 @@ class Points {
   }
 
   std::vector<Expr> variables_;
+  std::vector<std::pair<StridedAccess, Column>> tracks_;
   Extents extents_;
   Extents next_;
   int64_t left_ = 0;
@@ -64,25 +87,63 @@ class Points {
 
 Tensor evaluate_each_element(const std::vector<Axis>& axes, const Expr& body, const Value& output,
                              const ValueStore& store) {
-  Tensor result(output.dtype(), output.extents());
   Points points(store, axes);
-  const Expr position = flatten(indices_of(axes), row_major_strides(output.extents()));
-  Evaluator evaluator(store, points.variables(), {body, position}, points.width());
-  while (const size_t count = points.advance(evaluator)) {
+  // A strided load needs no index arithmetic and no check, so it is read here, as a variable.
+  std::vector<Expr> variables = points.variables();
+  std::vector<std::pair<const Tensor*, StridedAccess>> reads;
+  Substitution read_variables;
+  for (const Expr& load : find_all(body, Op::Load)) {
+    if (const std::optional<StridedAccess> access = strided_access(load, axes)) {
+      read_variables.emplace(load, variables.emplace_back(variable("element", load.dtype())));
+      reads.emplace_back(&store[load.source()], *access);
+    }
+  }
+  const Expr rest = substitute(body, read_variables);
+  Evaluator evaluator(store, variables, {rest}, points.width());
+  const auto column_of_read = [&](size_t read) { return evaluator.variable(axes.size() + read); };
+  for (size_t d = 0; d < axes.size(); ++d) {
+    if (depends_on(rest, axes[d].variable)) points.track_axis(d, evaluator.variable(d));
+  }
+  for (size_t i = 0; i < reads.size(); ++i) points.track(reads[i].second, column_of_read(i));
+  std::vector<int64_t> destinations(points.width());
+  points.track({0, row_major_strides(output.extents())}, destinations);
+
+  Tensor result(output.dtype(), output.extents());
+  while (const size_t count = points.advance()) {
+    for (size_t i = 0; i < reads.size(); ++i) {
+      gather(*reads[i].first, column_of_read(i), column_of_read(i).first(count));
+    }
     evaluator.run(count);
-    scatter(evaluator.result(0), evaluator.result(1), result);
+    scatter(evaluator.result(0), destinations, result);
   }
   return result;
 }
 
+/// Copies a view whose last axis has a constant stride, so that only the start of each row is
+/// worked out.
 std::optional<Tensor> evaluate_view(const Compute& compute, const Value& output,
                                     const ValueStore& store) {
-  if (compute.body.op() != Op::Load) return std::nullopt;
-  const std::optional<StridedAccess> access = strided_access(compute.body, compute.axes);
-  if (!access) return std::nullopt;
+  if (compute.body.op() != Op::Load || !is_in_range(compute.body)) return std::nullopt;
+  const Tensor& source = store[compute.body.source()];
+  IterationSpace space{compute.axes,
+                       {flatten(compute.body.operands(), row_major_strides(source.extents()))}};
+  constexpr int64_t kFewestToCoalesce = 4096;
+  if (output.count() >= kFewestToCoalesce) space = coalesce_axes(std::move(space));
+  if (space.axes.empty()) return std::nullopt;
+  const Axis along = space.axes.back();
+  const std::optional<int64_t> stride = stride_along(space.expressions[0], along.variable);
+  if (!stride) return std::nullopt;
+
+  space.axes.pop_back();
+  Points rows(store, space.axes);
+  Evaluator starts(store, rows.variables(),
+                   {substitute(space.expressions[0], {{along.variable, 0}})}, rows.width());
+  for (size_t d = 0; d < space.axes.size(); ++d) rows.track_axis(d, starts.variable(d));
   Tensor result(output.dtype(), output.extents());
-  copy_box(output.extents(), store[compute.body.source()], *access, result,
-           {0, row_major_strides(output.extents())});
+  for (int64_t done = 0; const size_t count = rows.advance(); done += count * along.bound()) {
+    starts.run(count);
+    copy_rows(source, starts.result(0), along.bound(), *stride, result, done);
+  }
   return result;
 }
 
@@ -143,7 +204,8 @@ Tensor evaluate(const Scatter& update, const Value& output, const ValueStore& st
   Evaluator indices(store, points.variables(), update.indices, points.width());
   // One point at a time, since each may read what the one before it wrote.
   Evaluator element(store, with_current, {update.update}, 1);
-  while (const size_t count = points.advance(condition)) {
+  for (size_t d = 0; d < rank; ++d) points.track_axis(d, condition.variable(d));
+  while (const size_t count = points.advance()) {
     condition.run(count);
     size_t chosen = 0;
     for (size_t point = 0; point < count; ++point) {

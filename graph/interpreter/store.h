@@ -18,10 +18,9 @@ class ValueStore {
   void release(const Value& value) { tensors_.erase(value); }
 
   const Tensor& operator[](const Value& value) const {
-    if (value.is_constant()) return value.constant();
-    const auto found = tensors_.find(value);
-    if (found == tensors_.end()) bug("'{}' is read before it is computed", value.name());
-    return found->second;
+    if (const auto found = tensors_.find(value); found != tensors_.end()) return found->second;
+    if (!value.is_constant()) bug("'{}' is read before it is computed", value.name());
+    return value.constant();
   }
   Scalar scalar(const Value& value) const { return (*this)[value].get(0); }
 

@@ -29,12 +29,18 @@ auto row_copier(int64_t element_size) {
 
 }  // namespace
 
-std::optional<StridedAccess> strided_access(const Expr& load, const std::vector<Axis>& axes) {
+bool is_in_range(const Expr& load) {
   const Extents& extents = load.source().extents();
   for (size_t dim = 0; dim < extents.size(); ++dim) {
     const Interval range = load.operand(dim).range();
-    if (range.low < 0 || range.high >= extents[dim]) return std::nullopt;
+    if (range.low < 0 || range.high >= extents[dim]) return false;
   }
+  return true;
+}
+
+std::optional<StridedAccess> strided_access(const Expr& load, const std::vector<Axis>& axes) {
+  if (!is_in_range(load)) return std::nullopt;
+  const Extents& extents = load.source().extents();
   const LinearForm position(flatten(load.operands(), row_major_strides(extents)));
   StridedAccess access{position.constant(), Extents(axes.size(), 0)};
   for (const LinearForm::Term& term : position.terms()) {
@@ -58,6 +64,17 @@ std::vector<int64_t> strided_positions(const Extents& extents, const Extents& st
     positions = std::move(refined);
   }
   return positions;
+}
+
+void copy_rows(const Tensor& from, std::span<const int64_t> starts, int64_t length, int64_t stride,
+               const Tensor& to, int64_t first) {
+  const int64_t size = size_of(from.dtype());
+  const auto copy = row_copier(size);
+  std::byte* next = to.data<std::byte>() + first * size;
+  for (const int64_t start : starts) {
+    copy(length, from.data<std::byte>() + start * size, stride, next, 1);
+    next += length * size;
+  }
 }
 
 void copy_box(const Extents& extents, const Tensor& from, const StridedAccess& source,

@@ -1,6 +1,7 @@
 #include "graph/ir/expr.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graph/ir/index_simplifier.h"
 #include "graph/ir/traverse.h"
@@ -225,6 +226,21 @@ Expr mul_add(const Expr& a, const Expr& b, const Expr& c) {
   return is_float(a.dtype()) ? lanewise(Op::MulAdd, a.dtype(), {a, b, c}) : a * b + c;
 }
 
+Expr dot_add(const Expr& rows, const Expr& columns, const Expr& sums) {
+  Expr dot(ExprNode{.op = Op::DotAdd,
+                    .dtype = sums.dtype(),
+                    .lanes = sums.lanes(),
+                    .operands = {rows, columns, sums}});
+  const int depth = depth_of_dot(dot);
+  INGOT_CHECK(rows.lanes() / depth * (columns.lanes() / depth) == sums.lanes());
+  return dot;
+}
+
+int depth_of_dot(const Expr& dot) {
+  const int square = dot.operand(0).lanes() * dot.operand(1).lanes() / dot.lanes();
+  return static_cast<int>(std::lround(std::sqrt(square)));
+}
+
 Expr broadcast(const Expr& value, int lanes) {
   if (value.lanes() == lanes) return value;
   INGOT_CHECK(value.lanes() == 1);
@@ -277,6 +293,7 @@ Expr with_operands(const Expr& original, std::vector<Expr> operands) {
     case Op::CheckedIndex: return checked_index(operands[0], operands[1]);
     case Op::Reduce: return reduce(original.combiner(), axes_among(operands), operands[0]);
     case Op::MulAdd: return mul_add(operands[0], operands[1], operands[2]);
+    case Op::DotAdd: return dot_add(operands[0], operands[1], operands[2]);
     case Op::Broadcast: return broadcast(operands[0], original.lanes());
     case Op::Shuffle: return shuffle(operands[0], operands[1], original.pattern());
     case Op::Horizontal: return horizontal(original.combiner(), operands[0]);

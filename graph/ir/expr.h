@@ -135,6 +135,12 @@ Expr reduce(Op combiner, const Shape& over, const std::function<Expr(const Indic
 std::vector<Axis> reduction_axes(const Expr& reduction);
 
 Expr mul_add(const Expr& a, const Expr& b, const Expr& c);
+/// A small matrix product of narrow numbers, added to wider `sums`. With a depth of G, `rows` has
+/// R * G lanes, `columns` C * G and `sums` R * C. Lane r * C + c gains the sum over g of
+/// rows[r * G + g] * columns[c * G + g], each first converted to the type of the sums.
+Expr dot_add(const Expr& rows, const Expr& columns, const Expr& sums);
+/// The depth G of a DotAdd.
+int depth_of_dot(const Expr& dot);
 Expr broadcast(const Expr& value, int lanes);
 Expr iota(int lanes);
 Expr shuffle(const Expr& a, const Expr& b, std::vector<int> pattern);

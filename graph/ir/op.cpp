@@ -58,6 +58,7 @@ std::string_view to_string(Op op) {
     case Op::CheckedIndex: return "checked_index";
     case Op::Reduce: return "reduce";
     case Op::MulAdd: return "mul_add";
+    case Op::DotAdd: return "dot_add";
     case Op::Broadcast: return "broadcast";
     case Op::Iota: return "iota";
     case Op::Shuffle: return "shuffle";

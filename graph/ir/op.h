@@ -72,6 +72,7 @@ enum class Op : uint8_t {
 
   // Only in the loop IR.
   MulAdd,      // a * b + c, with one rounding or two.
+  DotAdd,      // (rows, columns, sums); see dot_add().
   Broadcast,   // (scalar) in every lane.
   Iota,        // The lane's number.
   Shuffle,     // (a, b). Lane i is lane Expr::pattern()[i] of a followed by b.

@@ -6,6 +6,7 @@
 
 #include "support/arithmetic.h"
 #include "support/error.h"
+#include "support/files.h"
 
 namespace ingot {
 
@@ -74,6 +75,10 @@ std::vector<double> Tensor::to_floats() const {
   std::vector<double> values(count_);
   for (int64_t i = 0; i < count_; ++i) values[i] = get(i).as_float();
   return values;
+}
+
+void Tensor::release_pages(std::span<const std::byte> part) const {
+  ingot::release_pages(data_, part);
 }
 
 Tensor Tensor::reshaped(Extents extents) const {

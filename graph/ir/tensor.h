@@ -54,6 +54,9 @@ class Tensor {
 
   /// The same data under other extents of equal count.
   Tensor reshaped(Extents extents) const;
+  /// Lets the system take back the memory under `part` of bytes(), if it is a mapped file's. The
+  /// data stays readable.
+  void release_pages(std::span<const std::byte> part) const;
 
  private:
   DType type_ = DType::Float32;

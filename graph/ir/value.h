@@ -11,6 +11,7 @@
 namespace ingot {
 
 class Expr;
+struct Compute;
 struct Dim;
 using Shape = std::vector<Dim>;
 
@@ -23,6 +24,8 @@ class Value {
   Value(std::string name, DType type, Shape shape);
   /// A constant.
   Value(std::string name, Tensor data);
+  /// A constant that `recipe` makes from other constants; see graph/interpreter/recipes.h.
+  Value(std::string name, Compute recipe, Tensor (*evaluate)(const Value&));
 
   explicit operator bool() const { return data_ != nullptr; }
   bool operator==(const Value&) const = default;
@@ -41,7 +44,10 @@ class Value {
   bool is_static() const;
 
   bool is_constant() const;
+  /// A constant's data. That of a recipe is worked out now, and kept for as long as the value.
   const Tensor& constant() const;
+  /// How a constant is made. Null for one that is given as data, and for any other value.
+  const Compute* recipe() const;
 
   /// The element at `indices`, which must be in range wherever it is evaluated.
   Expr operator()(std::vector<Expr> indices) const;

@@ -5,7 +5,7 @@
 #include "graph/analysis/patterns.h"
 #include "graph/analysis/uses.h"
 #include "graph/interpreter/cost.h"
-#include "graph/interpreter/interpreter.h"
+#include "graph/interpreter/recipes.h"
 #include "graph/ir/printer.h"
 #include "graph/ir/traverse.h"
 #include "graph/passes/passes.h"
@@ -99,7 +99,7 @@ void fold_constant_weights(Block& block) {
         std::all_of(inputs.begin(), inputs.end(), [](const Value& v) { return v.is_constant(); })) {
       // A sum is charged for its time as well.
       budget -= node.output().count() + static_cast<int64_t>(cost_of_sums(node) / 8);
-      replacements.add(node.output(), Value(node.output().name(), evaluate_constant_node(node)[0]));
+      replacements.add(node.output(), fold_constant_node(node)[0]);
     }
   }
   remove_dead_nodes(block);

@@ -2,7 +2,8 @@
 #include <cmath>
 
 #include "graph/analysis/patterns.h"
-#include "graph/interpreter/interpreter.h"
+#include "graph/analysis/uses.h"
+#include "graph/interpreter/recipes.h"
 #include "graph/ir/traverse.h"
 #include "graph/passes/passes.h"
 
@@ -55,24 +56,35 @@ std::optional<Affine> widen(const Affine& inner, const Expr& body, const Expr& w
   return std::nullopt;
 }
 
-// A load of a new constant that holds `expr` for each value of `variables`, if all are finite.
-std::optional<Expr> tabulate(const std::string& name, const Expr& expr, const Indices& variables) {
-  Compute compute{{}, expr};
-  Shape shape;
-  for (const Expr& variable : variables) {
-    shape.emplace_back(variable.range().high + 1);
-    compute.axes.emplace_back(variable.op() == Op::Var ? variable : index_variable("unit", 1),
-                              shape.back().bound);
-  }
-  const Tensor table = evaluate_constant_node({compute, {Value(name, expr.dtype(), shape)}, {}})[0];
-  const float* data = table.data<float>();
-  if (!std::all_of(data, data + table.count(), [](float x) { return std::isfinite(x); })) {
-    return std::nullopt;
-  }
-  return Value(name, table)(variables);
+bool is_finite(const Value& constant) {
+  const Tensor table = evaluate_constant(constant);
+  return std::all_of(table.data<float>(), table.data<float>() + table.count(),
+                     [](float x) { return std::isfinite(x); });
 }
 
-void fold_scale(Compute& compute, const std::string& name) {
+// A load of a new constant that holds `expr` for each value of `variables`.
+Expr tabulate(const std::string& name, const Expr& expr, const Indices& variables) {
+  Compute recipe{{}, expr};
+  for (const Expr& variable : variables) {
+    recipe.axes.emplace_back(variable.op() == Op::Var ? variable : index_variable("unit", 1),
+                             variable.range().high + 1);
+  }
+  return derived_constant(name, std::move(recipe))(variables);
+}
+
+// The same for a small table, whose data is stored.
+Expr tabulate_now(const std::string& name, const Expr& expr) {
+  Expr load = tabulate(name, expr, find_all(expr, Op::Var));
+  if (load.op() != Op::Load) return load;
+  return Value(name, evaluate_constant(load.source()))(load.operands());
+}
+
+bool is_finite(const Expr& table) {
+  return table.op() == Op::Load ? is_finite(table.source())
+                                : std::isfinite(table.constant().as_float());
+}
+
+void fold_scale(Compute& compute, const std::string& name, const Uses& uses) {
   const auto contraction = match_contraction(compute);
   if (!contraction) return;
   const Expr reduction = reduction_of(compute);
@@ -91,24 +103,28 @@ void fold_scale(Compute& compute, const std::string& name) {
     return;
   }
 
+  // Each reader would get a scaled copy of its own.
+  if (uses.readers(weight.source()).size() > 1) return;
   const Expr one = literal(DType::Float32, 1);
   Affine affine{reduction, one, literal(DType::Float32, 0)};
   while (const auto wider = widen(affine, compute.body, weight)) affine = *wider;
   // One factor for all costs a multiplication in the epilogue, and leaves shared weights shared.
   if (affine.scale.op() == Op::Const) return;
-  const auto scaled = tabulate(name + ".weight", weight * affine.scale, index);
-  const auto shift = tabulate(name + ".bias", affine.shift, find_all(affine.shift, Op::Var));
-  if (!scaled || !shift) return;
-  const Expr sum = reduce(Op::Add, reduction_axes(reduction), term.operand(1 - side) * *scaled);
-  compute.body = substitute(compute.body, {{affine.expr, sum + *shift}});
+  const Expr scale = tabulate_now(name + ".scale", affine.scale);
+  const Expr scaled = tabulate(name + ".weight", weight * scale, index);
+  const Expr shift = tabulate_now(name + ".bias", affine.shift);
+  if (!is_finite(scaled) || !is_finite(shift)) return;
+  const Expr sum = reduce(Op::Add, reduction_axes(reduction), term.operand(1 - side) * scaled);
+  compute.body = substitute(compute.body, {{affine.expr, sum + shift}});
 }
 
 }  // namespace
 
 void fold_scales_into_weights(Block& block) {
+  const Uses uses(block);
   for (Node& node : block.nodes) {
     if (auto* compute = std::get_if<Compute>(&node.primitive)) {
-      fold_scale(*compute, node.output().name());
+      fold_scale(*compute, node.output().name(), uses);
     }
   }
 }

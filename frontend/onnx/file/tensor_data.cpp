@@ -17,6 +17,7 @@
 #include "frontend/common/limits.h"
 #include "frontend/onnx/messages.h"
 #include "support/error.h"
+#include "support/files.h"
 
 namespace ingot::file {
 namespace {
@@ -98,8 +99,7 @@ Bytes map_file(const std::string& path) {
   if (!is_regular) refuse("this is a folder or a device, not a file. Check the path.");
   if (address == MAP_FAILED) refuse("cannot map the file's {} bytes: {}.", size, cause);
   if (size == 0) return {};
-  return {{static_cast<std::byte*>(address), [size](std::byte* data) { munmap(data, size); }},
-          size};
+  return {{static_cast<std::byte*>(address), Unmap{size}}, size};
 }
 
 Tensor tensor_over(DType type, const Extents& extents, const Bytes& bytes) {

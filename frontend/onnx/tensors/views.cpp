@@ -137,7 +137,7 @@ Value reshape(TensorBuilder& b, const Value& x, const Shape& shape) {
   if (is_known && count != x.count()) {
     refuse_shapes("cannot reshape {} to {}.", to_string(x.shape()), to_string(shape));
   }
-  if (is_known && x.is_constant()) return b.constant(x.constant().reshaped(extents));
+  if (is_known && x.is_constant()) return b.graph().reshaped_constant(x, extents);
   const Expr sizes_agree = eq(count_of(x.shape()), count_of(shape));
   if (count == 0 || x.count() == 0) {
     return b.filled(shape, provided(sizes_agree, integer_literal(x.dtype(), 0)));
