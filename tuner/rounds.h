@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tuner/workshop.h"
+#include "tuner/tuning_run.h"
 
 namespace ingot {
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "tuner/workshop.h"
+#include "tuner/tuning_run.h"
 
 // Measurements of the whole model, in which each kernel meets the caches that it really will.
 namespace ingot {

@@ -1,4 +1,4 @@
-#include "tuner/workshop.h"
+#include "tuner/tuning_run.h"
 
 #include <unistd.h>
 
