@@ -104,9 +104,9 @@ std::string help_text(const Command& command) {
 }
 
 Options join(const std::vector<Options>& lists) {
-  Options joined;
-  for (const Options& list : lists) joined.insert(joined.end(), list.begin(), list.end());
-  return joined;
+  Options all;
+  for (const Options& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
 }
 
 }  // namespace ingot::cli

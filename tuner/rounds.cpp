@@ -32,32 +32,32 @@ std::string kind_of(const worker::Outcome& failure) {
 void Rounds::run(double deadline, double grace) {
   deadline_ = deadline;
   grace_ = grace;
-  workshop_.observer().on_status(status());
+  run_.observer().on_status(status());
   while (!is_over()) {
-    workshop_.catch_up();
+    run_.catch_up();
     const std::vector<TunedTask*> tasks = pick_tasks();
     if (tasks.empty()) break;
     hold(propose(tasks), kTrialEffort, std::bind_front(&Rounds::judge_trial, this));
     challenge_incumbents(tasks);
-    for (const TunedTask* task : tasks) workshop_.forget_losers(*task);
-    workshop_.observer().on_status(status());
+    for (const TunedTask* task : tasks) run_.forget_losers(*task);
+    run_.observer().on_status(status());
   }
-  workshop_.check_interrupt();
+  run_.check_interrupt();
   stop_if_all_fail_alike(kMishapsThatClose);
 }
 
 bool Rounds::is_over() const {
-  return workshop_.is_interrupted() || now() >= deadline_ || trials_ >= workshop_.settings().trials;
+  return run_.is_interrupted() || now() >= deadline_ || trials_ >= run_.settings().trials;
 }
 
 std::vector<TunedTask*> Rounds::pick_tasks() {
   std::vector<TaskOutlook> outlooks;
-  for (const auto& task : workshop_.tasks()) outlooks.push_back(task->outlook());
-  const size_t width = std::max<size_t>(available_cores(), workshop_.runners().size());
+  for (const auto& task : run_.tasks()) outlooks.push_back(task->outlook());
+  const size_t width = std::max<size_t>(available_cores(), run_.runners().size());
   std::vector<TunedTask*> tasks;
   for (const size_t i : scheduler_.pick(
            outlooks, std::clamp<size_t>(width, 4, kLargestRound / kCandidatesPerTask))) {
-    tasks.push_back(workshop_.tasks()[i].get());
+    tasks.push_back(run_.tasks()[i].get());
   }
   return tasks;
 }
@@ -66,15 +66,14 @@ std::vector<Rounds::Contest> Rounds::propose(const std::vector<TunedTask*>& task
   // With few tasks, each gets more, so that every core has some to build.
   const size_t width = std::min<size_t>(2 * available_cores(), kLargestRound);
   const size_t each = std::max(kCandidatesPerTask, width / tasks.size());
-  const bool is_guided = workshop_.settings().is_guided;
+  const bool is_guided = run_.settings().is_guided;
   std::vector<std::vector<Candidate>> proposals(tasks.size());
-  workshop_.with_cores([&] {
-    if (is_guided) workshop_.cost_model().update();
+  run_.with_cores([&] {
+    if (is_guided) run_.cost_model().update();
     parallel_for_each(tasks.size(), [&](size_t i) {
       Search& search = tasks[i]->search();
-      proposals[i] =
-          is_guided ? search.propose(each, workshop_.cost_model(), workshop_.hints_for(*tasks[i]))
-                    : search.sample(each);
+      proposals[i] = is_guided ? search.propose(each, run_.cost_model(), run_.hints_for(*tasks[i]))
+                               : search.sample(each);
     });
   });
 
@@ -82,7 +81,7 @@ std::vector<Rounds::Contest> Rounds::propose(const std::vector<TunedTask*>& task
   for (size_t i = 0; i < tasks.size(); ++i) {
     if (proposals[i].empty()) tasks[i]->close("exhausted");
     for (Candidate& candidate : proposals[i]) {
-      if (trials_ + std::ssize(contests) >= workshop_.settings().trials) break;
+      if (trials_ + std::ssize(contests) >= run_.settings().trials) break;
       contests.push_back({tasks[i], std::move(candidate), tasks[i]->default_schedule()});
     }
   }
@@ -104,12 +103,12 @@ void Rounds::hold(const std::vector<Contest>& contests, const worker::Effort& ef
       if (is_new) order.push_back(entry);
     }
   }
-  const GiveUp give_up = [&] { return workshop_.is_interrupted() || now() >= deadline_ + grace_; };
-  workshop_.with_cores([&] {
+  const GiveUp give_up = [&] { return run_.is_interrupted() || now() >= deadline_ + grace_; };
+  run_.with_cores([&] {
     parallel_for_each(order.size(), [&](size_t i) {
       auto& [key, build] = *order[i];
       try {
-        if (!give_up()) build.contestant = workshop_.build(*key.first, key.second);
+        if (!give_up()) build.contestant = run_.build(*key.first, key.second);
       } catch (const std::exception& error) {
         build.error = error.what();
       }
@@ -128,10 +127,10 @@ void Rounds::hold(const std::vector<Contest>& contests, const worker::Effort& ef
     } else if (baseline.contestant && candidate.contestant) {
       ready.push_back(&contest);
       requests.push_back(
-          workshop_.contest(*contest.task, *baseline.contestant, *candidate.contestant, effort));
+          run_.contest(*contest.task, *baseline.contestant, *candidate.contestant, effort));
     }
   }
-  workshop_.runners().measure(
+  run_.runners().measure(
       requests, [&](size_t i, const worker::Outcome& outcome) { judge(*ready[i], outcome); },
       give_up);
 }
@@ -157,7 +156,7 @@ void Rounds::judge_trial(const Contest& contest, const worker::Outcome& outcome)
   record.seconds = median(outcome.times.at(1));
   record.relative = paired_ratio(outcome.times[1], outcome.times[0]).median;
   record.features = contest.candidate.features;
-  workshop_.save(*contest.task, record);
+  run_.save(*contest.task, record);
 }
 
 void Rounds::judge_challenge(const Contest& contest, const worker::Outcome& outcome) {
@@ -175,7 +174,7 @@ void Rounds::judge_challenge(const Contest& contest, const worker::Outcome& outc
   Record record = contest.task->record(Record::Event::Winner, contest.candidate.schedule);
   record.seconds = median(outcome.times[1]);
   record.relative = ratio.median * (incumbent != nullptr ? incumbent->relative : 1);
-  workshop_.save(*contest.task, record);
+  run_.save(*contest.task, record);
 }
 
 void Rounds::record_failure(const Contest& contest, const worker::Outcome& outcome) {
@@ -187,11 +186,11 @@ void Rounds::record_failure(const Contest& contest, const worker::Outcome& outco
     record.stage = outcome.stage;
     record.error = outcome.error;
     record.features = contest.candidate.features;
-    workshop_.save(task, record);
+    run_.save(task, record);
   } else if (task.count_mishap() >= kMishapsThatClose && task.is_open()) {
     task.close("cannot be measured");
-    workshop_.observer().on_note(fmt::format("warning: task {} cannot be measured ({}): {}",
-                                             task.number(), outcome.stage, outcome.error));
+    run_.observer().on_note(fmt::format("warning: task {} cannot be measured ({}): {}",
+                                        task.number(), outcome.stage, outcome.error));
   }
   if (!has_succeeded_ && first_failures_.size() < kFailuresThatStop) {
     first_failures_.push_back(outcome);
@@ -210,10 +209,10 @@ void Rounds::stop_if_all_fail_alike(size_t least) const {
 }
 
 TuningStatus Rounds::status() const {
-  const TuningSettings& settings = workshop_.settings();
+  const TuningSettings& settings = run_.settings();
   TuningStatus status{.trials = trials_, .failures = failures_, .elapsed = now() - settings.start};
   status.remaining = std::max(0., settings.seconds - status.elapsed);
-  for (const auto& task : workshop_.tasks()) {
+  for (const auto& task : run_.tasks()) {
     status.tasks.push_back(task->status());
     status.dropped += task->dropped();
     if (task->is_open() && scheduler_.is_stopped(task->outlook())) {

@@ -8,7 +8,7 @@ namespace ingot {
 /// let the best challenge the incumbents. Building and measuring never overlap.
 class Rounds {
  public:
-  explicit Rounds(Workshop& workshop) : workshop_(workshop) {}
+  explicit Rounds(TuningRun& run) : run_(run) {}
 
   /// Goes on until `deadline` on the clock of now(), the last trial allowed, or the last candidate.
   /// A measurement that has begun may take `grace` seconds more. Throws UserError if the first
@@ -37,7 +37,7 @@ class Rounds {
   void record_failure(const Contest& contest, const worker::Outcome& outcome);
   void stop_if_all_fail_alike(size_t least) const;
 
-  Workshop& workshop_;
+  TuningRun& run_;
   TaskScheduler scheduler_;
   double deadline_ = 0;
   double grace_ = 0;

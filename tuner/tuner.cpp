@@ -11,46 +11,45 @@ namespace {
 // A kernel that wins alone may lose within the model. So new winners face the whole model now and
 // then, and a later one that fails there does not cost the gain of an earlier one. This returns
 // with the last stage still to run.
-void search_in_stages(Workshop& workshop, Rounds& rounds, double latency, double end,
-                      double grace) {
+void search_in_stages(TuningRun& run, Rounds& rounds, double latency, double end, double grace) {
   const double comparing = std::max(1.5, kFewestComparisonRuns * latency);
-  const double shortest = 12 * (workshop.assembly_seconds() + comparing);
+  const double shortest = 12 * (run.assembly_seconds() + comparing);
   while (true) {
-    const double length = std::max(shortest, (now() - workshop.settings().start) / 4);
+    const double length = std::max(shortest, (now() - run.settings().start) / 4);
     const double stage_end = now() + length;
     if (stage_end + (length / 2) > end) return;
     rounds.run(stage_end, grace);
     // It has run out of trials or of candidates.
     if (now() < stage_end) return;
-    keep_what_helps(workshop, Judged::New, now() + workshop.assembly_seconds() + comparing);
+    keep_what_helps(run, Judged::New, now() + run.assembly_seconds() + comparing);
   }
 }
 
-TuningResult run(Workshop& workshop, const GenerateOptions& compilation) {
-  const TuningSettings& settings = workshop.settings();
-  workshop.compile_default();
+TuningResult search_and_judge(TuningRun& run, const GenerateOptions& compilation) {
+  const TuningSettings& settings = run.settings();
+  run.compile_default();
   // 0 if the whole model cannot be timed.
-  const double latency = workshop.tasks().empty() ? 0 : profile_default_model(workshop).value_or(0);
+  const double latency = run.tasks().empty() ? 0 : profile_default_model(run).value_or(0);
 
   // The search ends early enough for all that follows it.
-  const double assembly = workshop.assembly_seconds();
+  const double assembly = run.assembly_seconds();
   const double share = std::isfinite(settings.seconds) ? 0.04 * settings.seconds : 1;
   const double comparing =
       latency > 0 ? std::max(std::min(share, 20.), kFewestComparisonRuns * latency) : 0;
   const double grace = std::min(share / 2, 2.);
   const double comparison_end =
-      settings.start + settings.seconds - (settings.compiles_after ? workshop.result_seconds() : 0);
-  Rounds rounds(workshop);
+      settings.start + settings.seconds - (settings.compiles_after ? run.result_seconds() : 0);
+  Rounds rounds(run);
   const double search_end = comparison_end - comparing - assembly - (grace / 2);
-  if (latency > 0) search_in_stages(workshop, rounds, latency, search_end, grace);
+  if (latency > 0) search_in_stages(run, rounds, latency, search_end, grace);
   rounds.run(search_end, grace);
 
   TuningResult result;
   if (latency > 0) {
     result.comparison = keep_what_helps(
-        workshop, Judged::All, std::min(comparison_end, now() + assembly + comparing + grace));
+        run, Judged::All, std::min(comparison_end, now() + assembly + comparing + grace));
   }
-  if (settings.compiles_after) result.model = workshop.compile_result(compilation);
+  if (settings.compiles_after) result.model = run.compile_result(compilation);
   result.status = rounds.status();
   return result;
 }
@@ -60,8 +59,8 @@ TuningResult run(Workshop& workshop, const GenerateOptions& compilation) {
 TuningResult tune_programs(const std::vector<Program>& programs, const TuningSettings& settings,
                            TuningObserver& observer, const GenerateOptions& compilation) {
   try {
-    Workshop workshop(programs, settings, observer);
-    return run(workshop, compilation);
+    TuningRun run(programs, settings, observer);
+    return search_and_judge(run, compilation);
   } catch (const TuningInterrupted&) {
     refuse("interrupted; {} holds every finished trial, and the same command resumes from there",
            settings.database);

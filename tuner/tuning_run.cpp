@@ -20,8 +20,8 @@ int64_t footprint_of(const CompiledModel& model) {
 
 }  // namespace
 
-Workshop::Workshop(const std::vector<Program>& programs, const TuningSettings& settings,
-                   TuningObserver& observer)
+TuningRun::TuningRun(const std::vector<Program>& programs, const TuningSettings& settings,
+                     TuningObserver& observer)
     : programs_(programs),
       stand_in_(make_stand_in(programs)),
       settings_(settings),
@@ -52,22 +52,22 @@ Workshop::Workshop(const std::vector<Program>& programs, const TuningSettings& s
   catch_up();
 }
 
-bool Workshop::is_interrupted() const {
+bool TuningRun::is_interrupted() const {
   return settings_.interrupt != nullptr && *settings_.interrupt;
 }
 
-void Workshop::check_interrupt() const {
+void TuningRun::check_interrupt() const {
   if (is_interrupted()) throw TuningInterrupted();
 }
 
-void Workshop::with_cores(const std::function<void()>& work) const {
+void TuningRun::with_cores(const std::function<void()>& work) const {
   const worker::CoreClaim claim;
   while (!claim.try_take(worker::CoreClaim::Use::Build) && !is_interrupted()) usleep(5000);
   check_interrupt();
   work();
 }
 
-CompiledModel Workshop::compile(const std::vector<Program>& programs, GenerateOptions options) {
+CompiledModel TuningRun::compile(const std::vector<Program>& programs, GenerateOptions options) {
   options.limits = settings_.limits;
   options.compile = [this](const Kernel& kernel, const std::string& symbol,
                            const Schedule& schedule) {
@@ -79,7 +79,7 @@ CompiledModel Workshop::compile(const std::vector<Program>& programs, GenerateOp
   return model;
 }
 
-void Workshop::compile_default() {
+void TuningRun::compile_default() {
   Stopwatch since_last_kernel;
   GenerateOptions options;
   options.on_progress = [&](size_t done, size_t total) {
@@ -105,22 +105,22 @@ void Workshop::compile_default() {
   });
 }
 
-CompiledModel Workshop::compile_best(const std::vector<Program>& programs,
-                                     GenerateOptions options) {
+CompiledModel TuningRun::compile_best(const std::vector<Program>& programs,
+                                      GenerateOptions options) {
   std::map<std::string, Schedule> winners;
   for (const auto& task : tasks_) winners[task->key().task] = task->best_schedule();
   options.schedule_for = [&](const Task& task) { return winners.at(key_of(task)); };
   return compile(programs, std::move(options));
 }
 
-Contestant Workshop::build(const TunedTask& task, const Schedule& schedule) {
+Contestant TuningRun::build(const TunedTask& task, const Schedule& schedule) {
   const std::string& symbol = default_model_->kernels[task.number()].symbol;
   const Kernel kernel = task.lower(schedule);
   return make_contestant(task.task(), kernel, symbol, cache_.compile(kernel, symbol, schedule));
 }
 
-Request Workshop::contest(const TunedTask& task, const Contestant& baseline,
-                          const Contestant& candidate, worker::Effort effort) const {
+Request TuningRun::contest(const TunedTask& task, const Contestant& baseline,
+                           const Contestant& candidate, worker::Effort effort) const {
   int64_t own_bytes = 0;
   for (const worker::Buffer& input : baseline.kernel.inputs) {
     own_bytes += input.is_constant ? input.bytes : 0;
@@ -131,16 +131,16 @@ Request Workshop::contest(const TunedTask& task, const Contestant& baseline,
   return kernel_request(task.task(), baseline, candidate, other_bytes, effort);
 }
 
-void Workshop::forget_losers(const TunedTask& task) {
+void TuningRun::forget_losers(const TunedTask& task) {
   cache_.keep_only(default_model_->kernels[task.number()].symbol,
                    {task.default_schedule(), task.best_schedule()});
 }
 
-void Workshop::catch_up() {
+void TuningRun::catch_up() {
   database_.read_new([this](const Record& record) { learn(record); });
 }
 
-void Workshop::learn(const Record& record) {
+void TuningRun::learn(const Record& record) {
   if (tasks_.empty() || record.key.target != tasks_.front()->key().target) return;
   if (record.event == Record::Event::Trial) {
     cost_model_.add({record.schedule, record.features},
@@ -153,13 +153,13 @@ void Workshop::learn(const Record& record) {
   }
 }
 
-void Workshop::save(const TunedTask& task, const Record& record) {
+void TuningRun::save(const TunedTask& task, const Record& record) {
   database_.append(record);
   catch_up();
   observer_.on_record(task.number(), record);
 }
 
-std::vector<Schedule> Workshop::hints_for(const TunedTask& task) const {
+std::vector<Schedule> TuningRun::hints_for(const TunedTask& task) const {
   const std::string& family = task.key().template_name;
   std::vector<Schedule> hints;
   for (const auto& other : tasks_) {

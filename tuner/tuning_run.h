@@ -15,11 +15,11 @@ struct TuningInterrupted {};
 
 /// What the steps of a tuning run share: the tasks, the database, the workers and the built code.
 /// All that a run learns passes through the database, so resuming and sharing need nothing more.
-class Workshop {
+class TuningRun {
  public:
   /// Opens the database, and makes sure that each worker can run a kernel. Throws UserError.
-  Workshop(const std::vector<Program>& programs, const TuningSettings& settings,
-           TuningObserver& observer);
+  TuningRun(const std::vector<Program>& programs, const TuningSettings& settings,
+            TuningObserver& observer);
 
   const TuningSettings& settings() const { return settings_; }
   TuningObserver& observer() const { return observer_; }

@@ -9,15 +9,15 @@ namespace {
 
 using Series = std::vector<std::vector<double>>;
 
-std::optional<Series> time_models(Workshop& workshop, const Request& request) {
+std::optional<Series> time_models(TuningRun& run, const Request& request) {
   // A second attempt, since the first may only have met a hiccup of the machine.
   std::optional<worker::Outcome> outcome;
   for (int attempt = 0; attempt < 2; ++attempt) {
-    outcome = workshop.runners().measure(request, [&] { return workshop.is_interrupted(); });
-    workshop.check_interrupt();
+    outcome = run.runners().measure(request, [&] { return run.is_interrupted(); });
+    run.check_interrupt();
     if (outcome.value().stage.empty()) return outcome->times;
   }
-  workshop.observer().on_note(fmt::format(
+  run.observer().on_note(fmt::format(
       "warning: the whole model cannot be timed on random inputs, so kernels are judged alone: {}",
       outcome->error));
   return std::nullopt;
@@ -35,22 +35,22 @@ std::vector<double> totals(const std::vector<bool>& use_first, const Series& fir
 }
 
 /// The tuned model's time over the default's, had the rejected kernels been left as they were.
-PairedRatio model_ratio(const Bars& bars, const std::vector<bool>& kept, const Series& by_default,
-                        const Series& tuned) {
+PairedRatio model_ratio(const Thresholds& thresholds, const std::vector<bool>& kept,
+                        const Series& by_default, const Series& tuned) {
   std::vector<bool> as_measured;
-  for (size_t i = 0; i < kept.size(); ++i) as_measured.push_back(kept[i] || !bars[i]);
+  for (size_t i = 0; i < kept.size(); ++i) as_measured.push_back(kept[i] || !thresholds[i]);
   return paired_ratio(totals(as_measured, tuned, by_default), totals(kept, by_default, by_default));
 }
 
 }  // namespace
 
-std::optional<double> profile_default_model(Workshop& workshop) {
-  workshop.observer().on_progress("timing the default model", 0, 0);
-  const worker::Effort effort{workshop.settings().target.threads, 3, 50, 0.5};
-  const auto times = time_models(workshop, model_request({workshop.default_model()}, effort));
+std::optional<double> profile_default_model(TuningRun& run) {
+  run.observer().on_progress("timing the default model", 0, 0);
+  const worker::Effort effort{run.settings().target.threads, 3, 50, 0.5};
+  const auto times = time_models(run, model_request({run.default_model()}, effort));
   if (!times) return std::nullopt;
   double total = 0;
-  for (const auto& task : workshop.tasks()) {
+  for (const auto& task : run.tasks()) {
     const double seconds = median(times->at(task->number()));
     task->set_default_seconds(seconds);
     total += seconds;
@@ -58,55 +58,56 @@ std::optional<double> profile_default_model(Workshop& workshop) {
   return total;
 }
 
-std::vector<bool> pick_helpful(const Bars& bars, const Series& by_default, const Series& tuned) {
+std::vector<bool> pick_helpful(const Thresholds& thresholds, const Series& by_default,
+                               const Series& tuned) {
   // Each winner has already proved itself alone, so noise is not held against it.
   std::vector<bool> kept;
-  for (size_t i = 0; i < bars.size(); ++i) {
+  for (size_t i = 0; i < thresholds.size(); ++i) {
     const PairedRatio ratio = paired_ratio(tuned[i], by_default[i]);
-    kept.push_back(bars[i] && ratio.median - ratio.error < bars[i]);
+    kept.push_back(thresholds[i] && ratio.median - ratio.error < thresholds[i]);
   }
   // Kernels that gain can still cost the others more, by what they leave in the caches.
-  const PairedRatio whole = model_ratio(bars, kept, by_default, tuned);
+  const PairedRatio whole = model_ratio(thresholds, kept, by_default, tuned);
   if (whole.median - (2 * whole.error) > 1) kept.assign(kept.size(), false);
   return kept;
 }
 
-std::optional<ModelComparison> keep_what_helps(Workshop& workshop, Judged judged, double deadline) {
+std::optional<ModelComparison> keep_what_helps(TuningRun& run, Judged judged, double deadline) {
   // Copies, since another tuner may add winners that this comparison does not cover.
   std::vector<Schedule> winners;
-  Bars bars;
-  for (const auto& task : workshop.tasks()) {
+  Thresholds thresholds;
+  for (const auto& task : run.tasks()) {
     winners.push_back(task->best_schedule());
     const Record* earlier = task->last_kept();
     const bool is_new = earlier == nullptr || earlier->schedule != winners.back();
-    std::optional<double>& bar = bars.emplace_back();
+    std::optional<double>& threshold = thresholds.emplace_back();
     if (task->winner() == nullptr || (!is_new && judged == Judged::New)) continue;
-    bar = is_new && earlier != nullptr ? std::min(earlier->relative, 1.) : 1;
+    threshold = is_new && earlier != nullptr ? std::min(earlier->relative, 1.) : 1;
   }
-  if (std::count(bars.begin(), bars.end(), std::nullopt) == std::ssize(bars)) return std::nullopt;
+  if (std::count(thresholds.begin(), thresholds.end(), std::nullopt) == std::ssize(thresholds))
+    return std::nullopt;
 
-  workshop.observer().on_progress("comparing the whole model", 0, 0);
-  const auto model = std::make_shared<const CompiledModel>(workshop.compile_tuned());
-  const worker::Effort effort{workshop.settings().target.threads, kFewestComparisonRuns / 4, 1000,
+  run.observer().on_progress("comparing the whole model", 0, 0);
+  const auto model = std::make_shared<const CompiledModel>(run.compile_tuned());
+  const worker::Effort effort{run.settings().target.threads, kFewestComparisonRuns / 4, 1000,
                               std::max(0., deadline - now())};
-  const auto times =
-      time_models(workshop, model_request({workshop.default_model(), model}, effort));
+  const auto times = time_models(run, model_request({run.default_model(), model}, effort));
   if (!times) return std::nullopt;
   const Series by_default(times->begin(), times->begin() + std::ssize(winners));
   const Series tuned(times->begin() + std::ssize(winners), times->end());
 
-  const std::vector<bool> kept = pick_helpful(bars, by_default, tuned);
+  const std::vector<bool> kept = pick_helpful(thresholds, by_default, tuned);
   ModelComparison comparison;
   double regained = 0;
-  for (const auto& task : workshop.tasks()) {
+  for (const auto& task : run.tasks()) {
     const size_t i = task->number();
     task->set_default_seconds(median(by_default[i]));
-    if (!bars[i]) continue;
+    if (!thresholds[i]) continue;
     Record record =
         task->record(kept[i] ? Record::Event::Kept : Record::Event::Rejected, winners[i]);
     record.seconds = median(tuned[i]) / task->status().count;
     record.relative = paired_ratio(tuned[i], by_default[i]).median;
-    workshop.save(*task, record);
+    run.save(*task, record);
     // A rejection may go back to an earlier winner.
     if (!kept[i] && task->last_kept() != nullptr) {
       regained += median(by_default[i]) * (1 - task->last_kept()->relative);
@@ -116,7 +117,7 @@ std::optional<ModelComparison> keep_what_helps(Workshop& workshop, Judged judged
   comparison.default_seconds = median(totals(kept, by_default, by_default));
   comparison.tuned_seconds = comparison.default_seconds;
   if (comparison.kept > 0) {
-    comparison.tuned_seconds *= model_ratio(bars, kept, by_default, tuned).median;
+    comparison.tuned_seconds *= model_ratio(thresholds, kept, by_default, tuned).median;
     comparison.tuned_seconds -= regained;
   }
   return comparison;

@@ -9,7 +9,7 @@ namespace ingot {
 
 /// Tells each task what its default schedule costs within the model. Returns the seconds of one
 /// run, or none, after a warning, if the model cannot run on random inputs.
-std::optional<double> profile_default_model(Workshop& workshop);
+std::optional<double> profile_default_model(TuningRun& run);
 
 struct ModelComparison {
   double default_seconds = 0;
@@ -24,13 +24,14 @@ enum class Judged : uint8_t { New, All };
 
 /// Runs the tuned model against the default one until about `deadline`, and records for each judged
 /// winner whether it is kept. None if there is no such winner, or if the models cannot run.
-std::optional<ModelComparison> keep_what_helps(Workshop& workshop, Judged judged, double deadline);
+std::optional<ModelComparison> keep_what_helps(TuningRun& run, Judged judged, double deadline);
 
 /// For each kernel that is judged, the share of the default's time that it has to beat.
-using Bars = std::vector<std::optional<double>>;
+using Thresholds = std::vector<std::optional<double>>;
 
 /// Which of the judged kernels to keep, given each kernel's time in each round of both models.
-std::vector<bool> pick_helpful(const Bars& bars, const std::vector<std::vector<double>>& by_default,
+std::vector<bool> pick_helpful(const Thresholds& thresholds,
+                               const std::vector<std::vector<double>>& by_default,
                                const std::vector<std::vector<double>>& tuned);
 
 /// The fewest runs of a model that keep_what_helps() makes.

@@ -65,8 +65,8 @@ std::map<std::string, std::string> static_files(const std::string& symbol,
   INGOT_CHECK(fields.size() * sizeof(uint64_t) == sizeof(IngotLinkedModel));
 
   std::vector<ObjectCode> objects = std::move(kernels);
-  objects.push_back(embed_data(joined(artifact.graph()), symbol + "_graph", target));
-  objects.push_back(embed_data(joined(artifact.parameters()), symbol + "_parameters", target));
+  objects.push_back(embed_data(concatenate(artifact.graph()), symbol + "_graph", target));
+  objects.push_back(embed_data(concatenate(artifact.parameters()), symbol + "_parameters", target));
   objects.push_back(embed_table(addresses, symbol + "_kernels", target));
   objects.push_back(embed_table(fields, symbol, target));
   std::map<std::string, std::string> files;

@@ -246,7 +246,7 @@ size_t size_of(const Pieces& content) {
   return bytes;
 }
 
-std::string joined(const Pieces& content) {
+std::string concatenate(const Pieces& content) {
   std::string text;
   text.reserve(size_of(content));
   for (const std::span<const std::byte> piece : content) {

@@ -27,7 +27,7 @@ class Artifact {
 
 /// In bytes.
 size_t size_of(const Pieces& content);
-std::string joined(const Pieces& content);
+std::string concatenate(const Pieces& content);
 
 /// Writes the three files into `folder`, and `extra_files` (name to content) beside them. Throws
 /// UserError, and leaves the folder as it was, if it cannot.

@@ -23,7 +23,7 @@ const Declaration& find_input(const std::vector<Declaration>& inputs, const std:
     if (input.name == name) return input;
     names.push_back(in_quotes(input.name));
   }
-  refuse("{} names {}, but the model's inputs are: {}.", flag, in_quotes(name), joined(names));
+  refuse("{} names {}, but the model's inputs are: {}.", flag, in_quotes(name), join_text(names));
 }
 
 void check_fits(const Declaration& input, const Extents& extents, std::string_view flag) {
@@ -53,7 +53,7 @@ void check_dim_names(const std::vector<Declaration>& inputs, const Bindings& bin
     known.reserve(names.size());
     for (const std::string& other : names) known.push_back(in_quotes(other));
     refuse("--dim names {}, but the model's named dimensions are: {}.", in_quotes(name),
-           known.empty() ? "none" : joined(known));
+           known.empty() ? "none" : join_text(known));
   }
 }
 
@@ -101,7 +101,7 @@ std::vector<std::string> missing_flags(const Declaration& input, const Bindings&
     flags.push_back("--dim " + printable(dim.name) + "=N");
     are_named = are_named && is_identifier(dim.name);
   }
-  return are_named ? flags : std::vector{shape_flag + joined(sizes, "x")};
+  return are_named ? flags : std::vector{shape_flag + join_text(sizes, "x")};
 }
 
 void check_nothing_is_free(const std::vector<Declaration>& inputs, const Bindings& bindings) {
@@ -117,7 +117,7 @@ void check_nothing_is_free(const std::vector<Declaration>& inputs, const Binding
   }
   if (flags.empty()) return;
   refuse("these inputs have free dimensions:\n{}Give a size for each N: {}", listing,
-         joined(flags, " "));
+         join_text(flags, " "));
 }
 
 /// The length of the lists given to --input-shape.

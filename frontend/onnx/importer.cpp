@@ -52,7 +52,7 @@ std::string type_and_shape(const Declaration& declaration) {
     const std::string name = dim.name.empty() ? "?" : printable(dim.name);
     sizes.push_back(dim.size ? std::to_string(*dim.size) : name);
   }
-  return declaration.type_name + "[" + joined(sizes, " x ") + "]";
+  return declaration.type_name + "[" + join_text(sizes, " x ") + "]";
 }
 
 OnnxModel OnnxModel::open(const std::string& path) {

@@ -28,7 +28,7 @@ std::string printable(std::string_view text) {
 
 std::string in_quotes(std::string_view text) { return "'" + printable(text) + "'"; }
 
-std::string joined(const std::vector<std::string>& items, std::string_view separator) {
+std::string join_text(const std::vector<std::string>& items, std::string_view separator) {
   std::string result;
   for (size_t i = 0; i < items.size(); ++i) {
     if (i > 0) result += separator;
@@ -41,7 +41,7 @@ std::string bracketed(const std::vector<int64_t>& numbers) {
   std::vector<std::string> items;
   items.reserve(numbers.size());
   for (const int64_t number : numbers) items.push_back(std::to_string(number));
-  return "[" + joined(items) + "]";
+  return "[" + join_text(items) + "]";
 }
 
 }  // namespace ingot

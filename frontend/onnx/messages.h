@@ -11,7 +11,7 @@ namespace ingot {
 std::string printable(std::string_view text);
 std::string in_quotes(std::string_view text);
 
-std::string joined(const std::vector<std::string>& items, std::string_view separator = ", ");
+std::string join_text(const std::vector<std::string>& items, std::string_view separator = ", ");
 /// Such as "[1, -1, 4]".
 std::string bracketed(const std::vector<int64_t>& numbers);
 

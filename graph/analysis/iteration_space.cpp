@@ -83,12 +83,12 @@ IterationSpace coalesce_axes(IterationSpace space) {
     const Axis outer = space.axes[d - 2];
     const Axis inner = space.axes[d - 1];
     if (!outer.is_static() || !inner.is_static()) continue;
-    const Axis joined(inner.variable.name(), outer.bound() * inner.bound());
+    const Axis merged(inner.variable.name(), outer.bound() * inner.bound());
     IterationSpace trial = space;
-    apply(trial, {{outer.variable, floor_div(joined.variable, inner.bound())},
-                  {inner.variable, floor_mod(joined.variable, inner.bound())}});
-    if (is_divided(trial, joined.variable)) continue;
-    trial.axes[d - 2] = joined;
+    apply(trial, {{outer.variable, floor_div(merged.variable, inner.bound())},
+                  {inner.variable, floor_mod(merged.variable, inner.bound())}});
+    if (is_divided(trial, merged.variable)) continue;
+    trial.axes[d - 2] = merged;
     trial.axes.erase(trial.axes.begin() + static_cast<ptrdiff_t>(d - 1));
     space = std::move(trial);
   }

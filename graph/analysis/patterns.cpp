@@ -48,8 +48,8 @@ int64_t dimensions_along(const Expr& load, const Axis& axis) {
                        [&](const Expr& index) { return depends_on(index, axis.variable); });
 }
 
-std::vector<Slide> find_slides(const Expr& load, const Refined& refined) {
-  std::vector<Slide> slides;
+std::vector<WindowAxis> find_window_axes(const Expr& load, const Refined& refined) {
+  std::vector<WindowAxis> window_axes;
   for (int d = 0; d < load.source().rank(); ++d) {
     const LinearForm index(load.operand(d));
     if (index.terms().size() != 2) continue;
@@ -59,12 +59,12 @@ std::vector<Slide> find_slides(const Expr& load, const Refined& refined) {
         const int64_t dilation = index.factor_of(tap.variable);
         if (stride > 0 && dilation > 0 && dimensions_along(load, position) == 1 &&
             dimensions_along(load, tap) == 1) {
-          slides.push_back({d, position, tap, stride, dilation, index.constant()});
+          window_axes.push_back({d, position, tap, stride, dilation, index.constant()});
         }
       }
     }
   }
-  return slides;
+  return window_axes;
 }
 
 std::vector<Axis> own_axes(const Refined& refined, const Expr& of, const Expr& other) {
@@ -77,9 +77,15 @@ std::vector<Axis> own_axes(const Refined& refined, const Expr& of, const Expr& o
 
 TiledReduction assign_roles(const Refined& refined, const Expr& data, const Axis& column,
                             const std::function<bool(const Axis&)>& is_row) {
-  TiledReduction result{
-      refined.output_index, refined.body, refined.reduction,         column, {}, {},
-      refined.depth,        data,         find_slides(data, refined)};
+  TiledReduction result{refined.output_index,
+                        refined.body,
+                        refined.reduction,
+                        column,
+                        {},
+                        {},
+                        refined.depth,
+                        data,
+                        find_window_axes(data, refined)};
   for (const Axis& axis : refined.axes) {
     if (axis.variable != column.variable)
       (is_row(axis) ? result.rows : result.batch).push_back(axis);
@@ -89,7 +95,7 @@ TiledReduction assign_roles(const Refined& refined, const Expr& data, const Axis
 
 // Whether `weight` can be the operand that is packed into column panels.
 bool can_pack(const Refined& refined, const Expr& weight, const Expr& data) {
-  if (own_axes(refined, weight, data).empty() || !find_slides(weight, refined).empty())
+  if (own_axes(refined, weight, data).empty() || !find_window_axes(weight, refined).empty())
     return false;
   return weight.source().is_constant() ||
          count_points(own_axes(refined, data, weight)) >= kFewestRowsToPackFor;
@@ -139,15 +145,15 @@ std::optional<Window> match_window(const Compute& compute) {
   const Expr& term = refined->reduction.operand(0);
   const std::vector<Expr> loads = find_all(term, Op::Load);
   const auto data = std::find_if(loads.begin(), loads.end(), [&](const Expr& load) {
-    return is_affine_load(load) && !find_slides(load, *refined).empty();
+    return is_affine_load(load) && !find_window_axes(load, *refined).empty();
   });
   if (data == loads.end() || !find_all(term, Op::Guard).empty()) return std::nullopt;
 
-  const std::vector<Slide> slides = find_slides(*data, *refined);
+  const std::vector<WindowAxis> window_axes = find_window_axes(*data, *refined);
   const Expr rest = substitute(term, {{*data, variable("data", data->dtype())}});
   const auto is_row = [&](const Axis& axis) {
-    return std::any_of(slides.begin(), slides.end(), [&](const Slide& slide) {
-      return slide.position.variable == axis.variable;
+    return std::any_of(window_axes.begin(), window_axes.end(), [&](const WindowAxis& window_axis) {
+      return window_axis.position.variable == axis.variable;
     });
   };
   std::optional<Axis> column;
@@ -163,10 +169,10 @@ std::optional<Window> match_window(const Compute& compute) {
     return std::count(data->operands().begin(), data->operands().end(), tap.variable) > 0 &&
            tap.bound() > 8;
   };
-  const auto overlaps = [](const Slide& slide) {
-    return slide.stride <= (slide.tap.bound() - 1) * slide.dilation;
+  const auto overlaps = [](const WindowAxis& window_axis) {
+    return window_axis.stride <= (window_axis.tap.bound() - 1) * window_axis.dilation;
   };
-  if (!column || std::none_of(slides.begin(), slides.end(), overlaps) ||
+  if (!column || std::none_of(window_axes.begin(), window_axes.end(), overlaps) ||
       std::any_of(refined->depth.begin(), refined->depth.end(), moves_data_alone)) {
     return std::nullopt;
   }

@@ -12,7 +12,7 @@ Expr reduction_of(const Compute& compute);
 
 /// An output axis and a reduction axis that index one dimension of an operand together, as
 /// position * stride + tap * dilation + offset.
-struct Slide {
+struct WindowAxis {
   int dimension;
   Axis position;
   Axis tap;
@@ -36,9 +36,9 @@ struct TiledReduction {
   std::vector<Axis> batch;
   std::vector<Axis> depth;
 
-  /// The Load that moves along the rows, and its sliding dimensions in order.
+  /// The Load that moves along the rows, and its window axes in order.
   Expr data;
-  std::vector<Slide> slides;
+  std::vector<WindowAxis> window_axes;
 };
 
 /// out[batch, rows, column] = sum over depth of data[batch, rows, depth] * weight[batch, depth,

@@ -120,16 +120,16 @@ bool join_digits(LinearForm& sum) {
     if (!base || factor <= -kLargestDivisor || factor >= kLargestDivisor) continue;
     const Expr& x = low.operand(0);
     const Expr high = floor_div(x, *base);
-    const auto joined = [&, low = low](const Expr& digit) {
+    const auto with_low_digit = [&, low = low](const Expr& digit) {
       LinearForm both(low);
       both.add(digit, *base);
       return both.to_expr();
     };
-    if (replace_part(sum, joined(high), x, factor)) return true;
+    if (replace_part(sum, with_low_digit(high), x, factor)) return true;
     for (const LinearForm::Term& other : terms) {
       const auto modulus = divisor_of(other.atom, Op::FloorMod);
       if (modulus && other.factor == factor * *base && other.atom == floor_mod(high, *modulus) &&
-          replace_part(sum, joined(other.atom), floor_mod(x, *base * *modulus), factor)) {
+          replace_part(sum, with_low_digit(other.atom), floor_mod(x, *base * *modulus), factor)) {
         return true;
       }
     }

@@ -9,7 +9,7 @@ namespace {
 
 using Body = std::vector<Instruction>;
 
-Task joined(const Task& first, const Task& second) {
+Task merge_tasks(const Task& first, const Task& second) {
   std::vector<Node> stages = first.stages;
   for (const Node& stage : second.stages) {
     const auto is_same = [&](const Node& other) { return other.output() == stage.output(); };
@@ -96,7 +96,7 @@ class AttentionFuser {
       const Task& reader = std::get<Task>(body[*next].action);
       if (reader.inputs.size() > kMostInputs) return;
       chain.push_back(*next);
-      task = joined(task, reader);
+      task = merge_tasks(task, reader);
     } while (!is_contraction(body[chain.back()]));
     // Two contractions in a row have tiles that suit each better.
     if (chain.size() == 2 || !is_attention_(task)) return;

@@ -86,32 +86,33 @@ Geometry random_geometry(Dice& dice, int64_t fewest_taps) {
   return g;
 }
 
-Extents joined(Extents front, const Extents& back) {
+Extents followed_by(Extents front, const Extents& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
 }
 
 Value padded_image(Case& c, const Geometry& g, int64_t channels, double fill) {
   const int64_t batch = c.dice.pick<int64_t>({1, 1, 2});
-  const Value x = c.image(joined({batch, channels}, g.size));
-  return c.builder.compute(static_shape(joined({batch, channels}, g.padded())), [&](Indices i) {
-    Expr inside = boolean(true);
-    for (size_t d = 0; d < g.size.size(); ++d) {
-      i[d + 2] = i[d + 2] - g.before[d];
-      inside = inside & ge(i[d + 2], 0) & lt(i[d + 2], g.size[d]);
-    }
-    return guard(inside, x(i), literal(x.dtype(), fill));
-  });
+  const Value x = c.image(followed_by({batch, channels}, g.size));
+  return c.builder.compute(static_shape(followed_by({batch, channels}, g.padded())),
+                           [&](Indices i) {
+                             Expr inside = boolean(true);
+                             for (size_t d = 0; d < g.size.size(); ++d) {
+                               i[d + 2] = i[d + 2] - g.before[d];
+                               inside = inside & ge(i[d + 2], 0) & lt(i[d + 2], g.size[d]);
+                             }
+                             return guard(inside, x(i), literal(x.dtype(), fill));
+                           });
 }
 
 Value convolution(Case& c, const Geometry& g, int64_t groups, int64_t in, int64_t out,
                   bool has_constant_weights = true) {
   const Value x = padded_image(c, g, groups * in, 0);
   const Value w =
-      c.operand(DType::Float32, joined({groups * out, in}, g.taps), has_constant_weights);
-  const Shape shape = static_shape(joined({x.extents()[0], groups * out}, g.output()));
+      c.operand(DType::Float32, followed_by({groups * out, in}, g.taps), has_constant_weights);
+  const Shape shape = static_shape(followed_by({x.extents()[0], groups * out}, g.output()));
   return c.builder.compute(shape, [&](const Indices& i) {
-    return reduce(Op::Add, static_shape(joined({in}, g.taps)), [&](const Indices& k) {
+    return reduce(Op::Add, static_shape(followed_by({in}, g.taps)), [&](const Indices& k) {
       Indices filter = k;
       filter.insert(filter.begin(), i[1]);
       return x(g.sample(i, floor_div(i[1], out) * in + k[0], &k[1])) * w(filter);
@@ -295,7 +296,7 @@ TEST(WindowTemplate, Pooling) {
     const Geometry g = random_geometry(c.dice, 2);
     const Op combiner = c.dice.pick<Op>({Op::Max, Op::Add});
     const Value x = padded_image(c, g, c.dice.between(4, 80), combiner == Op::Max ? -2 : 0);
-    const Shape shape = static_shape(joined({x.extents()[0], x.extents()[1]}, g.output()));
+    const Shape shape = static_shape(followed_by({x.extents()[0], x.extents()[1]}, g.output()));
     const Value y = c.builder.compute(shape, [&](const Indices& i) {
       return reduce(combiner, static_shape(g.taps),
                     [&](const Indices& k) { return x(g.sample(i, i[1], k.data())); });

@@ -128,9 +128,9 @@ TEST(Emulator, CatchesABarrierThatSomeThreadsSkip) {
 
 TEST(Emulator, CatchesAMisalignedVector) {
   Layers layers;
-  const Value joined =
+  const Value concatenation =
       layers.builder.concat({layers.relu(layers.input({1})), layers.silu(layers.input({8}))}, 0);
-  const Graph graph = finish(layers.builder, {joined});
+  const Graph graph = finish(layers.builder, {concatenation});
   EXPECT_TRUE(emulates_correctly(graph, {}));
   const GpuOptions forgetful{.tamper = [](Kernel& kernel) { kernel.unaligned.clear(); }};
   EXPECT_TRUE(contains(emulates_correctly(graph, forgetful).message(), "misaligned"));

@@ -30,9 +30,9 @@ EmulatedModel::EmulatedModel(const Graph& graph, const GpuOptions& options) {
   setenv("INGOT_NVRTC", NVRTC_STANDIN, 1);
   model_ = generate(programs, target, generation);
   const Artifact artifact(model_);
-  graph_ = joined(artifact.graph());
-  library_ = joined(artifact.library());
-  parameters_ = joined(artifact.parameters());
+  graph_ = concatenate(artifact.graph());
+  library_ = concatenate(artifact.library());
+  parameters_ = concatenate(artifact.parameters());
 }
 
 std::string EmulatedModel::schedules() const {

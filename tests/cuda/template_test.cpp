@@ -49,9 +49,10 @@ Graph convolutions(Dice& dice) {
                                   dice.pick<int64_t>({1, 3}), dice.between(1, 2), groups));
   const Value z = layers.add(y, layers.convolve(y, y.extents()[1], 3));
   // An odd first piece leaves the others unaligned.
-  const Value joined =
+  const Value concatenation =
       layers.builder.concat({layers.convolve(z, dice.pick<int64_t>({3, 8}), 1), z, y}, 1);
-  return finish(layers.builder, {layers.convolve(joined, dice.pick<int64_t>({5, 32, 72}), 1)});
+  return finish(layers.builder,
+                {layers.convolve(concatenation, dice.pick<int64_t>({5, 32, 72}), 1)});
 }
 
 Graph products(Dice& dice) {

@@ -63,10 +63,10 @@ TEST(Api, EachThreadHasItsOwnLastError) {
 TEST(Api, ExecutorsReadTheCallersOneCopyOfTheWeights) {
   const CompiledModel compiled = scale_model({1});
   const Artifact artifact(compiled);
-  const std::string graph = joined(artifact.graph());
-  const std::string library = joined(artifact.library());
+  const std::string graph = concatenate(artifact.graph());
+  const std::string library = concatenate(artifact.library());
   const engine::Mapping weights(size_of(artifact.parameters()));
-  std::ranges::copy(bytes_of(joined(artifact.parameters())), weights.data());
+  std::ranges::copy(bytes_of(concatenate(artifact.parameters())), weights.data());
   const Model model(IngotModelFiles{graph.data(), graph.size(), library.data(), library.size(),
                                     weights.data(), weights.size()});
   Executor first(model, 1);

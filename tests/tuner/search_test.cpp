@@ -129,7 +129,7 @@ TEST(TaskScheduler, SpendsWhereTheModelCanGainMost) {
 
 TEST(WholeModel, KeepsOnlyWhatHelps) {
   using Kept = std::vector<bool>;
-  const Bars contested = {1, 1, std::nullopt};
+  const Thresholds contested = {1, 1, std::nullopt};
   const std::vector<std::vector<double>> by_default(3, {1, 1, 1});
   EXPECT_EQ(pick_helpful(contested, by_default, {{0.8, 5, 0.8}, {1.1, 0.1, 1.1}, {1, 1, 1}}),
             (Kept{true, false, false}));

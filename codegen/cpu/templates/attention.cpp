@@ -27,7 +27,7 @@ constexpr int kTotal = 2;
 constexpr int kCorrection = 3;
 constexpr int kStateRows = 4;
 
-std::vector<Axis> joined(std::vector<Axis> front, const std::vector<Axis>& back) {
+std::vector<Axis> followed_by(std::vector<Axis> front, const std::vector<Axis>& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
 }
@@ -94,7 +94,7 @@ class AttentionKernel {
 
   // A dense copy, as [batch][key][inner], for the items to share.
   Value pack(const std::string& name, const Expr& element, const std::vector<Axis>& inner) {
-    const std::vector<Axis> axes = joined(joined(a_.batch, {a_.key}), inner);
+    const std::vector<Axis> axes = followed_by(followed_by(a_.batch, {a_.key}), inner);
     Value buffer = builder_.shared_scratch(name, kFloat, count_points(axes));
     emit_parallel_nest(context_, {axes, buffer, position_in(axes), builder_.lower(element)});
     return buffer;
@@ -121,7 +121,7 @@ class AttentionKernel {
       return substitute(substitute(expr, a_.batch, batch),
                         {{a_.query.variable, first_query + query.index()}});
     };
-    const std::vector<Axis> panel = joined(a_.depth, {query});
+    const std::vector<Axis> panel = followed_by(a_.depth, {query});
     emit_nest(context_,
               {panel, queries_, position_in(panel), here(builder_.lower(a_.query_factor))});
     const std::vector<Axis> results = {a_.feature, query};

@@ -33,7 +33,7 @@ class ContractionKernel {
   void emit() {
     order_axes();
     choose_staging();
-    if (!is_staged_ || c_.slides.empty()) flatten_rows();
+    if (!is_staged_ || c_.window_axes.empty()) flatten_rows();
     choose_tiling();
     choose_inner_loop();
     weights_ = pack_weights(context_, c_, panels_);
@@ -103,14 +103,15 @@ class ContractionKernel {
     c_.data = substitute(c_.data, split);
     epilogue_ = epilogue_.at(split);
     c_.rows = {row};
-    c_.slides.clear();
+    c_.window_axes.clear();
   }
 
   // The elements of data that one more row brings into a block.
   int64_t data_per_row() const {
     int64_t count = depth();
-    for (const Slide& slide : c_.slides) {
-      count = count / slide.tap.bound() * std::min(slide.stride, slide.tap.bound());
+    for (const WindowAxis& window_axis : c_.window_axes) {
+      count =
+          count / window_axis.tap.bound() * std::min(window_axis.stride, window_axis.tap.bound());
     }
     return count;
   }
@@ -175,7 +176,7 @@ class ContractionKernel {
   }
 
   Expr load_block(const Expr& data, const Indices& start) {
-    return is_staged_ ? stage_block(context_, data, type_, c_.slides, ranges_of(start))
+    return is_staged_ ? stage_block(context_, data, type_, c_.window_axes, ranges_of(start))
                       : block_in_place(builder_, data, ranges_of(start));
   }
 
@@ -192,7 +193,7 @@ class ContractionKernel {
     if (is_staged_ && prefetch_data_ && product(blocks_.counts()) > 1) {
       Indices next = blocks_.start(blocks_.next(position));
       for (Expr& index : next) index = builder_.let("next", index);
-      announce_block(context_, data, c_.slides, ranges_of(next), item.upcoming);
+      announce_block(context_, data, c_.window_axes, ranges_of(next), item.upcoming);
     }
     const auto for_tiles = [&](const KernelBuilder::EmitAt& body) {
       builder_.loop("tile", ceil_div(blocks_.rows(), tile_.rows), body);

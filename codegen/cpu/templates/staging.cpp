@@ -23,7 +23,8 @@ struct Footprint {
   Expr value;
 };
 
-Footprint footprint_of(KernelBuilder& builder, const Expr& data, const std::vector<Slide>& slides,
+Footprint footprint_of(KernelBuilder& builder, const Expr& data,
+                       const std::vector<WindowAxis>& window_axes,
                        const std::vector<AxisRange>& ranges) {
   std::vector<AxisRange> plain = ranges;
   const auto find = [&](const Axis& axis) {
@@ -32,16 +33,17 @@ Footprint footprint_of(KernelBuilder& builder, const Expr& data, const std::vect
   };
   std::vector<Coordinate> coordinates;
   Indices index = data.operands();
-  for (const Slide& slide : slides) {
-    if (find(slide.position) == plain.end()) continue;
-    const AxisRange positions = *find(slide.position);
-    const Axis span("span", (positions.extent - 1) * slide.stride +
-                                (slide.tap.bound() - 1) * slide.dilation + 1);
-    index[slide.dimension] = positions.start * slide.stride + slide.offset + span.variable;
-    coordinates.push_back(
-        {span, slide.position.variable * slide.stride + slide.tap.variable * slide.dilation});
-    plain.erase(find(slide.position));
-    plain.erase(find(slide.tap));
+  for (const WindowAxis& window_axis : window_axes) {
+    if (find(window_axis.position) == plain.end()) continue;
+    const AxisRange positions = *find(window_axis.position);
+    const Axis span("span", (positions.extent - 1) * window_axis.stride +
+                                (window_axis.tap.bound() - 1) * window_axis.dilation + 1);
+    index[window_axis.dimension] =
+        positions.start * window_axis.stride + window_axis.offset + span.variable;
+    coordinates.push_back({span, window_axis.position.variable * window_axis.stride +
+                                     window_axis.tap.variable * window_axis.dilation});
+    plain.erase(find(window_axis.position));
+    plain.erase(find(window_axis.tap));
   }
   Substitution placed;
   for (const AxisRange& range : plain) {
@@ -60,9 +62,9 @@ Expr source_address(KernelBuilder& builder, const Expr& data) {
 }
 
 Expr stage_block(const TemplateContext& context, const Expr& data, DType type,
-                 const std::vector<Slide>& slides, const std::vector<AxisRange>& ranges,
+                 const std::vector<WindowAxis>& window_axes, const std::vector<AxisRange>& ranges,
                  const Expr& innermost) {
-  auto [coordinates, value] = footprint_of(context.builder, data, slides, ranges);
+  auto [coordinates, value] = footprint_of(context.builder, data, window_axes, ranges);
 
   const Expr address = largest_address(value);
   for (Coordinate& coordinate : coordinates) {
@@ -93,9 +95,9 @@ Expr block_in_place(KernelBuilder& builder, const Expr& data,
 }
 
 void announce_block(const TemplateContext& context, const Expr& data,
-                    const std::vector<Slide>& slides, const std::vector<AxisRange>& ranges,
-                    Lookahead& ahead) {
-  const Footprint footprint = footprint_of(context.builder, data, slides, ranges);
+                    const std::vector<WindowAxis>& window_axes,
+                    const std::vector<AxisRange>& ranges, Lookahead& ahead) {
+  const Footprint footprint = footprint_of(context.builder, data, window_axes, ranges);
   std::vector<Axis> axes;
   for (const Coordinate& coordinate : footprint.coordinates) axes.push_back(coordinate.axis);
   ahead.add(axes, footprint.value);

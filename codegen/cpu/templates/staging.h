@@ -22,7 +22,7 @@ Expr source_address(KernelBuilder& builder, const Expr& data);
 /// keeps the source's order, but for the variable `innermost` if one is given.
 /// Returns the load from the copy, in which each variable counts from its range's start.
 Expr stage_block(const TemplateContext& context, const Expr& data, DType type,
-                 const std::vector<Slide>& slides, const std::vector<AxisRange>& ranges,
+                 const std::vector<WindowAxis>& window_axes, const std::vector<AxisRange>& ranges,
                  const Expr& innermost = {});
 
 /// The same load without a copy, for data that a kernel can read where it lies.
@@ -30,7 +30,7 @@ Expr block_in_place(KernelBuilder& builder, const Expr& data, const std::vector<
 
 /// Adds to `ahead` what stage_block() would read.
 void announce_block(const TemplateContext& context, const Expr& data,
-                    const std::vector<Slide>& slides, const std::vector<AxisRange>& ranges,
-                    Lookahead& ahead);
+                    const std::vector<WindowAxis>& window_axes,
+                    const std::vector<AxisRange>& ranges, Lookahead& ahead);
 
 }  // namespace ingot

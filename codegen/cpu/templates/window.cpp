@@ -17,13 +17,13 @@ namespace {
 
 constexpr int64_t kMostUnrolledTaps = 11;
 
-// A conjunction, as the terms that hold or fail all along a slide and the others.
+// A conjunction, as the terms that hold or fail all along a window axis and the others.
 struct Condition {
   Expr of_line = boolean(true);
   Expr of_sample = boolean(true);
 };
 
-Condition split_condition(const Expr& condition, const Slide& along) {
+Condition split_condition(const Expr& condition, const WindowAxis& along) {
   if (condition.op() == Op::And) {
     const Condition a = split_condition(condition.operand(0), along);
     const Condition b = split_condition(condition.operand(1), along);
@@ -102,7 +102,7 @@ class WindowKernel {
                                       channels_for(128), channels_for(512)},
                                      channels_for(overlaps ? 128 : 64));
     int64_t bytes_per_row = block_channels_ * size_of(w_.data.dtype());
-    for (const Slide& slide : w_.slides) bytes_per_row *= slide.stride;
+    for (const WindowAxis& window_axis : w_.window_axes) bytes_per_row *= window_axis.stride;
     const int64_t others = count_points(w_.batch) * ceil_div(channels_, block_channels_);
     const int64_t rows = std::min(context_.target.l2_cache_bytes / 4 / bytes_per_row,
                                   product(extents) / ceil_div(context_.wanted_items(), others));
@@ -145,9 +145,9 @@ class WindowKernel {
 
   // The data, with each variable of `ranges` counted from its start.
   Expr load_block(const Expr& data, const std::vector<AxisRange>& ranges) {
-    return is_staged_
-               ? stage_block(context_, data, data.dtype(), w_.slides, ranges, w_.column.variable)
-               : block_in_place(builder_, data, ranges);
+    return is_staged_ ? stage_block(context_, data, data.dtype(), w_.window_axes, ranges,
+                                    w_.column.variable)
+                      : block_in_place(builder_, data, ranges);
   }
 
   std::vector<Expr> reduce_tile(const Expr& data, const Expr& term, const Indices& first,
@@ -159,9 +159,10 @@ class WindowKernel {
           builder_.local("total", broadcast(Expr(identity_of(combiner, term.dtype())), lanes_)));
     }
     // The taps along the tile are unrolled, so that each load is done once for all its windows.
-    const Slide& along = *std::find_if(w_.slides.begin(), w_.slides.end(), [&](const Slide& slide) {
-      return slide.position.variable == w_.rows.back().variable;
-    });
+    const WindowAxis& along = *std::find_if(
+        w_.window_axes.begin(), w_.window_axes.end(), [&](const WindowAxis& window_axis) {
+          return window_axis.position.variable == w_.rows.back().variable;
+        });
     const int64_t unrolled = along.tap.bound() <= kMostUnrolledTaps ? along.tap.bound() : 1;
     std::vector<Axis> looped = w_.depth;
     if (unrolled > 1)

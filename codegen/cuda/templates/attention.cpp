@@ -134,7 +134,7 @@ class AttentionKernel {
   }
 
   /// The neighbouring threads that share a query's row.
-  Crew row_crew() const {
+  ThreadGroup row_group() const {
     const int64_t size = kThreads / queries_;
     return {floor_mod(thread_, size), size, lt(first_ + own_row(), attention_.query_axis().bound()),
             thread_, kThreads};
@@ -215,7 +215,7 @@ class AttentionKernel {
     row.push_back(
         builder_.let("query", minimum(first_ + own_row(), attention_.query_axis().bound() - 1)));
     for (size_t i = 1; i < attention_.kept.size(); ++i) {
-      emit_row(builder_, attention_.kept[i], attention_.rows, row, row_crew());
+      emit_row(builder_, attention_.kept[i], attention_.rows, row, row_group());
       barrier(builder_);
     }
 
@@ -234,7 +234,7 @@ class AttentionKernel {
     Value shrinks;
     Value totals;
     Value sums;
-    /// In the registers of each row's crew.
+    /// In the registers of each row's group.
     Expr largest;
     Expr total;
   };
@@ -285,13 +285,13 @@ class AttentionKernel {
 
   // Turns the chunk's logits into powers, below the largest logit so far.
   void exponentiate(const Running& running, const Expr& first_key) {
-    const Crew crew = row_crew();
+    const ThreadGroup group = row_group();
     const int lanes = vector_lanes(DType::Float32, keys_);
     const auto for_own_logits = [&](const std::function<void(const Expr&, const Expr&)>& visit) {
-      builder_.loop("step", chunk_ / (crew.size * lanes), [&](const Expr& step) {
-        const Expr key = (step * crew.size + crew.member) * lanes;
+      builder_.loop("step", chunk_ / (group.size * lanes), [&](const Expr& step) {
+        const Expr key = (step * group.size + group.member) * lanes;
         const Expr index = own_row() * pitch_for(chunk_) + key;
-        builder_.when(crew.is_busy & lt(first_key + key, keys_),
+        builder_.when(group.is_busy & lt(first_key + key, keys_),
                       [&] { visit(index, load_lanes(running.powers, index, lanes)); });
       });
     };
@@ -300,7 +300,7 @@ class AttentionKernel {
     for_own_logits([&](const Expr&, const Expr& logits) {
       builder_.assign(running.largest, maximum(running.largest, horizontal(Op::Max, logits)));
     });
-    combine_totals(builder_, Op::Max, running.largest, crew, crew.size);
+    combine_totals(builder_, Op::Max, running.largest, group, group.size);
     // While a mask has hidden every key, the powers must be 0 and not exp(-inf + inf).
     const Expr shift = builder_.let("shift", select(eq(running.largest, lowest()),
                                                     literal(DType::Float32, 0), running.largest));
@@ -311,11 +311,11 @@ class AttentionKernel {
       builder_.store(running.powers, index, powers);
       builder_.assign(added, added + horizontal(Op::Add, powers));
     });
-    combine_totals(builder_, Op::Add, added, crew, crew.size);
+    combine_totals(builder_, Op::Add, added, group, group.size);
 
     const Expr shrink = builder_.let("shrink", unary(Op::Exp, previous - shift));
     builder_.assign(running.total, mul_add(running.total, shrink, added));
-    builder_.when(eq(crew.member, 0), [&] {
+    builder_.when(eq(group.member, 0), [&] {
       builder_.store(running.shrinks, own_row(), shrink);
       builder_.store(running.totals, own_row(), running.total);
     });

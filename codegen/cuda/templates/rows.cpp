@@ -1,4 +1,4 @@
-// Stages over shared rows in one launch. A crew of neighbouring threads takes each row, reduces by
+// Stages over shared rows in one launch. A group of neighbouring threads takes each row, reduces by
 // warp shuffles, and keeps what lies between the stages in shared memory.
 
 #include "codegen/cuda/templates/rows.h"
@@ -71,30 +71,30 @@ class RowKernel {
 
     const int64_t least = next_power_of_two(ceil_div(kWarp, capacity(keep_maps)));
     const int64_t most = std::clamp(longest, least, most_threads(gpu_));
-    const int64_t crew_size =
+    const int64_t group_size =
         chooser.choose("row_threads", powers_of_two(least, most),
-                       std::clamp(preferred_crew(longest, total), least, most));
+                       std::clamp(preferred_group_size(longest, total), least, most));
     int64_t threads =
-        std::max(crew_size, choose_block_threads(context_, "threads", total * crew_size));
-    while (threads / crew_size > capacity(keep_maps)) threads /= 2;
-    const int64_t crews = threads / crew_size;
+        std::max(group_size, choose_block_threads(context_, "threads", total * group_size));
+    while (threads / group_size > capacity(keep_maps)) threads /= 2;
+    const int64_t groups = threads / group_size;
 
     KernelBuilder& builder = context_.builder;
     builder.parallel(
-        {ceil_div(total, crews)}, threads, [&](const Indices& block, const Expr& thread) {
-          Expr slot = builder.let("crew", floor_div(thread, crew_size));
-          const Expr number = block[0] * crews + slot;
+        {ceil_div(total, groups)}, threads, [&](const Indices& block, const Expr& thread) {
+          Expr slot = builder.let("group", floor_div(thread, group_size));
+          const Expr number = block[0] * groups + slot;
           const Indices row = unflatten(builder.let("row", minimum(number, total - 1)), extents_);
-          const Crew crew{floor_mod(thread, crew_size), crew_size, lt(number, total), thread,
-                          threads};
+          const ThreadGroup group{floor_mod(thread, group_size), group_size, lt(number, total),
+                                  thread, threads};
           for (const Node& stage : stages_) {
             if (!is_kept(stage, keep_maps)) continue;
-            keep_rows(builder, stage, rows_, crews, count_per_row(stage, rows_),
+            keep_rows(builder, stage, rows_, groups, count_per_row(stage, rows_),
                       [=](const Indices&) { return slot; });
-            emit_row(builder, stage, rows_, row, crew);
+            emit_row(builder, stage, rows_, row, group);
             barrier(builder);
           }
-          emit_row(builder, stages_.back(), rows_, row, crew);
+          emit_row(builder, stages_.back(), rows_, row, group);
         });
   }
 
@@ -113,7 +113,7 @@ class RowKernel {
     return longest;
   }
 
-  int64_t preferred_crew(int64_t longest, int64_t rows) const {
+  int64_t preferred_group_size(int64_t longest, int64_t rows) const {
     const int64_t idle = next_power_of_two(gpu_.multiprocessors * 512 / rows);
     return std::min(longest / 4, std::max(idle, has_adjacent_terms(context_.task) ? kWarp : 1));
   }
@@ -143,7 +143,7 @@ void keep_rows(KernelBuilder& builder, const Node& stage, const std::vector<Shar
 }
 
 void emit_row(KernelBuilder& builder, const Node& stage, const std::vector<SharedRow>& rows,
-              const Indices& row, const Crew& crew) {
+              const Indices& row, const ThreadGroup& group) {
   std::vector<Axis> axes = stage.as<Compute>()->axes;
   Indices indices = indices_of(axes);
   for (size_t r = 0; r < rows.size(); ++r) {
@@ -153,8 +153,8 @@ void emit_row(KernelBuilder& builder, const Node& stage, const std::vector<Share
   }
   const Nest nest = normalize(nest_of(builder, stage, axes, indices));
   const int64_t spare =
-      std::max<int64_t>(crew.size / next_power_of_two(count_per_row(stage, rows)), 1);
-  emit_nest_by(builder, nest, crew, std::min(spare, next_power_of_two(reduction_length(nest))));
+      std::max<int64_t>(group.size / next_power_of_two(count_per_row(stage, rows)), 1);
+  emit_nest_by(builder, nest, group, std::min(spare, next_power_of_two(reduction_length(nest))));
 }
 
 bool emit_rows(TemplateContext& context) {

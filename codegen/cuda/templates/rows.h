@@ -13,8 +13,8 @@ int64_t count_per_row(const Node& stage, const std::vector<SharedRow>& rows);
 void keep_rows(KernelBuilder& builder, const Node& stage, const std::vector<SharedRow>& rows,
                int64_t count, int64_t pitch, std::function<Expr(const Indices&)> slot_of);
 
-/// Has `crew` compute the row of `stage` at `row`, which has an index for each of `rows`.
+/// Has `group` compute the row of `stage` at `row`, which has an index for each of `rows`.
 void emit_row(KernelBuilder& builder, const Node& stage, const std::vector<SharedRow>& rows,
-              const Indices& row, const Crew& crew);
+              const Indices& row, const ThreadGroup& group);
 
 }  // namespace ingot::cuda

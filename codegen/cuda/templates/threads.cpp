@@ -78,7 +78,7 @@ Points points_of(const Nest& nest, int64_t threads) {
 }
 
 Expr reduce_together(KernelBuilder& builder, const Expr& reduction, const Points::Place& place,
-                     const Crew& crew, int64_t sharers) {
+                     const ThreadGroup& group, int64_t sharers) {
   const Op combiner = reduction.combiner();
   const Expr term = substitute(reduction.operand(0), place.position);
   std::vector<Axis> depth = reduction_axes(reduction);
@@ -104,29 +104,29 @@ Expr reduce_together(KernelBuilder& builder, const Expr& reduction, const Points
     const Points terms(depth, lanes);
     builder.loop("step", ceil_div(terms.count(), sharers), [&](const Expr& step) {
       const Points::Place at =
-          terms.at(builder.let("term", step * sharers + floor_mod(crew.member, sharers)));
+          terms.at(builder.let("term", step * sharers + floor_mod(group.member, sharers)));
       builder.when(at.exists, [&] {
         add(horizontal(combiner, vectorize(substitute(term, at.position), at.lanes)));
       });
     });
   });
-  combine_totals(builder, combiner, total, crew, sharers);
+  combine_totals(builder, combiner, total, group, sharers);
   return cast(reduction.dtype(), total);
 }
 
-void emit_points(KernelBuilder& builder, const Nest& nest, const Points& points, const Crew& crew,
-                 int64_t sharers) {
+void emit_points(KernelBuilder& builder, const Nest& nest, const Points& points,
+                 const ThreadGroup& group, int64_t sharers) {
   const Expr reduction = reduction_in(nest);
-  const int64_t at_once = crew.size / sharers;
+  const int64_t at_once = group.size / sharers;
   builder.loop("round", ceil_div(points.count(), at_once), [&](const Expr& round) {
     Points::Place place =
-        points.at(builder.let("point", round * at_once + floor_div(crew.member, sharers)));
-    place.exists = builder.let("exists", place.exists & crew.is_busy);
+        points.at(builder.let("point", round * at_once + floor_div(group.member, sharers)));
+    place.exists = builder.let("exists", place.exists & group.is_busy);
     if (reduction.has_value()) {
-      const Expr result = reduce_together(builder, reduction, place, crew, sharers);
+      const Expr result = reduce_together(builder, reduction, place, group, sharers);
       place.position.emplace(reduction, result);
     }
-    builder.when(place.exists & eq(floor_mod(crew.member, sharers), 0), [&] {
+    builder.when(place.exists & eq(floor_mod(group.member, sharers), 0), [&] {
       store_lanes(builder, nest.buffer, substitute(nest.index, place.position), place.lanes,
                   vectorize(substitute(nest.value, place.position), place.lanes));
     });
@@ -208,8 +208,8 @@ void for_each_thread(const TemplateContext& context, const std::string& choice,
                    });
 }
 
-void combine_totals(KernelBuilder& builder, Op combiner, const Expr& total, const Crew& crew,
-                    int64_t sharers) {
+void combine_totals(KernelBuilder& builder, Op combiner, const Expr& total,
+                    const ThreadGroup& group, int64_t sharers) {
   if (sharers == 1) return;
   const Expr other = builder.local("other", total);
   for (int64_t distance = std::min(sharers, kWarp) / 2; distance > 0; distance /= 2) {
@@ -219,20 +219,21 @@ void combine_totals(KernelBuilder& builder, Op combiner, const Expr& total, cons
   if (sharers <= kWarp) return;
 
   const Value by_warp =
-      builder.private_scratch("by_warp", total.dtype(), crew.block_threads / kWarp);
-  builder.when(eq(floor_mod(crew.thread, kWarp), 0),
-               [&] { builder.store(by_warp, floor_div(crew.thread, kWarp), total); });
+      builder.private_scratch("by_warp", total.dtype(), group.block_threads / kWarp);
+  builder.when(eq(floor_mod(group.thread, kWarp), 0),
+               [&] { builder.store(by_warp, floor_div(group.thread, kWarp), total); });
   barrier(builder);
   const int64_t warps = sharers / kWarp;
-  const Expr first = floor_div(crew.thread, sharers) * warps;
+  const Expr first = floor_div(group.thread, sharers) * warps;
   Expr all = by_warp({first});
   for (int64_t warp = 1; warp < warps; ++warp) all = binary(combiner, all, by_warp({first + warp}));
   builder.assign(total, all);
   barrier(builder);
 }
 
-void emit_nest_by(KernelBuilder& builder, const Nest& nest, const Crew& crew, int64_t sharers) {
-  emit_points(builder, nest, points_of(nest, crew.size), crew, sharers);
+void emit_nest_by(KernelBuilder& builder, const Nest& nest, const ThreadGroup& group,
+                  int64_t sharers) {
+  emit_points(builder, nest, points_of(nest, group.size), group, sharers);
 }
 
 int64_t reduction_length(const Nest& nest) {
@@ -261,7 +262,8 @@ void emit_grid_nest(const TemplateContext& context, const std::string& prefix, N
       std::max(sharers, choose_block_threads(context, prefix + "threads", total));
   const int64_t blocks = ceil_div(total, threads);
   context.builder.parallel({blocks}, threads, [&](const Indices& block, const Expr& thread) {
-    const Crew grid{block[0] * threads + thread, blocks * threads, boolean(true), thread, threads};
+    const ThreadGroup grid{block[0] * threads + thread, blocks * threads, boolean(true), thread,
+                           threads};
     emit_points(context.builder, nest, points, grid, sharers);
   });
 }

@@ -41,11 +41,11 @@ void for_each_thread(const TemplateContext& context, const std::string& choice,
                      const Extents& extents, const KernelBuilder::EmitAtPoint& body);
 
 /// Threads that share a nest: a part of a block, or whole blocks.
-struct Crew {
-  /// This thread's number in the crew.
+struct ThreadGroup {
+  /// This thread's number in the group.
   Expr member;
   int64_t size = 1;
-  /// Whether the crew has any work. If not, it still takes part in what the block does together.
+  /// Whether the group has any work. If not, it still takes part in what the block does together.
   Expr is_busy;
   /// This thread's number in its block.
   Expr thread;
@@ -54,12 +54,13 @@ struct Crew {
 
 /// Combines `total`, a register, over each `sharers` neighbouring threads, and leaves the result in
 /// all of them. Every thread of the block must reach it.
-void combine_totals(KernelBuilder& builder, Op combiner, const Expr& total, const Crew& crew,
-                    int64_t sharers);
+void combine_totals(KernelBuilder& builder, Op combiner, const Expr& total,
+                    const ThreadGroup& group, int64_t sharers);
 
 /// Emits a normalised nest, which every thread of the block must reach. `sharers` neighbouring
-/// threads, a power of two that divides the crew and the block, compute each reduction together.
-void emit_nest_by(KernelBuilder& builder, const Nest& nest, const Crew& crew, int64_t sharers);
+/// threads, a power of two that divides the group and the block, compute each reduction together.
+void emit_nest_by(KernelBuilder& builder, const Nest& nest, const ThreadGroup& group,
+                  int64_t sharers);
 
 /// The number of terms in the reduction of `nest`, or 1.
 int64_t reduction_length(const Nest& nest);

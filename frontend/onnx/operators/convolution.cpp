@@ -23,7 +23,7 @@ Results import_conv(Call& call, TensorBuilder& b) {
 Window read_transposed_window(Call& call, const Extents& input, const Extents& kernel) {
   const std::string_view auto_pad =
       call.choice("auto_pad", {"NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"});
-  Window window = read_slides(call, input, kernel);
+  Window window = read_strides_and_pads(call, input, kernel);
   const Extents extra = window_attribute(call, "output_padding", input.size(), 0);
   Extents wanted = call.integers("output_shape", Extents());
   // Some exporters list the batch and the channels too.
@@ -33,30 +33,30 @@ Window read_transposed_window(Call& call, const Extents& input, const Extents& k
   }
   file::checked_count(wanted);
   for (size_t d = 0; d < window.size(); ++d) {
-    SlidingAxis& slide = window[d];
-    const int64_t full = (slide.input - 1) * slide.stride + slide.reach() + extra[d];
-    if (auto_pad == "VALID") slide.pad_before = slide.pad_after = 0;
-    slide.output = full - slide.pad_before - slide.pad_after;
+    SpatialAxis& spatial = window[d];
+    const int64_t full = (spatial.input - 1) * spatial.stride + spatial.reach() + extra[d];
+    if (auto_pad == "VALID") spatial.pad_before = spatial.pad_after = 0;
+    spatial.output = full - spatial.pad_before - spatial.pad_after;
     if (!wanted.empty() || auto_pad.starts_with("SAME")) {
-      slide.output = wanted.empty() ? slide.input * slide.stride : wanted[d];
+      spatial.output = wanted.empty() ? spatial.input * spatial.stride : wanted[d];
       // An output larger than the full one grows at its end.
-      const int64_t total = std::max<int64_t>(full - slide.output, 0);
-      slide.pad_before = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+      const int64_t total = std::max<int64_t>(full - spatial.output, 0);
+      spatial.pad_before = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
     }
-    if (slide.output < 1) refuse_shapes("the pads leave nothing of the output.");
+    if (spatial.output < 1) refuse_shapes("the pads leave nothing of the output.");
   }
   return window;
 }
 
 /// Along one dimension, the outputs at stride * q + phase are a plain convolution of the input with
 /// every stride-th tap of the kernel, mirrored. This is that convolution, over the q that are kept.
-SlidingAxis phase_slide(const SlidingAxis& slide) {
-  SlidingAxis phase = {.input = slide.input};
-  phase.kernel = slide.stride == 1 ? slide.kernel : ceil_div(slide.reach(), slide.stride);
-  phase.dilation = slide.stride == 1 ? slide.dilation : 1;
-  const int64_t first = slide.pad_before / slide.stride;
+SpatialAxis phase_convolution(const SpatialAxis& spatial) {
+  SpatialAxis phase = {.input = spatial.input};
+  phase.kernel = spatial.stride == 1 ? spatial.kernel : ceil_div(spatial.reach(), spatial.stride);
+  phase.dilation = spatial.stride == 1 ? spatial.dilation : 1;
+  const int64_t first = spatial.pad_before / spatial.stride;
   phase.pad_before = phase.reach() - 1 - first;
-  phase.output = (slide.pad_before + slide.output - 1) / slide.stride - first + 1;
+  phase.output = (spatial.pad_before + spatial.output - 1) / spatial.stride - first + 1;
   return phase;
 }
 
@@ -71,11 +71,11 @@ Value phase_weights(TensorBuilder& b, const Value& weights, const Window& window
     Indices source = {digits.front() * depth + i[1], digits.back()};
     Expr exists = boolean(true);
     for (size_t d = 0; d < window.size(); ++d) {
-      const SlidingAxis& slide = window[d];
+      const SpatialAxis& spatial = window[d];
       const Expr mirrored = phases[d].kernel - 1 - i[2 + d];
-      const Expr offset = mirrored * (phases[d].dilation * slide.stride) + digits[1 + d];
-      exists = exists & lt(offset, slide.reach()) & eq(floor_mod(offset, slide.dilation), 0);
-      source.push_back(floor_div(offset, slide.dilation));
+      const Expr offset = mirrored * (phases[d].dilation * spatial.stride) + digits[1 + d];
+      exists = exists & lt(offset, spatial.reach()) & eq(floor_mod(offset, spatial.dilation), 0);
+      source.push_back(floor_div(offset, spatial.dilation));
     }
     return guard(exists, weights(source), 0);
   });
@@ -92,9 +92,9 @@ Results import_conv_transpose(Call& call, TensorBuilder& b) {
 
   Window phases;
   Extents channel_digits = {groups};
-  for (const SlidingAxis& slide : window) {
-    phases.push_back(phase_slide(slide));
-    channel_digits.push_back(slide.stride);
+  for (const SpatialAxis& spatial : window) {
+    phases.push_back(phase_convolution(spatial));
+    channel_digits.push_back(spatial.stride);
   }
   channel_digits.push_back(per_group);
   weights = phase_weights(b, weights, window, phases, channel_digits);
@@ -160,11 +160,11 @@ Results import_col2im(Call& call, TensorBuilder& b) {
       Indices source = chain(part(i, 0, 2), k);
       Expr exists = boolean(true);
       for (size_t d = 0; d < window.size(); ++d) {
-        const SlidingAxis& slide = window[d];
-        const Expr start = i[2 + d] + slide.pad_before - k[d] * slide.dilation;
-        exists = exists & le(0, start) & lt(start, slide.output * slide.stride) &
-                 eq(floor_mod(start, slide.stride), 0);
-        source.push_back(floor_div(start, slide.stride));
+        const SpatialAxis& spatial = window[d];
+        const Expr start = i[2 + d] + spatial.pad_before - k[d] * spatial.dilation;
+        exists = exists & le(0, start) & lt(start, spatial.output * spatial.stride) &
+                 eq(floor_mod(start, spatial.stride), 0);
+        source.push_back(floor_div(start, spatial.stride));
       }
       return guard(exists, widen(columns(source)), 0);
     });

@@ -145,7 +145,7 @@ Results import_einsum(Call& call, TensorBuilder& b) {
     pair.push_back({inputs[next], equation.operands[next]});
     if (next + 1 == inputs.size()) break;
     // Two at a time, keeping the labels that are still needed.
-    const Labels needed = equation.result + joined(part(equation.operands, next + 1), "");
+    const Labels needed = equation.result + join_text(part(equation.operands, next + 1), "");
     Labels kept;
     for (const char label : pair[0].labels + pair[1].labels) {
       if (needed.find(label) != Labels::npos && kept.find(label) == Labels::npos) kept += label;

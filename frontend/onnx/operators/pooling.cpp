@@ -62,12 +62,13 @@ Results import_max_pool(Call& call, TensorBuilder& b) {
 }
 
 /// How many taps of window `index` count towards its average.
-Expr counted_taps(const SlidingAxis& slide, const Expr& index, bool counts_padding) {
-  const Expr start = index * slide.stride - slide.pad_before;
-  const int64_t low = counts_padding ? -slide.pad_before : 0;
-  const int64_t high = slide.input + (counts_padding ? slide.pad_after : 0);
+Expr counted_taps(const SpatialAxis& spatial, const Expr& index, bool counts_padding) {
+  const Expr start = index * spatial.stride - spatial.pad_before;
+  const int64_t low = counts_padding ? -spatial.pad_before : 0;
+  const int64_t high = spatial.input + (counts_padding ? spatial.pad_after : 0);
   const auto taps_before = [&](int64_t limit) {
-    return clamp(floor_div(limit - start + (slide.dilation - 1), slide.dilation), 0, slide.kernel);
+    return clamp(floor_div(limit - start + (spatial.dilation - 1), spatial.dilation), 0,
+                 spatial.kernel);
   };
   return taps_before(high) - taps_before(low);
 }
@@ -131,9 +132,10 @@ Results import_max_unpool(Call& call, TensorBuilder& b) {
   const Value indices = conform(b, call.input(1, Types::Integer), x.shape(), "the indices");
   const Extents input = spatial_sizes(x);
   Shape shape = part(x.shape(), 0, 2);
-  for (const SlidingAxis& slide : read_slides(call, input, call.integers("kernel_shape"))) {
-    shape.emplace_back((slide.input - 1) * slide.stride + slide.reach() - slide.pad_before -
-                       slide.pad_after);
+  for (const SpatialAxis& spatial :
+       read_strides_and_pads(call, input, call.integers("kernel_shape"))) {
+    shape.emplace_back((spatial.input - 1) * spatial.stride + spatial.reach() - spatial.pad_before -
+                       spatial.pad_after);
   }
   if (call.has_input(2) && call.shape(2) != shape) {
     refuse(

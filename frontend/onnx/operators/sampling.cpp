@@ -291,8 +291,8 @@ Results import_deform_conv(Call& call, TensorBuilder& b) {
   const Shape pointwise =
       chain(Shape{weights.shape()[0], merged(b, part(weights.shape(), 1))}, Shape(sizes.size(), 1));
   Window unit;
-  for (const SlidingAxis& slide : window)
-    unit.push_back({.input = slide.output, .output = slide.output});
+  for (const SpatialAxis& spatial : window)
+    unit.push_back({.input = spatial.output, .output = spatial.output});
   return call.narrow(convolve(b, reshape(b, samples, shape), reshape(b, weights, pointwise),
                               call.has_input(3) ? call.real(3) : Value(), unit,
                               read_groups(call, image.extents()[1], weights.extents()[0])));

@@ -13,24 +13,25 @@ namespace {
 // Keeps the product of any such number and a size within int64.
 constexpr int64_t kLargestWindowAttribute = int64_t{1} << 24;
 
-void fit_output(SlidingAxis& slide, std::string_view auto_pad, bool rounds_up) {
+void fit_output(SpatialAxis& spatial, std::string_view auto_pad, bool rounds_up) {
   if (auto_pad.starts_with("SAME")) {
-    slide.output = ceil_div(slide.input, slide.stride);
-    const int64_t total =
-        std::max<int64_t>((slide.output - 1) * slide.stride + slide.reach() - slide.input, 0);
-    slide.pad_before = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
-    slide.pad_after = total - slide.pad_before;
+    spatial.output = ceil_div(spatial.input, spatial.stride);
+    const int64_t total = std::max<int64_t>(
+        (spatial.output - 1) * spatial.stride + spatial.reach() - spatial.input, 0);
+    spatial.pad_before = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+    spatial.pad_after = total - spatial.pad_before;
     return;
   }
-  if (auto_pad == "VALID") slide.pad_before = slide.pad_after = 0;
-  const int64_t room = slide.input + slide.pad_before + slide.pad_after - slide.reach();
-  slide.output = (rounds_up ? ceil_div(room, slide.stride) : floor_div(room, slide.stride)) + 1;
+  if (auto_pad == "VALID") spatial.pad_before = spatial.pad_after = 0;
+  const int64_t room = spatial.input + spatial.pad_before + spatial.pad_after - spatial.reach();
+  spatial.output =
+      (rounds_up ? ceil_div(room, spatial.stride) : floor_div(room, spatial.stride)) + 1;
   // A window that would start past the input's end is dropped.
-  if (rounds_up && (slide.output - 1) * slide.stride >= slide.input + slide.pad_before)
-    --slide.output;
-  if (slide.output < 1) {
-    refuse_shapes("a window of {} does not fit a size of {} with its padding.", slide.reach(),
-                  slide.input);
+  if (rounds_up && (spatial.output - 1) * spatial.stride >= spatial.input + spatial.pad_before)
+    --spatial.output;
+  if (spatial.output < 1) {
+    refuse_shapes("a window of {} does not fit a size of {} with its padding.", spatial.reach(),
+                  spatial.input);
   }
 }
 
@@ -59,7 +60,7 @@ Extents window_attribute(Call& call, std::string_view name, size_t count, int64_
   return values;
 }
 
-Window read_slides(Call& call, const Extents& input, const Extents& kernel) {
+Window read_strides_and_pads(Call& call, const Extents& input, const Extents& kernel) {
   const size_t rank = input.size();
   if (kernel.size() != rank || std::any_of(kernel.begin(), kernel.end(), [](int64_t size) {
         return size < 1 || size > kMaxElements;
@@ -80,8 +81,8 @@ Window read_slides(Call& call, const Extents& input, const Extents& kernel) {
 Window read_window(Call& call, const Extents& input, const Extents& kernel, bool rounds_up) {
   const std::string_view auto_pad =
       call.choice("auto_pad", {"NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"});
-  Window window = read_slides(call, input, kernel);
-  for (SlidingAxis& slide : window) fit_output(slide, auto_pad, rounds_up);
+  Window window = read_strides_and_pads(call, input, kernel);
+  for (SpatialAxis& spatial : window) fit_output(spatial, auto_pad, rounds_up);
   return window;
 }
 
@@ -106,13 +107,13 @@ int64_t read_groups(Call& call, int64_t input_channels, int64_t output_channels)
 
 Shape taps_of(const Window& window) {
   Shape shape;
-  for (const SlidingAxis& slide : window) shape.emplace_back(slide.kernel);
+  for (const SpatialAxis& spatial : window) shape.emplace_back(spatial.kernel);
   return shape;
 }
 
 Shape outputs_of(const Window& window) {
   Shape shape;
-  for (const SlidingAxis& slide : window) shape.emplace_back(slide.output);
+  for (const SpatialAxis& spatial : window) shape.emplace_back(spatial.output);
   return shape;
 }
 
@@ -126,10 +127,10 @@ Indices positions_of(const Window& window, const Indices& outputs, const Indices
 Value padded_for(TensorBuilder& b, const Value& x, const Window& window, const Expr& fill) {
   Shape shape = part(x.shape(), 0, 2);
   Indices offsets = {0, 0};
-  for (const SlidingAxis& slide : window) {
-    const int64_t read = (slide.output - 1) * slide.stride + slide.reach();
-    shape.emplace_back(std::max(read, slide.pad_before + slide.input));
-    offsets.emplace_back(slide.pad_before);
+  for (const SpatialAxis& spatial : window) {
+    const int64_t read = (spatial.output - 1) * spatial.stride + spatial.reach();
+    shape.emplace_back(std::max(read, spatial.pad_before + spatial.input));
+    offsets.emplace_back(spatial.pad_before);
   }
   return pad(b, x, offsets, shape, fill);
 }

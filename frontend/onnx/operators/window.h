@@ -6,7 +6,7 @@
 namespace ingot {
 
 /// How a kernel slides along one spatial dimension.
-struct SlidingAxis {
+struct SpatialAxis {
   int64_t input = 0;
   int64_t kernel = 1;
   int64_t stride = 1;
@@ -23,7 +23,7 @@ struct SlidingAxis {
   }
 };
 
-using Window = std::vector<SlidingAxis>;
+using Window = std::vector<SpatialAxis>;
 
 /// The spatial sizes of `x`, which must be static. There is at least one.
 Extents spatial_sizes(const Value& x);
@@ -31,7 +31,7 @@ Extents spatial_sizes(const Value& x);
 Extents window_attribute(Call& call, std::string_view name, size_t count, int64_t least);
 
 /// Reads strides, dilations and pads, and leaves the output's size open.
-Window read_slides(Call& call, const Extents& input, const Extents& kernel);
+Window read_strides_and_pads(Call& call, const Extents& input, const Extents& kernel);
 /// Reads auto_pad too. With `rounds_up`, a last window may stick out past the padding.
 Window read_window(Call& call, const Extents& input, const Extents& kernel, bool rounds_up = false);
 /// The spatial sizes of `weights`, which the attribute kernel_shape may repeat.

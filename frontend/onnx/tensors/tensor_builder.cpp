@@ -130,14 +130,15 @@ Value TensorBuilder::concat(const std::vector<Value>& pieces, int axis) {
     return value;
   }
   const int64_t rows = product(std::span(value.extents()).first(axis));
-  std::vector<Expr> joined;
+  std::vector<Expr> all_elements;
   for (int64_t row = 0; row < rows; ++row) {
     for (const Value& piece : pieces) {
       const int64_t length = piece.count() / rows;
-      joined = chain(std::move(joined), part(elements(piece), row * length, (row + 1) * length));
+      all_elements =
+          chain(std::move(all_elements), part(elements(piece), row * length, (row + 1) * length));
     }
   }
-  return follow(value, std::move(joined));
+  return follow(value, std::move(all_elements));
 }
 
 Value TensorBuilder::declare(DType type, const Shape& shape) {

@@ -60,13 +60,13 @@ Indices reshaped_indices(const Indices& indices, const Shape& to, const Shape& f
 }
 
 /// The element at `indices` of `pieces` joined along `axis`, where piece i starts at `starts[i]`.
-Expr joined_element(std::span<const Value> pieces, std::span<const Expr> starts, int axis,
-                    const Indices& indices) {
+Expr element_of_pieces(std::span<const Value> pieces, std::span<const Expr> starts, int axis,
+                       const Indices& indices) {
   if (pieces.size() == 1) return pieces[0](replaced(indices, axis, indices[axis] - starts[0]));
   const size_t half = pieces.size() / 2;
   return guard(lt(indices[axis], starts[half]),
-               joined_element(pieces.first(half), starts.first(half), axis, indices),
-               joined_element(pieces.subspan(half), starts.subspan(half), axis, indices));
+               element_of_pieces(pieces.first(half), starts.first(half), axis, indices),
+               element_of_pieces(pieces.subspan(half), starts.subspan(half), axis, indices));
 }
 
 /// For pieces whose sizes depend on data. They have `shape` but for `axis`.
@@ -85,7 +85,7 @@ Value join_at_run_time(TensorBuilder& b, std::span<const Value> pieces, Shape sh
   for (const Value& piece : pieces) starts.push_back(starts.back() + piece.shape()[axis].extent());
   shape[axis] = b.dimension(starts.back(), starts.back().range().high);
   return b.compute(shape,
-                   [&](const Indices& i) { return joined_element(pieces, starts, axis, i); });
+                   [&](const Indices& i) { return element_of_pieces(pieces, starts, axis, i); });
 }
 
 std::optional<Dim> broadcast_dims(TensorBuilder& b, const Dim& first, const Dim& second) {

@@ -232,7 +232,7 @@ std::string_view Call::choice(std::string_view name,
   const auto* found = std::find(options.begin(), options.end(), given);
   if (found == options.end()) {
     refuse("the attribute '{}' is {}, but must be one of: {}.", name, in_quotes(given),
-           joined({options.begin(), options.end()}));
+           join_text({options.begin(), options.end()}));
   }
   return *found;
 }

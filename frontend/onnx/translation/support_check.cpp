@@ -42,7 +42,7 @@ class Survey {
       lines.push_back(fmt::format("  and {} more", groups_.size() - kMaxListed));
     }
     lines.insert(lines.end(), remedies.begin(), remedies.end());
-    return joined(lines, "\n");
+    return join_text(lines, "\n");
   }
 
  private:
@@ -119,7 +119,7 @@ std::string report_interface(const file::Graph& graph) {
     if (output.type_name != "undefined") note("output", output);
   }
   if (lines.empty()) return "";
-  return "these types are not supported:\n" + joined(lines, "\n") +
+  return "these types are not supported:\n" + join_text(lines, "\n") +
          "\nInputs and outputs must be tensors of the types in docs/operators.md.";
 }
 
@@ -128,7 +128,7 @@ std::string report_interface(const file::Graph& graph) {
 void check_support(const file::Model& model) {
   std::vector<std::string> reports = {Survey(model).report(), report_interface(model.graph)};
   std::erase(reports, "");
-  if (!reports.empty()) throw UserError(joined(reports, "\nAlso, "));
+  if (!reports.empty()) throw UserError(join_text(reports, "\nAlso, "));
   if (model.graph.outputs.empty()) refuse("the model has no outputs. Export it again.");
   InlinedSize(model).of(model.graph, model.opsets, 0);
 }

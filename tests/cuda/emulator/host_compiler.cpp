@@ -14,7 +14,7 @@ std::string unique_name(size_t source, const Declaration& entry) {
   return "source" + std::to_string(source) + "_" + entry.name;
 }
 
-std::string joined(const std::vector<std::string>& sources) {
+std::string one_source(const std::vector<std::string>& sources) {
   std::string text;
   for (size_t i = 0; i < sources.size(); ++i) {
     const std::vector<Declaration> entries = entry_points_of(sources[i]);
@@ -70,7 +70,7 @@ std::vector<Declaration> entry_points_of(const std::string& source) {
 }
 
 std::vector<std::vector<Entry>> compile(const std::vector<std::string>& sources, int architecture) {
-  void* library = build_library(joined(sources), architecture);
+  void* library = build_library(one_source(sources), architecture);
   reinterpret_cast<void (*)(const Hooks*)>(dlsym(library, "set_hooks"))(&hooks());
   std::vector<std::vector<Entry>> entries(sources.size());
   for (size_t i = 0; i < sources.size(); ++i) {

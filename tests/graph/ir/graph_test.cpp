@@ -73,10 +73,10 @@ TEST(Builder, FoldsNodesThatReadOnlyConstants) {
   const Value table = builder.constant(floats({2, 2}, {1, 2, 3, 4}));
   const Value folded =
       builder.compute({2, 2}, [&](const Indices& i) { return table({i[1], i[0]}) * 10; });
-  const Value joined = builder.concat({folded, table}, 1);
-  ASSERT_TRUE(joined.is_constant());
-  EXPECT_EQ(joined.constant().to_floats(), Numbers({10, 30, 1, 2, 20, 40, 3, 4}));
-  EXPECT_TRUE(finish(builder, {joined}).body.nodes.empty());
+  const Value concatenation = builder.concat({folded, table}, 1);
+  ASSERT_TRUE(concatenation.is_constant());
+  EXPECT_EQ(concatenation.constant().to_floats(), Numbers({10, 30, 1, 2, 20, 40, 3, 4}));
+  EXPECT_TRUE(finish(builder, {concatenation}).body.nodes.empty());
 }
 
 TEST(Builder, DoesNotFoldAHugeBroadcast) {

@@ -197,9 +197,9 @@ TEST(Pipeline, SplitsAndJoinsChannelsWithoutCopies) {
   Layers net;
   const Value both = net.convolve(net.input({1, 8, 5, 5}), 16, 1);
   const Value second = net.slice(both, 1, 8, 8);
-  const Value joined =
+  const Value concatenation =
       net.builder.concat({net.slice(both, 1, 0, 8), second, net.convolve(second, 8, 3)}, 1);
-  EXPECT_EQ(optimize(net, {net.convolve(joined, 8, 1)}).kernels(), 3);
+  EXPECT_EQ(optimize(net, {net.convolve(concatenation, 8, 1)}).kernels(), 3);
 }
 
 TEST(Pipeline, RunsASoftmaxAsOneKernel) {

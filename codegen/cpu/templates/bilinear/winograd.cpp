@@ -21,10 +21,10 @@ constexpr double kInputCostPerPlane = 8;
 constexpr double kOutputCostPerSlot = 6;
 
 struct Convolution : Contraction {
-  Slide y;
-  Slide x;
+  WindowAxis y;
+  WindowAxis x;
   Axis channel;
-  /// The row axes that do not slide, such as the images of a batch.
+  /// The row axes that no window moves along, such as the images of a batch.
   std::vector<Axis> others;
 
   int stride() const { return static_cast<int>(y.stride); }
@@ -47,12 +47,13 @@ std::optional<Convolution> match_convolution(const Contraction& c, int lanes) {
   const auto fills_lanes = [&](const Axis& axis) {
     return axis.bound() >= lanes || (axis.bound() == lanes / 2 && lanes >= 8);
   };
-  if (c.slides.size() != 2 || c.depth.size() != 3 || !fills_lanes(c.column)) return std::nullopt;
-  const Slide& y = c.slides[0];
-  const Slide& x = c.slides[1];
-  const auto fits = [&](const Slide& slide) {
-    return slide.tap.bound() == 3 && slide.dilation == 1 && slide.stride == y.stride &&
-           slide.stride <= 2;
+  if (c.window_axes.size() != 2 || c.depth.size() != 3 || !fills_lanes(c.column))
+    return std::nullopt;
+  const WindowAxis& y = c.window_axes[0];
+  const WindowAxis& x = c.window_axes[1];
+  const auto fits = [&](const WindowAxis& window_axis) {
+    return window_axis.tap.bound() == 3 && window_axis.dilation == 1 &&
+           window_axis.stride == y.stride && window_axis.stride <= 2;
   };
   const Axis& channel = *std::find_if(c.depth.begin(), c.depth.end(), [&](const Axis& axis) {
     return axis.variable != y.tap.variable && axis.variable != x.tap.variable;
