@@ -10,12 +10,19 @@
 namespace ingot {
 namespace {
 
+// How many of float32's bits the steps as written may lose to a shift that a later one cancels.
+constexpr int kMostCancelledBits = 8;
+
 // `expr` equals reduction * scale + shift.
 struct Affine {
   Expr expr;
   Expr scale;
   Expr shift;
+  // The largest magnitude that the shift had after any step, at the present scale.
+  Expr largest_shift;
 };
+
+Expr magnitude(const Expr& x) { return unary(Op::Abs, x); }
 
 // Whether `expr` is known at compile time for each element of `weight`, whatever the depth.
 bool is_channel_constant(const Expr& expr, const Expr& weight) {
@@ -42,17 +49,15 @@ std::optional<Affine> widen(const Affine& inner, const Expr& body, const Expr& w
   const bool is_left = user.operand(0) == inner.expr;
   const Expr& other = user.operand(is_left ? 1 : 0);
   if (!is_channel_constant(other, weight)) return std::nullopt;
-  // Adding a large number and taking it away again is a way to round.
-  constexpr double kRounder = 1 << 12;
-  if (other.op() == Op::Const && user.op() != Op::Mul && user.op() != Op::Div &&
-      std::abs(other.constant().as_float()) >= kRounder) {
-    return std::nullopt;
+  const Op op = user.op();
+  if (op == Op::Add || (op == Op::Sub && is_left)) {
+    const Expr shift = binary(op, inner.shift, other);
+    return Affine{user, inner.scale, shift, maximum(inner.largest_shift, magnitude(shift))};
   }
-  if (user.op() == Op::Add) return Affine{user, inner.scale, inner.shift + other};
-  if (user.op() == Op::Mul) return Affine{user, inner.scale * other, inner.shift * other};
-  if (!is_left) return std::nullopt;
-  if (user.op() == Op::Sub) return Affine{user, inner.scale, inner.shift - other};
-  if (user.op() == Op::Div) return Affine{user, inner.scale / other, inner.shift / other};
+  if (op == Op::Mul || (op == Op::Div && is_left)) {
+    return Affine{user, binary(op, inner.scale, other), binary(op, inner.shift, other),
+                  binary(op, inner.largest_shift, magnitude(other))};
+  }
   return std::nullopt;
 }
 
@@ -84,6 +89,27 @@ bool is_finite(const Expr& table) {
                                 : std::isfinite(table.constant().as_float());
 }
 
+// Whether `condition`, which reads only constants, holds for each value of `variables`.
+bool always_holds(const Expr& condition, const Indices& variables) {
+  const Expr table = tabulate("condition", condition, variables);
+  if (table.op() != Op::Load) return table == boolean(true);
+  return std::ranges::count(evaluate_constant(table.source()).to_integers(), 0) == 0;
+}
+
+// Whether in some channel a shift dwarfs the result, and is then taken away again. That rounds the
+// sum to the last bit of the shift, which is how models round to a grid, and one merged shift would
+// not. The result's size is that of its shift, and of its sum for data within [-1, 1].
+bool cancels_a_shift(const Affine& affine, const Expr& weight, const std::vector<Axis>& depth) {
+  Indices channels = find_all(weight, Op::Var);
+  for (const Axis& axis : depth) std::erase(channels, axis.variable);
+  const auto is_within = [&](const Expr& size) {
+    return always_holds(le(affine.largest_shift, size * (1 << kMostCancelledBits)), channels);
+  };
+  // The first test spares most layers a pass over their weights.
+  const Expr reach = reduce(Op::Add, depth, magnitude(weight)) * magnitude(affine.scale);
+  return !is_within(magnitude(affine.shift)) && !is_within(magnitude(affine.shift) + reach);
+}
+
 void fold_scale(Compute& compute, const std::string& name, const Uses& uses) {
   const auto contraction = match_contraction(compute);
   if (!contraction) return;
@@ -105,9 +131,19 @@ void fold_scale(Compute& compute, const std::string& name, const Uses& uses) {
 
   // Each reader would get a scaled copy of its own.
   if (uses.readers(weight.source()).size() > 1) return;
-  const Expr one = literal(DType::Float32, 1);
-  Affine affine{reduction, one, literal(DType::Float32, 0)};
-  while (const auto wider = widen(affine, compute.body, weight)) affine = *wider;
+  const Expr zero = literal(DType::Float32, 0);
+  Affine affine{reduction, literal(DType::Float32, 1), zero, zero};
+  Affine before_shifts = affine;
+  bool has_shift = false;
+  while (const auto wider = widen(affine, compute.body, weight)) {
+    affine = *wider;
+    has_shift = has_shift || affine.expr.op() == Op::Add || affine.expr.op() == Op::Sub;
+    if (!has_shift) before_shifts = affine;
+  }
+  if (affine.scale.op() != Op::Const &&
+      cancels_a_shift(affine, weight, reduction_axes(reduction))) {
+    affine = before_shifts;
+  }
   // One factor for all costs a multiplication in the epilogue, and leaves shared weights shared.
   if (affine.scale.op() == Op::Const) return;
   const Expr scale = tabulate_now(name + ".scale", affine.scale);
