@@ -8,7 +8,7 @@
 namespace ingot {
 namespace {
 
-void apply_everywhere(Block& block, void (*pass)(Block&)) {
+void apply_everywhere(Block& block, const std::function<void(Block&)>& pass) {
   for (Node& node : block.nodes) {
     for (Block* inner : blocks_of(node)) apply_everywhere(*inner, pass);
   }
@@ -19,7 +19,7 @@ void apply_everywhere(Block& block, void (*pass)(Block&)) {
 
 Program build_program(Graph graph, const PassObserver& observer,
                       const PipelineExtensions& extensions) {
-  const auto run = [&](std::string_view name, void (*pass)(Block&)) {
+  const auto run = [&](std::string_view name, const std::function<void(Block&)>& pass) {
     apply_everywhere(graph.body, pass);
     if (observer) observer(name, graph);
   };
@@ -29,7 +29,8 @@ Program build_program(Graph graph, const PassObserver& observer,
   run("remove_dead_nodes", remove_dead_nodes);
   run("merge_common_nodes", merge_common_nodes);
   // Before views are inlined, which would hide that an operand is a constant.
-  run("fold_constant_weights", fold_constant_weights);
+  int64_t folded = 0;
+  run("fold_constant_weights", [&](Block& block) { fold_constant_weights(block, folded); });
   // While upsampling and concatenation are still nodes of their own.
   run("sink_upsampling", sink_upsampling);
   run("inline_views", inline_views);

@@ -69,7 +69,7 @@ void merge_common_nodes(Block& block) {
   remove_dead_nodes(block);
 }
 
-void fold_constant_weights(Block& block) {
+void fold_constant_weights(Block& block, int64_t& elements_folded) {
   const Uses uses(block);
   // In reverse, to find the whole chain of constant nodes behind each weight.
   std::vector<bool> feeds_anchor(block.nodes.size());
@@ -83,12 +83,12 @@ void fold_constant_weights(Block& block) {
     });
   }
   Replacements replacements;
-  int64_t budget = kMostFoldedElements;
   for (size_t i = 0; i < block.nodes.size(); ++i) {
     Node& node = block.nodes[i];
     replacements.apply(node);
     if (!feeds_anchor[i] || node.as<Compute>() == nullptr || !node.output().is_static() ||
-        node.output().count() > budget || !is_quick_to_evaluate(node)) {
+        node.output().count() > kMostFoldedElements - elements_folded ||
+        !is_quick_to_evaluate(node)) {
       continue;
     }
     // Shapes go on naming the symbol of a size, so its readers must too.
@@ -98,7 +98,7 @@ void fold_constant_weights(Block& block) {
     if (!can_fail &&
         std::all_of(inputs.begin(), inputs.end(), [](const Value& v) { return v.is_constant(); })) {
       // A sum is charged for its time as well.
-      budget -= node.output().count() + static_cast<int64_t>(cost_of_sums(node) / 8);
+      elements_folded += node.output().count() + static_cast<int64_t>(cost_of_sums(node) / 8);
       replacements.add(node.output(), fold_constant_node(node)[0]);
     }
   }

@@ -14,7 +14,8 @@ void remove_dead_nodes(Block& block);
 void merge_common_nodes(Block& block);
 
 /// Evaluates the constant operands of contractions that were too large to fold on import.
-void fold_constant_weights(Block& block);
+/// `elements_folded` counts against one budget for all of a graph's blocks.
+void fold_constant_weights(Block& block, int64_t& elements_folded);
 
 /// Runs a pointwise contraction of nearest-upsampled data before the upsampling, on fewer points.
 /// If the data is only an end of a concatenation, that part of the sum.
