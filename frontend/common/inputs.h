@@ -38,4 +38,11 @@ struct Bindings {
   std::map<std::string, Tensor> constants;
 };
 
+/// What the target asks of an import.
+struct ImportOptions {
+  /// Rounds the result of each operator on float16 or bfloat16, as tensor cores need their
+  /// operands. Otherwise such results stay float32 until the model casts or returns them.
+  bool keeps_half_intermediates = false;
+};
+
 }  // namespace ingot

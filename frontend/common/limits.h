@@ -10,7 +10,7 @@
 // Past these a model is refused, before it costs much time or memory. docs/operators.md lists them.
 namespace ingot {
 
-constexpr int64_t kNewestOpset = 27;
+constexpr int64_t kNewestOpset = 29;
 /// Counts a node each time that a function is inlined or a loop is unrolled.
 constexpr int64_t kMaxNodes = 1'000'000;
 constexpr int kMaxRank = 12;

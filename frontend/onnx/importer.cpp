@@ -1,11 +1,14 @@
 #include "frontend/onnx/importer.h"
 
+#include <mutex>
+
 #include "frontend/onnx/bindings.h"
 #include "frontend/onnx/file/parser.h"
 #include "frontend/onnx/file/tensor_data.h"
 #include "frontend/onnx/messages.h"
 #include "frontend/onnx/translation/support_check.h"
 #include "frontend/onnx/translation/translator.h"
+#include "support/files.h"
 
 namespace ingot {
 namespace {
@@ -25,6 +28,29 @@ std::shared_ptr<const file::Model> parse_named(std::string_view bytes, const std
   auto model = std::make_shared<file::Model>(file::parse_model(bytes, path));
   model->name = name;
   return model;
+}
+
+std::shared_ptr<const file::Model> read_pipe(const std::string& path) {
+  static std::mutex mutex;
+  static std::map<std::string, std::weak_ptr<const file::Model>> in_use;
+  {
+    const std::lock_guard lock(mutex);
+    std::erase_if(in_use, [](const auto& entry) { return entry.second.expired(); });
+    if (auto model = in_use[path].lock()) return model;
+  }
+  std::shared_ptr<const file::Model> model = parse_named(read_file(path), path, path);
+  const std::lock_guard lock(mutex);
+  in_use[path] = model;
+  return model;
+}
+
+/// Such as "with the shapes x=1x3 and y=3".
+std::string describe_shapes(const ShapeSet& shapes) {
+  std::vector<std::string> items;
+  for (const auto& [name, extents] : shapes) {
+    items.push_back(printable(name) + "=" + to_string(extents));
+  }
+  return "with the shapes " + join_text(items, " and ");
 }
 
 void add_up(const file::Graph& graph, ModelSummary& summary) {
@@ -56,8 +82,14 @@ std::string type_and_shape(const Declaration& declaration) {
 }
 
 OnnxModel OnnxModel::open(const std::string& path) {
-  return OnnxModel(
-      about(path, [&] { return parse_named(file::map_file(path).view(), path, path); }));
+  return OnnxModel(about(path, [&] {
+    return file::is_pipe(path) ? read_pipe(path)
+                               : parse_named(file::map_file(path).view(), path, path);
+  }));
+}
+
+std::optional<OnnxModel> OnnxModel::hold_pipe(const std::string& path) {
+  return file::is_pipe(path) ? std::optional(open(path)) : std::nullopt;
 }
 
 OnnxModel OnnxModel::parse(std::string_view bytes, const std::string& name) {
@@ -75,12 +107,16 @@ ModelSummary OnnxModel::summary() const {
   return summary;
 }
 
-std::vector<Graph> OnnxModel::import(const Bindings& bindings) const {
+std::vector<Graph> OnnxModel::import(const Bindings& bindings, const ImportOptions& options) const {
   return about(model_->name, [&] {
     check_support(*model_);
     std::vector<Graph> graphs;
-    for (const ShapeSet& shapes : expand_bindings(model_->graph.inputs, bindings)) {
-      graphs.push_back(Translator(*model_).translate(shapes, bindings.constants));
+    const std::vector<ShapeSet> sets = expand_bindings(model_->graph.inputs, bindings);
+    for (const ShapeSet& shapes : sets) {
+      const auto translate = [&] {
+        return Translator(*model_, options).translate(shapes, bindings.constants);
+      };
+      graphs.push_back(sets.size() > 1 ? about(describe_shapes(shapes), translate) : translate());
       verify(graphs.back());
     }
     return graphs;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,8 +39,11 @@ struct ModelSummary {
 /// A parsed ONNX file. Copies share it, and so do the weights of the graphs made from it.
 class OnnxModel {
  public:
-  /// External data is mapped from the file's folder.
+  /// External data is mapped from the file's folder. `path` may be a pipe.
   static OnnxModel open(const std::string& path);
+  /// A pipe can be read only once. While the result of this lives, open() gives that same model for
+  /// the pipe. None for any other file.
+  static std::optional<OnnxModel> hold_pipe(const std::string& path);
   /// A model in memory, which cannot have external data. Messages call it `name`.
   static OnnxModel parse(std::string_view bytes, const std::string& name);
 
@@ -47,7 +51,7 @@ class OnnxModel {
 
   /// One verified graph for each distinct set of input shapes that `bindings` gives: at least one.
   /// All have the same input and output names.
-  std::vector<Graph> import(const Bindings& bindings = {}) const;
+  std::vector<Graph> import(const Bindings& bindings = {}, const ImportOptions& options = {}) const;
 
  private:
   explicit OnnxModel(std::shared_ptr<const file::Model> model) : model_(std::move(model)) {}

@@ -62,9 +62,12 @@ Value GraphBuilder::input(const std::string& name, DType type, const Extents& ex
   return graph_.body.parameters.emplace_back(name, type, static_shape(extents));
 }
 
-Value GraphBuilder::constant(Tensor data) {
-  folding_budget_ += 8 * std::ssize(data.bytes());
-  return {unique_name(), std::move(data)};
+Value GraphBuilder::constant(Tensor data) { return {unique_name(), std::move(data)}; }
+
+void GraphBuilder::allow_for(const Tensor& given) {
+  if (given_data_.insert(given.bytes().data()).second) {
+    folding_budget_ += 8 * std::ssize(given.bytes());
+  }
 }
 
 Value GraphBuilder::reshaped_constant(const Value& constant, const Extents& extents) {
@@ -72,7 +75,13 @@ Value GraphBuilder::reshaped_constant(const Value& constant, const Extents& exte
   const std::vector<Axis> axes = make_axes("i", static_shape(extents));
   const Expr position = flatten(indices_of(axes), row_major_strides(extents));
   const Compute view{axes, constant(unflatten(position, constant.extents()))};
-  return fold_constant_node({view, {declare(constant.dtype(), static_shape(extents))}, {}})[0];
+  const Value output = declare(constant.dtype(), static_shape(extents));
+  // A recipe is free, but one with too many steps is stored instead.
+  const int64_t bytes = constant.count() * size_of(constant.dtype());
+  if (bytes > folding_budget_) return add(view, {output}).front();
+  Value result = fold_constant_node({view, {output}, {}}).front();
+  if (result.recipe() == nullptr) folding_budget_ -= bytes;
+  return result;
 }
 
 bool GraphBuilder::afford(const Node& node) {
@@ -160,6 +169,14 @@ Block GraphBuilder::block(std::vector<Value> parameters,
   inner.nodes = std::move(scopes_.back().nodes);
   scopes_.pop_back();
   return inner;
+}
+
+std::vector<const Node*> GraphBuilder::nodes_in_scope() const {
+  std::vector<const Node*> nodes;
+  for (const Scope& scope : scopes_) {
+    for (const Node& node : scope.nodes) nodes.push_back(&node);
+  }
+  return nodes;
 }
 
 void GraphBuilder::output(const std::string& name, const Value& value) {

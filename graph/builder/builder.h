@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "graph/ir/graph.h"
@@ -25,13 +26,17 @@ class GraphBuilder {
 
   /// Sets the origin of the nodes that follow, and the name that their values are named after.
   void set_origin(std::string origin, std::string value_name);
+  const std::string& origin() const { return origin_; }
+  const std::string& value_name() const { return value_name_; }
   /// A name that no other value of this graph has.
   std::string unique_name();
 
   Value input(const std::string& name, DType type, const Extents& extents);
   Value constant(Tensor data);
-  /// The elements of `constant` under other extents. It neither adds to the budget nor takes from
-  /// it.
+  /// Raises the budget for a constant that was given, and not worked out. The same data counts
+  /// once, however often a function or an unrolled loop comes back to it.
+  void allow_for(const Tensor& given);
+  /// The elements of `constant` under other extents. It takes from the budget only if it must copy.
   Value reshaped_constant(const Value& constant, const Extents& extents);
   Value compute(const Shape& shape, const std::function<Expr(const Indices&)>& element);
   Value concat(const std::vector<Value>& pieces, int axis);
@@ -45,6 +50,10 @@ class GraphBuilder {
 
   /// Collects the nodes that `build` adds, and the results that it returns, as an inner block.
   Block block(std::vector<Value> parameters, const std::function<std::vector<Value>()>& build);
+
+  const std::vector<Value>& inputs() const { return graph_.body.parameters; }
+  /// The nodes that the next one may read from, in order. Valid until a node is added.
+  std::vector<const Node*> nodes_in_scope() const;
 
   void output(const std::string& name, const Value& value);
   Graph finish() &&;
@@ -60,6 +69,7 @@ class GraphBuilder {
 
   Graph graph_;
   int64_t folding_budget_ = int64_t{512} << 20;
+  std::unordered_set<const std::byte*> given_data_;
   std::vector<Scope> scopes_;
   std::string origin_;
   std::string value_name_ = "value";

@@ -1,5 +1,8 @@
-"""ONNX's own backend test cases, read from the installed package."""
+"""ONNX's own backend test cases, from the installed package."""
 
+import fcntl
+import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -7,13 +10,53 @@ import onnx
 from cases import BFLOAT16
 from onnx import TensorProto, numpy_helper
 
-DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
+
+def write_node_case(case, folder):
+    """In the layout of the cases that the package stores."""
+    data = folder / "test_data_set_0"
+    data.mkdir(parents=True)
+    onnx.save(case.model, folder / "model.onnx")
+    ((inputs, outputs),) = case.data_sets
+    for stem, values in [("input", inputs), ("output", outputs)]:
+        for position, value in enumerate(values):
+            # Sequences and optionals are left out: a model that takes one is refused unread.
+            if isinstance(value, np.ndarray | np.generic):
+                value = numpy_helper.from_array(np.asarray(value))
+            if isinstance(value, TensorProto):
+                onnx.save_tensor(value, data / f"{stem}_{position}.pb")
+
+
+def folder_of_cases():
+    """The package has its node cases only as code, so they are written out, once per version."""
+    folder = Path(__file__).resolve().parents[2] / "build" / f"onnx-cases-{onnx.__version__}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "complete").exists():
+            from onnx.backend.test import loader
+
+            shutil.rmtree(folder / "node", ignore_errors=True)
+            shutil.copytree(loader.DATA_DIR, folder, dirs_exist_ok=True)
+            with warnings.catch_warnings(action="ignore"):
+                for case in loader.load_model_tests(kind="node"):
+                    write_node_case(case, folder / "node" / case.name)
+            (folder / "complete").touch()
+    return folder
+
+
+DATA = folder_of_cases()
 
 _LINES = (Path(__file__).parent / "refused_cases.txt").read_text().splitlines()
 REFUSED = {line for line in _LINES if line and not line.startswith("#")}
 # The stored results have 1.9e-7 where the exact one is 0, which is more than the measure allows.
 # The conformance test judges them by that measure against the transform in float64.
-INEXACT = {"node/test_dft_inverse", "node/test_dft_inverse_opset19"}
+INEXACT_TRANSFORMS = {"node/test_dft_inverse", "node/test_dft_inverse_opset19"}
+# This one counts as padding what ceil_mode lets a window overhang, though the node has no pads.
+# ONNX Runtime and onnx 1.22's stored result do not, and the conformance test follows them.
+OVERHANGING_POOL = (
+    "node/test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+)
+INEXACT = INEXACT_TRANSFORMS | {OVERHANGING_POOL}
 
 TYPES = {
     getattr(TensorProto, name)
@@ -48,6 +91,7 @@ DECIDING_INPUTS = {f"Reduce{name}": [1] for name in REDUCTIONS.split()} | {
     "SplitToSequence": [1],
     "Squeeze": [1],
     "Tile": [1],
+    "Unpack": [1],
     "Unsqueeze": [1],
     "Upsample": [1],
 }

@@ -59,6 +59,7 @@ def test_dimensions_that_share_a_name_may_differ(ingot):
         ("--input-shape x=1x3x3", "declares float32[batch x width]"),
         ("--input-shape x=1x3 --dim width=4", "contradicts"),
         ("--input-shape x=1x2 --input-shape w=3", "do not broadcast"),
+        ("--input-shape x=1x3,1x2 --input-shape w=3", "with the shapes w=3 and x=1x2: "),
         ("--dim batch=99999999 --dim width=99999999", "past the limit"),
     ],
 )

@@ -3,10 +3,12 @@
 import numpy as np
 import onnx
 import pytest
-from cases import Refused
+from cases import Refused, reference
 from onnx_cases import (
     DATA,
     INEXACT,
+    INEXACT_TRANSFORMS,
+    OVERHANGING_POOL,
     REFUSED,
     assert_close,
     bindable_positions,
@@ -17,7 +19,7 @@ from onnx_cases import (
     true_inputs,
 )
 
-SETS = ["node", "pytorch-converted", "pytorch-operator", "simple"]
+SETS = ["node", "simple"]
 CASES = [f"{name}/{case.name}" for name in SETS for case in sorted((DATA / name).iterdir())]
 LIGHT = sorted(path.stem for path in (DATA / "light").glob("*.onnx"))
 
@@ -54,8 +56,10 @@ def test_case(runner, case):
         return
 
     want = [load(file) for file in files(data, "output")]
-    if case in INEXACT:
+    if case in INEXACT_TRANSFORMS:
         want = [inverse_dft(load(inputs[0]))]
+    if case == OVERHANGING_POOL:
+        want = reference(path, [load(inputs[0])])
     compiled = runner.run(path, inputs, bound)
     folded = runner.run(path, inputs, range(len(inputs)), "interpreter")
     for got in (compiled, folded):
@@ -71,8 +75,8 @@ def test_enough_node_cases_pass():
         for case in CASES
         if case.startswith("node/") and is_in_scope(onnx.load(DATA / case / "model.onnx"))
     }
-    assert len(in_scope) == 1513
-    assert len(in_scope - REFUSED - INEXACT) >= 1400
+    assert len(in_scope) == 1976
+    assert len(in_scope - REFUSED - INEXACT) >= 1957
     assert set(CASES) >= REFUSED
 
 

@@ -34,6 +34,19 @@ def test_branch_that_does_not_fit_fails_only_when_taken(runner):
             runner.run(model, [np.array(False), x], engine=engine)
 
 
+@pytest.mark.parametrize("size", [1, 6])
+def test_branch_that_does_not_fit_is_named_in_the_error(runner, size):
+    model = parse("""
+        g (bool c, float[?] x) => (float[?] y) <int64[1] five = {5}> {
+          [choice] y = If(c) <
+            then_branch = a () => (float[?] p) { p = Neg(x) },
+            else_branch = b () => (float[?] q) { q = Reshape(x, five) }>
+        }""")
+    with pytest.raises(Failed, match=r"choice \(If\), whose else_branch does not fit") as caught:
+        runner.run(model, [np.array(False), floats(size)])
+    assert "Neg" not in str(caught.value)
+
+
 def test_branches_of_different_ranks_need_a_known_condition(runner):
     model = parse("""
         g (bool c, float[2,3] x) => (float[] y) <int64[1] six = {6}> {
@@ -78,6 +91,72 @@ def test_loop_past_the_room_for_its_stack_fails(runner):
     inputs = [np.array(70_000), np.array(True), np.zeros(3, np.float32), np.float32(1)]
     with pytest.raises(Failed, match="iteration"):
         runner.run(parse(DOUBLING), inputs)
+
+
+@pytest.mark.parametrize("trips", ["few", "many", "n", '""'])
+def test_loop_without_a_first_condition_obeys_its_body(runner, trips):
+    model = parse(f"""
+        g (int64 n, float x) => (float y, float[?] all)
+            <int64 few = {{7}}, int64 many = {{20}}, float one = {{1}}, float limit = {{5}}> {{
+          y, all = Loop({trips}, "", x) <body = b (int64 i, bool c, float v)
+              => (bool more, float w, float row) {{
+            w = Add(v, one)
+            row = Identity(w)
+            more = Less(w, limit)
+          }}>
+        }}""")
+    runner.check(model, [np.array(30), np.float32(1)], [np.float32(5), np.float32([2, 3, 4, 5])])
+
+
+COUNTED = """
+    g (float[40,2] x) => (float[?,?,?] y, float[?] ones)
+        <{type}{shape} first = {{0}}, {type}{shape} step = {{{step}}},
+         {type}{shape} end = {{{end}}}, int64 trips = {{{trips}}},
+         int64[1] zero = {{0}}, int64[1] one = {{1}}, float[1,2,3] kernel = {{1, 2, 3, 4, 5, 6}}> {{
+      go = Less(first, end)
+      last, limit, rows = Loop(trips, go, first, end)
+          <body = b (int64 i, bool c, {type}{shape} j, {type}{shape} most)
+              => (bool{shape} more, {type}{shape} next, {type}{shape} same, float[2] row) {{
+        row = Gather(x, i)
+        next = Add(j, step)
+        same = Identity(most)
+        more = Less(next, most)
+      }}>
+      columns = Transpose(rows)
+      image = Unsqueeze(columns, zero)
+      y = Conv(image, kernel)
+      count = Cast<to=7>(last)
+      size = Reshape(count, one)
+      ones = ConstantOfShape<value = float[1] {{1}}>(size)
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("type", "shape", "step", "end", "trips"),
+    [
+        ("int32", "", 1, 9, 9),
+        ("int32", "", 1, 12, 30),
+        ("int64", "[1]", 3, 100, 20),
+        ("float", "", 2, 31, 10_000),
+        ("int64", "", 1, 25, 2**63 - 1),
+    ],
+)
+def test_loop_that_counts_has_a_known_length(runner, type, shape, step, end, trips):
+    model = parse(COUNTED.format(type=type, shape=shape, step=step, end=end, trips=trips))
+    x = floats(40, 2)
+    steps = min(-(-end // step), trips)
+    kernel = np.arange(1, 7).reshape(2, 3)
+    y = [(x[k : k + 3].T * kernel).sum() for k in range(steps - 2)]
+    runner.check(model, [x], [np.float32([[y]]), np.ones(steps * step, np.float32)])
+
+
+def test_counter_that_data_moves_gives_no_known_length(runner):
+    text = COUNTED.format(type="float", shape="", step=1, end=12, trips=30)
+    text = text.replace(
+        "next = Add(j, step)", "top = ReduceMax<keepdims=0>(row) next = Add(j, top)"
+    )
+    with pytest.raises(Refused, match="depends on data"):
+        runner.run(parse(text), [floats(40, 2)])
 
 
 GROWING = """
@@ -236,6 +315,37 @@ def test_shape_from_an_input_names_the_flag(runner):
     model = parse("g (float[6] x, int64[2] s) => (float[] y) { t = Abs(s) y = Reshape(x, t) }")
     with pytest.raises(Refused, match="--bind s=FILE.npy"):
         runner.run(model, [floats(6), np.array([2, 3])])
+
+
+def test_advice_names_every_input_that_decides(runner):
+    model = parse("""
+        g (float[6] x, int64[1] rows, int64[1] columns) => (float[] y) {
+          s = Concat<axis=0>(rows, columns) y = Reshape(x, s)
+        }""")
+    inputs = [floats(6), np.array([2]), np.array([3])]
+    with pytest.raises(Refused, match="--bind rows=FILE.npy --bind columns=FILE.npy"):
+        runner.run(model, inputs)
+    assert runner.run(model, inputs, bound=[1, 2])[0].shape == (2, 3)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "top = ReduceMax<keepdims=0>(photo)",
+        "table = Flatten(photo) rows = Gather(table, text) top = ReduceMax<keepdims=0>(rows)",
+    ],
+    ids=["photo", "text"],
+)
+def test_no_advice_to_bind_a_models_data(runner, nodes):
+    model = parse(f"""
+        g (float[3,9,9] photo, int64[5] text) => (float[] y)
+            <float zero = {{0}}, float one = {{1}}> {{
+          {nodes}
+          y = Range(zero, top, one)
+        }}""")
+    with pytest.raises(Refused, match="must be known at compile time") as caught:
+        runner.run(model, [floats(3, 9, 9), np.zeros(5, np.int64)], bound=[0] * ("text" in nodes))
+    assert "--bind" not in str(caught.value)
 
 
 FIRST_SELECTED = """

@@ -35,7 +35,6 @@ OPSETS = {
 # ONNX has no such case for these. Each is tested in the file for its subject.
 WITHOUT_SAMPLE = {
     "Bernoulli",
-    "GlobalLpPool",
     "If",
     "Loop",
     "MaxRoiPool",
@@ -115,6 +114,11 @@ def test_manual_is_up_to_date():
     assert written == MANUAL, "run: build/bin/case_runner --manual > docs/operators.md"
 
 
+def versions_of(op):
+    """Those that ONNX defines. ONNX Runtime takes a few operators in earlier opsets too."""
+    return {defs.get_schema(op, opset).since_version for opset in OPSETS[op] if defs.has(op, opset)}
+
+
 def test_only_operators_on_strings_and_encoded_images_are_missing():
     defined = {schema.name for schema in defs.get_all_schemas() if schema.domain == ""}
     missing = {"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}
@@ -167,13 +171,36 @@ def in_opset(sample, opset):
     return result
 
 
+def needs_its_own_opset(sample):
+    """Whether older versions lack what it uses, or have nothing to judge it by."""
+    x = sample.operands[0] if sample.operands else None
+    return (
+        sample.attributes.get("reduction") == b"mean"
+        and sample.op.startswith("Scatter")
+        or sample.op == "Mod"
+        and x.dtype.kind == "f"
+        and not sample.attributes.get("fmod")
+        or sample.op == "MeanVarianceNormalization"
+        and x.ndim < 4
+        # ONNX Runtime leaves the dilation out of this padding, against the specification.
+        or sample.op == "AveragePool"
+        and {"auto_pad", "dilations"} <= sample.attributes.keys()
+        # The old meaning differs, and ONNX Runtime has no kernel to judge it by.
+        or sample.op == "LogSoftmax"
+        and x.dtype == np.float16
+    )
+
+
 @pytest.mark.parametrize("op", sorted(set(OPERATORS) - {"GroupNormalization"}))
 def test_every_version(runner, op):
     """ONNX Runtime judges older versions. Where it has none, the result must not change."""
-    for opset in sorted({defs.get_schema(op, opset).since_version for opset in OPSETS[op]}):
+    for opset in sorted(versions_of(op)):
         checked = 0
         for sample in samples()[op]:
-            older = in_opset(sample, opset)
+            is_own = defs.get_schema(op, sample.opset).since_version == opset
+            if not is_own and needs_its_own_opset(sample):
+                continue
+            older = in_opset(sample, opset) if not needs_its_own_opset(sample) else sample
             try:
                 model, inputs = older.model()
             except ValueError:  # An empty list cannot be an attribute.
@@ -181,8 +208,8 @@ def test_every_version(runner, op):
             if opset > sample.opset and checked > 0 or not is_valid(model):
                 continue
             want = older.want
-            # ONNX Runtime 1.26 lacks the inverse DFT of half a spectrum.
-            if defs.get_schema(op, sample.opset).since_version != opset and op != "DFT":
+            # ONNX Runtime lacks the inverse DFT of half a spectrum, and rounds a small loss to 0.
+            if not is_own and op not in ("DFT", "SoftmaxCrossEntropyLoss"):
                 with contextlib.suppress(Exception):
                     want = reference(model, inputs)
             assert_close(runner.run(model, inputs, engine="interpreter"), want)

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import io
+import subprocess
 import zipfile
 
 import numpy as np
@@ -10,6 +11,8 @@ import onnx
 import pytest
 from cases import Failed, Fixed, Refused, floats, parse, single_node
 from onnx import TensorProto, helper, numpy_helper
+
+from harness import BIN, assert_all_match
 
 X = floats(3)
 WEIGHTS = floats(3, seed=1)
@@ -39,6 +42,9 @@ def zipped(name):
         (adding_model().SerializeToString()[:40], "truncated"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "git lfs pull"),
         (b"\n\n<!DOCTYPE html><html></html>", "web page"),
+        (onnx.printer.to_text(adding_model()).encode(), "onnx.load('model.onnxtxt')"),
+        (str(adding_model()).encode(), "onnx.load('model.textproto')"),
+        (b'{\n  "ir_version": "10"}', "onnx.load('model.json')"),
         (gzip.compress(b"content", mtime=0), "gzip"),
         (zipped("model.onnx"), "zip archive"),
         (zipped("archive/data.pkl"), "torch.onnx.export"),
@@ -58,6 +64,51 @@ def test_file_that_is_not_a_model(runner, tmp_path, content, cause):
 def test_path_that_is_not_a_file(runner, tmp_path):
     assert "No such file" in refusal(runner, tmp_path / "absent.onnx")
     assert "not a file" in refusal(runner, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "command", ["compile -o out", "compile -o out --target portable", "inspect", "verify out"]
+)
+def test_model_from_a_pipe(ingot, command):
+    name, *options = command.split()
+    if name == "verify":
+        ingot("compile", ingot.save(adding_model()), "-o", "out", "--target", "portable")
+    result = subprocess.run(
+        [BIN / "ingot", name, "/dev/stdin", *options],
+        input=adding_model().SerializeToString(),
+        cwd=ingot.folder,
+        capture_output=True,
+    )
+    assert result.returncode == 0, result.stderr
+    if name == "inspect":
+        assert b"FLOP in all" in result.stdout
+    else:
+        assert_all_match(ingot.run(ingot.folder / "out", {"x0": X}), [X + WEIGHTS])
+
+
+def test_initializer_given_twice(runner):
+    model = adding_model()
+    model.graph.initializer.append(helper.make_tensor("x1", TensorProto.FLOAT, [3], WEIGHTS))
+    runner.check(model, [X], [X + WEIGHTS])
+    model.graph.initializer[1].float_data[2] += 1
+    assert "'x1' is defined twice, with different contents" in refusal(runner, model)
+
+
+@pytest.mark.parametrize(
+    ("domain", "op", "remedy"),
+    [
+        ("com.microsoft", "QAttention", "QuantFormat.QDQ"),
+        ("com.microsoft", "MatMulBnb4", "QuantFormat.QDQ"),
+        ("com.microsoft.nchwc", "Conv", "layout of one machine"),
+        ("ai.onnx.ml", "TreeEnsembleRegressor", "no ai.onnx.ml operators"),
+        ("", "StringSplit", "no strings"),
+    ],
+)
+def test_advice_fits_the_operator(runner, domain, op, remedy):
+    model, _ = single_node(op, 20, X, domain=domain)
+    model.opset_import.append(helper.make_opsetid(domain or "other", 1))
+    message = refusal(runner, model)
+    assert remedy in message and "without ONNX Runtime's optimiser" not in message
 
 
 def test_every_truncation_is_refused(runner, tmp_path):
@@ -197,7 +248,7 @@ def test_unsupported_operators_are_listed_together(runner):
     assert "Imagined (ai.onnx, opset 18): 1 node" in message
     assert "Upsample is supported in opsets 7 to 9" in message
     assert "without ONNX Runtime's optimiser" in message
-    assert "opset 27 or lower" in refusal(runner, single_node("Neg", 28, X)[0])
+    assert "opset 29 or lower" in refusal(runner, single_node("Neg", 30, X)[0])
 
 
 FUNCTION = '<domain: "local", opset_import: ["" : %d, "local" : 1]>\n'

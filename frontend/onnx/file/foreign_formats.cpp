@@ -1,5 +1,7 @@
 #include "frontend/onnx/file/foreign_formats.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
@@ -32,9 +34,19 @@ constexpr std::array<Signature, 10> kSignatures = {{
     {8, R"({")", "this is a safetensors file: weights without a graph. Export the model to ONNX."},
 }};
 
-bool is_markup(std::string_view bytes) {
-  const size_t first = bytes.find_first_not_of(" \t\r\n\xef\xbb\xbf"sv);
-  return first != std::string_view::npos && bytes[first] == '<';
+std::string_view without_leading_space(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(" \t\r\n\xef\xbb\xbf"sv), text.size()));
+}
+
+/// The extension by which the onnx package knows a model that is written out as text.
+std::string_view text_format(std::string_view text) {
+  if (text.starts_with("ir_version")) return ".textproto";
+  if (!text.starts_with('<') && !text.starts_with('{')) return "";
+  const std::string_view first_field = without_leading_space(text.substr(1));
+  if (first_field.starts_with("ir_version")) return ".onnxtxt";
+  const bool is_json =
+      first_field.starts_with(R"("ir_version")") || first_field.starts_with(R"("irVersion")");
+  return is_json ? ".json" : "";
 }
 
 }  // namespace
@@ -51,7 +63,14 @@ std::string explain_unreadable(std::string_view bytes) {
       return std::string(signature.explanation);
     }
   }
-  if (is_markup(head)) {
+  const std::string_view text = without_leading_space(head);
+  if (const std::string_view extension = text_format(text); !extension.empty()) {
+    return fmt::format(
+        "this is an ONNX model in text form. Convert it in Python: "
+        "onnx.save(onnx.load('model{}'), 'model.onnx').",
+        extension);
+  }
+  if (text.starts_with('<')) {
     return "this is a web page, not an ONNX model. Download the raw file that the page links to.";
   }
   // A model starts with its IR version, field 1.

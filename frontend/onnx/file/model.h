@@ -17,6 +17,8 @@ struct StoredTensor {
   Tensor data;
   /// Set, in place of the data, for a type such as string. It is an error only to use that tensor.
   std::string unsupported_type;
+  /// The file holds only the elements that are not zero.
+  bool is_sparse = false;
 };
 
 struct Graph;

@@ -6,6 +6,7 @@
 #include <google/protobuf/unknown_field_set.h>
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstring>
 
@@ -130,6 +131,11 @@ Tensor from_field(DType type, const Extents& extents,
   return tensor;
 }
 
+bool are_equal(const StoredTensor& a, const StoredTensor& b) {
+  return a.unsupported_type == b.unsupported_type && a.data.dtype() == b.data.dtype() &&
+         a.data.extents() == b.data.extents() && std::ranges::equal(a.data.bytes(), b.data.bytes());
+}
+
 /// Moves the content of messages into our structures.
 class Converter {
  public:
@@ -147,10 +153,13 @@ class Converter {
 
   Graph graph(onnx::GraphProto& proto) {
     Graph result;
-    const auto add = [&](const std::string& name, StoredTensor stored) {
-      if (!result.initializers.emplace(value_name(name), std::move(stored)).second) {
-        refuse("the graph is invalid: {} is defined twice. Export the model again.",
-               in_quotes(name));
+    const auto add = [&](const std::string& name, const StoredTensor& stored) {
+      const auto [entry, is_new] = result.initializers.emplace(value_name(name), stored);
+      if (!is_new && !are_equal(entry->second, stored)) {
+        refuse(
+            "the graph is invalid: {} is defined twice, with different contents. Export the model "
+            "again.",
+            in_quotes(name));
       }
     };
     for (auto& entry : *proto.mutable_initializer()) add(entry.name(), tensor(entry));
@@ -230,7 +239,7 @@ class Converter {
       }
       result.set(position, values.data.get(i));
     }
-    return {.data = result};
+    return {.data = result, .is_sparse = true};
   }
 
   Attribute attribute(onnx::AttributeProto& proto) {

@@ -22,13 +22,12 @@
 namespace ingot::file {
 namespace {
 
-constexpr std::array<std::string_view, 27> kTypeNames = {
-    "undefined",      "float32",  "uint8",        "int8",           "uint16",
-    "int16",          "int32",    "int64",        "string",         "bool",
-    "float16",        "float64",  "uint32",       "uint64",         "complex64",
-    "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
-    "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
-    "uint2",          "int2"};
+constexpr std::array<std::string_view, 29> kTypeNames = {
+    "undefined",      "float32",    "uint8",          "int8",       "uint16",    "int16",
+    "int32",          "int64",      "string",         "bool",       "float16",   "float64",
+    "uint32",         "uint64",     "complex64",      "complex128", "bfloat16",  "float8e4m3fn",
+    "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",      "float4e2m1",
+    "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"};
 
 std::string system_error_text() { return std::generic_category().message(errno); }
 
@@ -83,6 +82,11 @@ int64_t checked_count(const Extents& extents) {
     count *= std::max<int64_t>(extent, 1);
   }
   return std::count(extents.begin(), extents.end(), 0) > 0 ? 0 : count;
+}
+
+bool is_pipe(const std::string& path) {
+  struct stat status = {};
+  return stat(path.c_str(), &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
 Bytes map_file(const std::string& path) {

@@ -26,6 +26,7 @@ struct Bytes {
   std::string_view view() const { return {reinterpret_cast<const char*>(data.get()), size}; }
 };
 
+bool is_pipe(const std::string& path);
 /// The content of a regular file, read-only.
 Bytes map_file(const std::string& path);
 

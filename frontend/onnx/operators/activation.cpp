@@ -1,5 +1,4 @@
 #include <limits>
-#include <numbers>
 
 #include "frontend/onnx/tensors/activations.h"
 #include "frontend/onnx/tensors/math.h"
@@ -10,7 +9,7 @@ namespace ingot {
 namespace {
 
 /// `function` of each element of the first input, which it sees widened.
-Value activate(Call& call, TensorBuilder& b, const std::function<Expr(const Expr&)>& function,
+Value activate(Call& call, TensorBuilder& b, const Activation& function,
                Types types = Types::Float) {
   return map(b, call.input(0, types),
              [&](const Expr& x) { return cast(x.dtype(), function(widen(x))); });
@@ -75,8 +74,7 @@ Results import_hard_swish(Call& call, TensorBuilder& b) {
 
 Results import_swish(Call& call, TensorBuilder& b) {
   const double alpha = call.number("alpha", 1);
-  return activate(call, b,
-                  [&](const Expr& x) { return x * unary(Op::Sigmoid, x * like(x, alpha)); });
+  return activate(call, b, [&](const Expr& x) { return swish(x, alpha); });
 }
 
 Results import_mish(Call& call, TensorBuilder& b) {
@@ -88,15 +86,25 @@ Results import_mish(Call& call, TensorBuilder& b) {
   });
 }
 
-Results import_gelu(Call& call, TensorBuilder& b) {
-  const bool is_exact = call.choice("approximate", {"none", "tanh"}) == "none";
-  return activate(call, b, [&](const Expr& x) {
-    constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    const Expr step =
-        is_exact ? unary(Op::Erf, x * like(x, 1 / std::numbers::sqrt2))
-                 : unary(Op::Tanh, (x + x * x * x * like(x, 0.044715)) * like(x, kRootOfTwoOverPi));
-    return x * like(x, 0.5) * (step + 1);
-  });
+Activation chosen_gelu(Call& call) {
+  return call.choice("approximate", {"none", "tanh"}) == "none" ? gelu : gelu_by_tanh;
+}
+
+Results import_gelu(Call& call, TensorBuilder& b) { return activate(call, b, chosen_gelu(call)); }
+
+/// `gate` of the first input, times the second.
+Value gated(Call& call, TensorBuilder& b, const Activation& gate) {
+  const Value x = call.input(0, Types::Float);
+  const Value linear = conform(b, call.input_like(1, x), x.shape(), "the second input");
+  return map(b, {x, linear},
+             [&](const Operands& v) { return cast(x.dtype(), gate(widen(v[0])) * widen(v[1])); });
+}
+
+Results import_geglu(Call& call, TensorBuilder& b) { return gated(call, b, chosen_gelu(call)); }
+
+Results import_swiglu(Call& call, TensorBuilder& b) {
+  const double alpha = call.number("alpha", 1);
+  return gated(call, b, [&](const Expr& x) { return swish(x, alpha); });
 }
 
 Results import_shrink(Call& call, TensorBuilder& b) {
@@ -163,6 +171,7 @@ Operators activation_operators() {
       {"Celu", 12, import_celu},
       {"Clip", 6, import_clip},
       {"Elu", 6, import_elu},
+      {"GeGLU", 29, import_geglu},
       {"Gelu", 20, import_gelu},
       {"HardSigmoid", 6, import_hard_sigmoid},
       {"HardSwish", 14, import_hard_swish},
@@ -177,6 +186,7 @@ Operators activation_operators() {
       {"Softmax", 1, import_softmax},
       {"Softplus", 1, import_softplus},
       {"Softsign", 1, import_softsign},
+      {"SwiGLU", 28, import_swiglu},
       {"Swish", 24, import_swish},
       {"ThresholdedRelu", 10, import_thresholded_relu},
   };

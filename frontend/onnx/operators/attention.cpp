@@ -1,6 +1,7 @@
-#include <cmath>
+#include <algorithm>
 #include <limits>
 
+#include "frontend/onnx/tensors/heads.h"
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
 #include "frontend/onnx/translation/operator_table.h"
@@ -10,40 +11,12 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// [batch, time, heads x size] as [batch, heads, time, size].
-Value split_heads(TensorBuilder& b, const Value& x, int64_t heads) {
-  expect_rank(x, 3, "an input");
-  const int64_t width = static_size(x.shape()[2]);
-  if (heads < 1 || width % heads != 0) {
-    refuse_shapes("a width of {} does not divide into {} heads.", width, heads);
-  }
-  return move_axis(b, reshape(b, x, {x.shape()[0], x.shape()[1], heads, width / heads}), 2, 1);
-}
-
-Value join_heads(TensorBuilder& b, const Value& x) {
-  const Shape& shape = x.shape();
-  return reshape(b, move_axis(b, x, 1, 2), {shape[0], shape[2], merged(b, {shape[1], shape[3]})});
-}
-
 /// The input at `position` as [batch, heads, time, size].
 Value by_heads(Call& call, TensorBuilder& b, int position, std::string_view heads_attribute) {
   Value x = call.input(position, Types::Float);
   if (x.rank() != 4) return split_heads(b, x, call.integer(heads_attribute));
   call.ignore(heads_attribute);
   return x;
-}
-
-/// The matmul of [batch, heads, m, k] and [batch, fewer heads, k, n]. Neighbouring heads share.
-Value grouped_matmul(TensorBuilder& b, const Value& x, const Value& y) {
-  const int64_t heads = static_size(x.shape()[1]);
-  const int64_t shared = static_size(y.shape()[1]);
-  if (shared == 0 || heads % shared != 0) {
-    refuse_shapes("{} query heads do not divide among {} key and value heads.", heads, shared);
-  }
-  if (heads == shared) return matmul(b, x, y);
-  const Shape grouped = inserted(replaced(x.shape(), 1, shared), 2, heads / shared);
-  const Value product = matmul(b, reshape(b, x, grouped), unsqueeze(b, y, 2));
-  return reshape(b, product, replaced(removed(product.shape(), 2), 1, heads));
 }
 
 /// `current` after the cache at `position`, if there is one.
@@ -55,36 +28,49 @@ Value after_past(Call& call, TensorBuilder& b, int position, const Value& curren
   return whole;
 }
 
-Value add_mask(Call& call, TensorBuilder& b, const Value& scores) {
-  const Expr never = literal(scores.dtype(), -kInfinity);
-  Value bias = map(b, call.input(3), [&](const Expr& v) {
-    return v.dtype() == DType::Bool ? select(v, 0, never) : cast(scores.dtype(), v);
-  });
-  expect_least_rank(bias, 1, "the mask");
+/// The mask at input 3, in the shape of `scores`.
+Value read_mask(Call& call, TensorBuilder& b, const Value& scores) {
+  const bool is_bool = call.input(3).dtype() == DType::Bool;
+  Value mask = convert(b, call.input(3), is_bool ? DType::Bool : scores.dtype());
+  expect_least_rank(mask, 1, "the mask");
   const Dim& keys = scores.shape().back();
-  if (call.opset() >= 24 && bias.extents().back() < keys.bound) {
-    bias =
-        pad(b, bias, Indices(bias.rank(), 0), replaced(bias.shape(), bias.rank() - 1, keys), never);
+  if (call.opset() >= 24 && mask.extents().back() < keys.bound) {
+    mask = pad(b, mask, Indices(mask.rank(), 0), replaced(mask.shape(), mask.rank() - 1, keys),
+               is_bool ? boolean(false) : literal(mask.dtype(), -kInfinity));
   }
-  return combine(b, Op::Add, scores, expand(b, bias, scores.shape()));
+  return expand(b, mask, scores.shape());
 }
 
-/// `past` is the number of keys before the first query's own.
+/// How far a query sees to one side of its own position; none if there is no limit.
+std::optional<int64_t> window_size(Call& call, std::string_view name) {
+  const int64_t size = call.integer(name, -1);
+  if (size < -1) refuse("{} is {}, but must be -1 or more.", name, size);
+  return size < 0 ? std::nullopt : std::optional(std::min(size, kMaxElements));
+}
+
+/// `past` is the number of keys in the operator's own cache.
 Value apply_masks(Call& call, TensorBuilder& b, Value scores, const Expr& past) {
-  if (call.has_input(3)) scores = add_mask(call, b, scores);
-  const bool is_causal = call.flag("is_causal");
+  const Value mask = call.has_input(3) ? read_mask(call, b, scores) : Value();
+  const bool is_additive = mask && mask.dtype() != DType::Bool;
+  if (is_additive) scores = combine(b, Op::Add, scores, mask);
   const Value lengths = call.has_input(6) ? conform(b, call.input(6, Types::Integer),
                                                     {scores.shape()[0]}, "nonpad_kv_seqlen")
                                           : Value();
-  return b.compute(scores.shape(), [&](const Indices& i) {
-    Expr is_seen = is_causal ? le(i[3], i[2] + past) : boolean(true);
-    if (lengths) is_seen = is_seen & lt(i[3], to_index(lengths({i[0]})));
-    return select(is_seen, scores(i), literal(scores.dtype(), -kInfinity));
+  const std::optional<int64_t> left = window_size(call, "left_window_size");
+  std::optional<int64_t> right = window_size(call, "right_window_size");
+  if (call.flag("is_causal")) right = 0;
+  return masked(b, scores, [&](const Indices& i) {
+    const Expr length = lengths ? to_index(lengths({i[0]})) : Expr();
+    // In a cache that the model keeps itself, the queries are the last of the valid positions.
+    const Expr offset = lengths && !call.has_input(4) ? length - scores.shape()[2].extent() : past;
+    Expr is_seen = boolean(true);
+    if (left) is_seen = is_seen & le(i[2] + offset - *left, i[3]);
+    if (right) is_seen = is_seen & le(i[3], i[2] + offset + *right);
+    if (lengths) is_seen = is_seen & lt(i[3], length);
+    if (!mask) return is_seen;
+    // A key that is masked out stays out, even where its score is NaN.
+    return is_seen & (is_additive ? ne(mask(i), literal(mask.dtype(), -kInfinity)) : mask(i));
   });
-}
-
-double inverse_root(const Dim& size) {
-  return 1 / std::sqrt(static_cast<double>(static_size(size)));
 }
 
 Results import_attention(Call& call, TensorBuilder& b) {
@@ -93,22 +79,22 @@ Results import_attention(Call& call, TensorBuilder& b) {
   const Value new_keys = by_heads(call, b, 1, "kv_num_heads");
   const Value keys = after_past(call, b, 4, new_keys);
   const Value values = after_past(call, b, 5, by_heads(call, b, 2, "kv_num_heads"));
-  const double scale = call.number("scale", inverse_root(queries.shape()[3]));
-  const double cap = call.number("softcap", 0);
 
-  const Value scaled = map(b, grouped_matmul(b, queries, transposed(b, keys)),
-                           [&](const Expr& v) { return v * like(v, scale); });
-  const Value capped = map(b, scaled, [&](const Expr& v) {
-    return cap == 0 ? v : unary(Op::Tanh, v / like(v, cap)) * like(v, cap);
-  });
-  const Value masked =
+  const double scale = call.number("scale", inverse_root(queries.shape()[3]));
+  const Value scaled = attention_scores(b, queries, keys, scale);
+  const Value capped = soft_capped(b, scaled, call.number("softcap", 0));
+  const Value visible =
       apply_masks(call, b, capped, keys.shape()[2].extent() - new_keys.shape()[2].extent());
   const bool needs_double = call.dtype("softmax_precision", DType::Float32) == DType::Float64;
-  const Value weights = softmax(b, needs_double ? convert(b, masked, DType::Float64) : masked, {3});
+  const Value logits = needs_double ? convert(b, visible, DType::Float64) : visible;
+  const bool may_mask_whole_row =
+      call.has_input(3) || call.has_input(6) || window_size(call, "left_window_size");
+  const Value weights =
+      may_mask_whole_row ? softmax_or_zeros(b, logits, {3}) : softmax(b, logits, {3});
   const DType sum_type = accumulator_type(values.dtype());
   const Value y = call.narrow(grouped_matmul(b, convert(b, weights, sum_type), values));
 
-  const std::vector<Value> stages = {scaled, capped, masked, weights};
+  const std::vector<Value> stages = {scaled, capped, visible, weights};
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage > 3) refuse("qk_matmul_output_mode is {}, but must be 0 to 3.", stage);
   return {call.input(0).rank() == 4 ? y : join_heads(b, y), keys, values,
@@ -133,27 +119,13 @@ Results import_rotary_embedding(Call& call, TensorBuilder& b) {
   const Shape& shape = x.shape();
   const int64_t size = static_size(shape[3]);
   const int64_t given = call.integer("rotary_embedding_dim", 0);
-  const int64_t rotated = given == 0 ? size : given;
-  if (rotated < 2 || rotated > size || rotated % 2 != 0) {
-    refuse_shapes("cannot rotate {} of a head's {} elements in pairs.", rotated, size);
+  const int64_t turned = given == 0 ? size : given;
+  if (turned < 2 || turned > size || turned % 2 != 0) {
+    refuse_shapes("cannot rotate {} of a head's {} elements in pairs.", turned, size);
   }
-  const int64_t pairs = rotated / 2;
-  const Value cosines = rotation_table(call, b, 1, {shape[0], shape[2], pairs});
-  const Value sines = rotation_table(call, b, 2, {shape[0], shape[2], pairs});
-  const bool is_interleaved = call.flag("interleaved");
-  const auto half = [&](bool is_second) {
-    return b.compute(replaced(shape, 3, pairs), [&](const Indices& i) {
-      const Expr first = x(replaced(i, 3, is_interleaved ? i[3] * 2 : i[3]));
-      const Expr second = x(replaced(i, 3, is_interleaved ? i[3] * 2 + 1 : i[3] + pairs));
-      const Expr cosine = cosines(removed(i, 1));
-      const Expr sine = sines(removed(i, 1));
-      return is_second ? sine * first + cosine * second : cosine * first - sine * second;
-    });
-  };
-  const Value halves = stack(b, {half(false), half(true)}, is_interleaved ? 4 : 3);
-  const Value y = call.narrow(concat(
-      b, {reshape(b, halves, replaced(shape, 3, rotated)), slice(b, x, 3, rotated, size - rotated)},
-      3));
+  const Value cosines = rotation_table(call, b, 1, {shape[0], shape[2], turned / 2});
+  const Value sines = rotation_table(call, b, 2, {shape[0], shape[2], turned / 2});
+  const Value y = call.narrow(rotated(b, x, cosines, sines, call.flag("interleaved")));
   return call.input(0).rank() == 4 ? y : join_heads(b, y);
 }
 
@@ -187,14 +159,29 @@ Iteration linear_attention_step(TensorBuilder& b, const LinearAttentionInputs& a
   return {{state}, {take(b, grouped_matmul(b, row(all.queries), state), 2, 0)}};
 }
 
+/// `x` with each of its heads repeated, so that there are `heads`.
+Value repeat_heads(TensorBuilder& b, const Value& x, int64_t heads) {
+  const int64_t own = static_size(x.shape()[1]);
+  if (heads % own != 0) refuse_shapes("{} value heads do not divide among {} heads.", heads, own);
+  return b.compute(replaced(x.shape(), 1, heads), [&](const Indices& i) {
+    return x(replaced(i, 1, floor_div(i[1], heads / own)));
+  });
+}
+
 Results import_linear_attention(Call& call, TensorBuilder& b) {
   const std::string_view rule =
       call.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
-  const int64_t heads = call.integer("kv_num_heads");
+  const int64_t key_heads = call.integer("kv_num_heads");
+  const int64_t value_heads = call.integer("v_num_heads", 0);
+  const int64_t heads = value_heads != 0 ? value_heads : key_heads;
   call.ignore("chunk_size");
   LinearAttentionInputs all = {split_heads(b, call.real(0), call.integer("q_num_heads")),
-                               split_heads(b, call.real(1), heads),
+                               split_heads(b, call.real(1), key_heads),
                                split_heads(b, call.real(2), heads)};
+  if (value_heads != 0) {
+    all.queries = repeat_heads(b, all.queries, heads);
+    all.keys = repeat_heads(b, all.keys, heads);
+  }
   const Dim batch = all.queries.shape()[0];
   const Dim time = all.queries.shape()[2];
   if (rule.starts_with("gated")) all.decay = split_heads(b, call.real(4), heads);
@@ -208,18 +195,19 @@ Results import_linear_attention(Call& call, TensorBuilder& b) {
   const Shape state_shape = {batch, heads, all.keys.shape()[3], all.values.shape()[3]};
   const Value initial = call.has_input(3) ? conform(b, call.real(3), state_shape, "past_state")
                                           : b.filled(state_shape, literal(all.keys.dtype(), 0));
-  const Items results =
-      repeat(b, {.trip_count = time.extent(),
-                 .initial = {initial},
-                 .body = [&](const Expr& step, const Items& state) {
-                   return linear_attention_step(b, all, step, std::get<Value>(state[0]));
-                 }});
+  const auto body = [&](const Expr& step, const Items& state) {
+    Iteration next = linear_attention_step(b, all, step, std::get<Value>(state[0]));
+    if (call.wants_output(2)) next.stacked.push_back(std::get<Value>(next.carried[0]));
+    return next;
+  };
+  const std::vector<Value> results =
+      tensors_in(repeat(b, {.trip_count = time.extent(), .initial = {initial}, .body = body}));
   const double given = call.number("scale", 0);
   const double scale = given != 0 ? given : inverse_root(state_shape[2]);
-  const Value y =
-      map(b, std::get<Value>(results[1]), [&](const Expr& v) { return v * like(v, scale); });
-  return {call.narrow(join_heads(b, move_axis(b, y, 0, 2))),
-          convert(b, std::get<Value>(results[0]), call.input(call.has_input(3) ? 3 : 0).dtype())};
+  const Value y = map(b, results[1], [&](const Expr& v) { return v * like(v, scale); });
+  const DType state_type = call.input(call.has_input(3) ? 3 : 0).dtype();
+  return {call.narrow(join_heads(b, move_axis(b, y, 0, 2))), convert(b, results[0], state_type),
+          call.wants_output(2) ? convert(b, move_axis(b, results[2], 0, 1), state_type) : Item()};
 }
 
 }  // namespace

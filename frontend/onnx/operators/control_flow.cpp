@@ -53,10 +53,12 @@ bool condition_varies(const file::Graph& body) {
 
 Results import_loop(Call& call, TensorBuilder& b) {
   const file::Graph& graph = call.graph("body");
-  const bool has_condition = call.has_input(1);
-  if (!call.has_input(0) && !has_condition)
-    refuse("it has no trip count and no condition, so it never ends.");
   if (graph.inputs.size() < 2 || graph.outputs.empty()) refuse("its body lacks the condition.");
+  const bool has_condition = call.has_input(1);
+  const bool varies = condition_varies(graph);
+  if (!call.has_input(0) && !has_condition && !varies) {
+    refuse("it has no trip count and no condition, so it never ends.");
+  }
   // Some exporters declare these two as vectors of one element.
   const auto argument = [&](size_t position, const Expr& value) {
     const auto& dims = graph.inputs[position].dims;
@@ -68,13 +70,14 @@ Results import_loop(Call& call, TensorBuilder& b) {
         call.run(graph, chain({argument(0, number), argument(1, boolean(true))}, carried));
     Iteration iteration = iteration_of(part(results, 1), carried.size());
     iteration.nodes = call.serial_number() - before;
-    if (has_condition) iteration.goes_on = condition_in(b, results[0]);
+    // Even without a first condition: onnxscript writes `for ... break` that way.
+    iteration.goes_on = condition_in(b, results[0]);
     return iteration;
   };
   return repeat(
       b, {.trip_count = call.has_input(0) ? to_index(call.scalar(0, Types::Integer)) : INT64_MAX,
           .condition = has_condition ? call.scalar(1, Types::Bool) : boolean(true),
-          .condition_varies = has_condition && condition_varies(graph),
+          .condition_varies = varies,
           .initial = call.items(2),
           .body = body});
 }

@@ -130,16 +130,22 @@ Results import_causal_conv(Call& call, TensorBuilder& b) {
   const bool has_silu = call.choice("activation", {"none", "silu", "swish"}) != "none";
   const int64_t length = static_size(x.shape()[2]);
   const int64_t kernel = static_size(weights.shape()[2]);
-  const Shape state_shape = replaced(x.shape(), 2, kernel - 1);
+  const int64_t dilation = call.integer("dilation", 1);
+  if (kernel < 1 || dilation < 1 || dilation > kMaxElements / kernel) {
+    refuse("a kernel of {} with a dilation of {} is out of range.", kernel, dilation);
+  }
+  const int64_t history = (kernel - 1) * dilation;
+  const Shape state_shape = replaced(x.shape(), 2, history);
   const Value past = call.has_input(3)
                          ? conform(b, call.input_like(3, x), state_shape, "past_state")
                          : b.filled(state_shape, literal(x.dtype(), 0));
   const Value whole = concat(b, {past, x}, 2);
-  const Window window = {{.input = length + kernel - 1, .kernel = kernel, .output = length}};
+  const Window window = {
+      {.input = length + history, .kernel = kernel, .dilation = dilation, .output = length}};
   Value y = convolve(b, whole, conform(b, weights, {x.shape()[1], 1, kernel}, "the weights"),
                      optional_bias(call), window, std::max<int64_t>(x.extents()[1], 1));
   if (has_silu) y = map(b, y, silu);
-  return {call.narrow(y), slice(b, whole, 2, length, kernel - 1)};
+  return {call.narrow(y), slice(b, whole, 2, length, history)};
 }
 
 Results import_col2im(Call& call, TensorBuilder& b) {

@@ -83,10 +83,20 @@ Results import_div(Call& call, TensorBuilder& b) {
                   [&](const Expr& p, const Expr& q) { return binary(op, p, q); });
 }
 
+/// The remainder with the divisor's sign, which even a zero takes.
+Expr float_floor_mod(const Expr& x, const Expr& y) {
+  const Expr rest = binary(Op::Rem, x, y);
+  return select(eq(rest, 0), select(lt(y, 0), like(y, -0.0), like(y, 0)),
+                select(ne(lt(rest, 0), lt(y, 0)), rest + y, rest));
+}
+
 Results import_mod(Call& call, TensorBuilder& b) {
-  const Op op = call.flag("fmod") ? Op::Rem : Op::FloorMod;
-  return map_pair(call, b, op == Op::Rem ? Types::Numeric : Types::Integer,
-                  [&](const Expr& x, const Expr& y) { return binary(op, x, y); });
+  const bool truncates = call.flag("fmod");
+  const Types types = truncates || call.opset() >= 28 ? Types::Numeric : Types::Integer;
+  return map_pair(call, b, types, [&](const Expr& x, const Expr& y) {
+    if (truncates) return binary(Op::Rem, x, y);
+    return is_float(x.dtype()) ? float_floor_mod(x, y) : floor_mod(x, y);
+  });
 }
 
 Results import_bit_shift(Call& call, TensorBuilder& b) {
@@ -122,7 +132,8 @@ Expr integer_power(const Expr& base, const Expr& exponent) {
 
 Results import_pow(Call& call, TensorBuilder& b) {
   const Value x = call.input(0, Types::Numeric);
-  const Value y = second_operand(call, b, x, call.input(1, Types::Numeric));
+  // Widened apart, so that a constant exponent is a literal below.
+  const Value y = widen(b, second_operand(call, b, x, call.input(1, Types::Numeric)));
   return map(b, {x, y}, [&](const Operands& v) {
     if (is_integer(x.dtype()) && is_integer(y.dtype())) return integer_power(v[0], v[1]);
     const DType type = is_float(x.dtype()) ? accumulator_type(x.dtype()) : DType::Float64;
@@ -179,7 +190,8 @@ Value cast_input(Call& call, TensorBuilder& b, DType type) {
   // Both apply only to 8-bit floats.
   call.ignore("saturate");
   call.ignore("round_mode");
-  return convert(b, call.input(0), type);
+  const Value x = call.input(0);
+  return x.dtype() == type ? x : b.rounded(x, type);
 }
 
 Results import_cast(Call& call, TensorBuilder& b) { return cast_input(call, b, call.dtype("to")); }
@@ -231,6 +243,7 @@ Operators elementwise_operators() {
       {"Equal", 1, import_binary<Op::Eq, Any>},
       {"Erf", 9, import_erf},
       {"Exp", 6, import_unary<Op::Exp, Float>},
+      {"Expm1", 29, import_unary<Op::Expm1, Float>},
       {"Floor", 6, import_rounding<Op::Floor>},
       {"Greater", 1, import_mirrored<Op::Lt>},
       {"GreaterOrEqual", 12, import_mirrored<Op::Le>},
@@ -239,6 +252,7 @@ Operators elementwise_operators() {
       {"Less", 1, import_binary<Op::Lt, Numeric>},
       {"LessOrEqual", 12, import_binary<Op::Le, Numeric>},
       {"Log", 6, import_unary<Op::Log, Float>},
+      {"Log1p", 29, import_unary<Op::Log1p, Float>},
       {"Max", 6, import_variadic<Op::Max>},
       {"Mean", 6, import_mean},
       {"Min", 6, import_variadic<Op::Min>},

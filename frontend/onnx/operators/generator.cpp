@@ -29,7 +29,7 @@ Results import_constant_of_shape(Call& call, TensorBuilder& b) {
   if (!call.has("value")) return b.filled(call.shape(0), literal(DType::Float32, 0));
   const Value value = tensor_in(call.tensor("value"), "the value");
   if (value.count() != 1) refuse("the value must have one element.");
-  return b.filled(call.shape(0), Expr(value.constant().get(0)));
+  return b.filled(call.shape(0), b.elements(value).front());
 }
 
 /// max(ceil((limit - start) / delta), 0).

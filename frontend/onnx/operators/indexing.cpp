@@ -1,5 +1,7 @@
 // Gathers and scatters: operators that take their indices from a tensor.
 
+#include <algorithm>
+
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
 #include "frontend/onnx/translation/operator_table.h"
@@ -15,6 +17,8 @@ class IndexReader {
     if (dim.bound == 0 && indices.count() > 0) refuse_shapes("it indexes an empty dimension.");
     if (!indices.is_constant() || !dim.is_static()) return;
     Extents positions = indices.constant().to_integers();
+    const bool counts_from_end =
+        std::ranges::any_of(positions, [](int64_t index) { return index < 0; });
     is_progression_ = !positions.empty();
     for (size_t k = 0; k < positions.size(); ++k) {
       if (positions[k] < -dim.bound || positions[k] >= dim.bound) {
@@ -25,7 +29,12 @@ class IndexReader {
       if (k == 1) step_ = positions[1] - first_;
       if (k > 0 && positions[k] != positions[k - 1] + step_) is_progression_ = false;
     }
-    indices_ = b.constant(Tensor::of_integers(DType::Int64, indices.extents(), positions));
+    if (!is_progression_) {
+      indices_ = map(b, indices, [&](const Expr& given) {
+        const Expr index = cast(DType::Int64, given);
+        return counts_from_end ? select(lt(index, 0), index + dim.bound, index) : index;
+      });
+    }
     is_checked_ = true;
   }
 
@@ -140,22 +149,47 @@ Results import_gather_nd(Call& call, TensorBuilder& b) {
   return b.compute(locate.space(), [&](const Indices& i) { return x(locate(i)); });
 }
 
-std::optional<Op> scatter_combiner(Call& call) {
-  const bool is_bool = call.input(0).dtype() == DType::Bool;
-  const std::string_view name = call.choice("reduction", {"none", "add", "mul", "max", "min"});
+std::optional<Op> scatter_combiner(std::string_view name, DType type) {
+  const bool is_bool = type == DType::Bool;
   if (name == "none") return std::nullopt;
   if (name == "add") return is_bool ? Op::Or : Op::Add;
   if (name == "mul") return is_bool ? Op::And : Op::Mul;
   return name == "max" ? Op::Max : Op::Min;
 }
 
+/// The mean of each element of `x` and the updates that go to it. Integers round down.
+template <typename Locator>
+Value scatter_mean(TensorBuilder& b, const Value& x, const Value& updates, const Locator& locate) {
+  const auto total = [&](const Value& base, const Element& term) {
+    const auto write = [&](const Indices& i) { return Write{locate(i), term(i)}; };
+    return scatter(b, base, locate.space(), write, Op::Add);
+  };
+  const DType integer = is_signed_integer(x.dtype()) ? DType::Int64 : DType::UInt64;
+  const DType type = is_float(x.dtype()) ? DType::Float64 : integer;
+  const Expr one = integer_literal(type, 1);
+  const Value counts = total(b.filled(x.shape(), one), [&](const Indices&) { return Expr(one); });
+  const Value own = convert(b, x, type);
+  const Value added = convert(b, updates, type);
+  if (is_float(type)) return combine(b, Op::Div, total(own, added), counts);
+  // Quotients and remainders are summed apart, so that no sum overflows.
+  const auto total_of = [&](Op op) {
+    return total(combine(b, op, own, counts),
+                 [&](const Indices& i) { return binary(op, added(i), counts(locate(i))); });
+  };
+  return map(b, {total_of(Op::FloorDiv), total_of(Op::FloorMod), counts},
+             [](const Operands& v) { return v[0] + floor_div(v[1], v[2]); });
+}
+
 template <typename Locator>
 Value scatter_updates(Call& call, TensorBuilder& b, const Locator& locate) {
-  const Value x = call.input(0);
+  const std::string_view reduction =
+      call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  const Value x = call.input(0, reduction == "mean" ? Types::Numeric : Types::Any);
   const Value updates = conform(b, call.input_like(2, x), locate.space(), "the updates");
+  if (reduction == "mean") return call.narrow(scatter_mean(b, x, updates, locate));
   return scatter(
       b, x, locate.space(), [&](const Indices& i) { return Write{locate(i), updates(i)}; },
-      scatter_combiner(call));
+      scatter_combiner(reduction, x.dtype()));
 }
 
 Results import_scatter_elements(Call& call, TensorBuilder& b) {

@@ -27,8 +27,8 @@ Results import_gemm(Call& call, TensorBuilder& b) {
   const Value x = call.input(0, Types::Numeric);
   const auto factor = [&](int position, std::string_view transposes) {
     const Value matrix = call.input_like(position, x);
-    expect_rank(matrix, 2, "a factor");
-    return call.flag(transposes) ? transposed(b, matrix) : matrix;
+    if (position == 1 || call.opset() < 29) expect_rank(matrix, 2, "a factor");
+    return call.flag(transposes) && matrix.rank() > 1 ? transposed(b, matrix) : matrix;
   };
   // Opset 6 had to be told to broadcast; where it was not, the shapes are equal.
   call.ignore("broadcast");
@@ -40,6 +40,31 @@ Results import_gemm(Call& call, TensorBuilder& b) {
   const Value addend = scaled(b, widen(b, c), beta);
   return call.narrow(b.compute(y.shape(), [&](const Indices& i) {
     return y(i) + addend(broadcast_indices(addend.shape(), y.shape(), i));
+  }));
+}
+
+/// y[m, s] = x[m] @ weights[groups[m, s]] + bias[groups[m, s]]
+Results import_grouped_matmul(Call& call, TensorBuilder& b) {
+  const Value x = call.input(0, Types::Float);
+  Value weights = call.input_like(1, x);
+  Value groups = call.input(2, Types::Integer);
+  expect_rank(x, 2, "the input");
+  expect_rank(weights, 3, "the weights");
+  expect_rank(groups, 2, "group_indices");
+  if (call.flag("transB")) weights = transposed(b, weights);
+  weights = conform(b, weights, replaced(weights.shape(), 1, x.shape()[1]), "the weights");
+  groups = conform(b, groups, replaced(groups.shape(), 0, x.shape()[0]), "group_indices");
+  const Dim count = weights.shape()[0];
+  const Dim width = weights.shape()[2];
+  if (count.bound == 0 && groups.count() > 0) refuse_shapes("there are no groups.");
+  const Value bias =
+      call.has_input(3) ? conform(b, call.input_like(3, x), {count, width}, "the bias") : Value();
+  return call.narrow(b.compute(chain(groups.shape(), {width}), [&](const Indices& i) {
+    const Expr group = checked_index(to_index(groups({i[0], i[1]})), count.extent());
+    const Expr sum = reduce(Op::Add, Shape{x.shape()[1]}, [&](const Indices& k) {
+      return widen(x({i[0], k[0]})) * widen(weights({group, k[0], i[2]}));
+    });
+    return bias ? sum + widen(bias({group, i[2]})) : sum;
   }));
 }
 
@@ -203,6 +228,7 @@ Operators linear_algebra_operators() {
       {"Det", 11, import_det},
       {"Einsum", 12, import_einsum, "Operands are multiplied from left to right."},
       {"Gemm", 6, import_gemm},
+      {"GroupedMatMul", 29, import_grouped_matmul, "Each row is a product of its own."},
       {"MatMul", 1, import_matmul},
   };
 }

@@ -7,12 +7,46 @@ namespace {
 
 double epsilon_of(Call& call) { return call.number("epsilon", 1e-5F); }
 
+/// The middle element of each row of `x` along `axes`, ready for broadcasting. It is 0 in place of
+/// one so large that a difference from it could overflow.
+Value middle_elements(TensorBuilder& b, const Value& x, const std::vector<int>& axes) {
+  Shape shape = x.shape();
+  for (const int axis : axes) shape[axis] = 1;
+  if (x.count() == 0) return b.filled(shape, literal(x.dtype(), 0));
+  return b.compute(shape, [&](Indices i) {
+    Expr exists = boolean(true);
+    for (const int axis : axes) {
+      i[axis] = floor_div(x.shape()[axis].extent(), 2);
+      exists = exists & lt(0, x.shape()[axis].extent());
+    }
+    const Expr element = guard(exists, x(i), 0);
+    return select(lt(unary(Op::Abs, element), like(element, 1e30)), element, 0);
+  });
+}
+
+/// What the elements of a row are measured from, to sum them for their mean.
+enum class Origin : uint8_t {
+  Zero,
+  /// One of the row's own elements. The rounding of the mean then scales with the row's spread and
+  /// not with its offset, so a constant row is centred to exact zeros.
+  Element,
+};
+
 /// The variance is taken of the centred values, which keeps it exact beside a large mean.
 struct Moments {
-  Moments(TensorBuilder& b, const Value& x, const std::vector<int>& axes)
-      : average(mean(b, x, axes)),
-        centred(combine(b, Op::Sub, x, average)),
-        variance(mean(b, combine(b, Op::Mul, centred, centred), axes)) {}
+  Moments(TensorBuilder& b, const Value& x, const std::vector<int>& axes,
+          Origin origin = Origin::Element) {
+    if (origin == Origin::Zero) {
+      average = mean(b, x, axes);
+      centred = combine(b, Op::Sub, x, average);
+    } else {
+      const Value element = middle_elements(b, x, axes);
+      const Value rest = mean(b, combine(b, Op::Sub, x, element), axes);
+      average = combine(b, Op::Add, element, rest);
+      centred = map(b, {x, element, rest}, [](const Operands& v) { return v[0] - v[1] - v[2]; });
+    }
+    variance = mean(b, combine(b, Op::Mul, centred, centred), axes);
+  }
 
   Value average;
   Value centred;
@@ -121,8 +155,13 @@ Value with_parameter(Call& call, TensorBuilder& b, Op op, const Value& x, int po
 
 Results import_layer_normalization(Call& call, TensorBuilder& b) {
   const Value x = stashed_input(call, b);
-  const Moments moments(b, x, trailing_axes(call, x));
-  const Value inverse = inverse_deviation(b, moments.variance, epsilon_of(call));
+  // The usual epsilon drowns the rounding of the mean. Those layers keep the plain form, which is
+  // the one that stored tuning records are keyed by.
+  constexpr float kUsualEpsilon = 1e-5F;
+  const double epsilon = epsilon_of(call);
+  const Moments moments(b, x, trailing_axes(call, x),
+                        epsilon >= kUsualEpsilon ? Origin::Zero : Origin::Element);
+  const Value inverse = inverse_deviation(b, moments.variance, epsilon);
   Value y = with_parameter(call, b, Op::Mul, combine(b, Op::Mul, moments.centred, inverse), 1);
   if (call.has_input(2)) y = with_parameter(call, b, Op::Add, y, 2);
   const DType stash = call.dtype("stash_type", DType::Float32);
@@ -138,9 +177,11 @@ Results import_rms_normalization(Call& call, TensorBuilder& b) {
 
 Results import_mean_variance_normalization(Call& call, TensorBuilder& b) {
   const Value x = call.real(0);
-  const Moments moments(b, x, normal_axes(call.integers("axes", Extents{0, 2, 3}), x.rank()));
-  return call.narrow(map(b, {moments.centred, moments.variance}, [](const Operands& v) {
-    return v[0] / (unary(Op::Sqrt, v[1]) + like(v[1], 1e-9));
+  const std::vector<int> axes = distinct_axes(call.integers("axes", Extents{0, 2, 3}), x.rank());
+  const Moments moments(b, x, axes.empty() ? axis_range(0, x.rank()) : axes);
+  const double epsilon = call.number("epsilon", 1e-9);
+  return call.narrow(map(b, {moments.centred, moments.variance}, [&](const Operands& v) {
+    return v[0] / (unary(Op::Sqrt, v[1]) + like(v[1], epsilon));
   }));
 }
 
@@ -186,7 +227,7 @@ Operators normalization_operators() {
       {"GroupNormalization", 18, import_group_normalization},
       {"InstanceNormalization", 6, import_instance_normalization},
       {"LRN", 1, import_lrn},
-      {"LayerNormalization", 17, import_layer_normalization},
+      {"LayerNormalization", 1, import_layer_normalization, "Below opset 17, as in ONNX Runtime."},
       {"LpNormalization", 1, import_lp_normalization},
       {"MeanVarianceNormalization", 9, import_mean_variance_normalization},
       {"RMSNormalization", 23, import_rms_normalization},

@@ -52,10 +52,19 @@ Results import_quantize_linear(Call& call, TensorBuilder& b) {
   const DType precision =
       call.dtype("precision", is_float(scale.dtype()) ? scale.dtype() : DType::Float32);
   if (!is_float(precision)) refuse("the precision must be a float type.");
-  return map(b, {call.input(0, Types::Numeric), scale, zero}, [&](const Operands& v) {
-    const auto rounded = [&](const Expr& number) { return widen(cast(precision, number)); };
-    return quantize(rounded(rounded(v[0]) / rounded(v[1])), v[2]);
-  });
+  const Value x = call.input(0, Types::Numeric);
+  if (!is_half(precision)) {
+    return map(b, {x, scale, zero}, [&](const Operands& v) {
+      return quantize(cast(precision, v[0]) / cast(precision, v[1]), v[2]);
+    });
+  }
+  // The rounding of the quotient is part of the operator's definition.
+  const auto rounded = [&](const Value& numbers) {
+    return widen(b, b.rounded(numbers, precision));
+  };
+  const Value dividend = rounded(x);
+  const Value steps = rounded(combine(b, Op::Div, dividend, rounded(scale)));
+  return map(b, {steps, zero}, [](const Operands& v) { return quantize(v[0], v[1]); });
 }
 
 /// `x` as int32, less its zero point.

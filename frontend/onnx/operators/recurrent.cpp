@@ -12,8 +12,6 @@
 namespace ingot {
 namespace {
 
-using Activation = std::function<Expr(const Expr&)>;
-
 /// Hands out the attribute's numbers to the activations that take one, in order.
 class Parameters {
  public:

@@ -1,5 +1,7 @@
 #include <limits>
+#include <numbers>
 
+#include "frontend/onnx/tensors/activations.h"
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
 #include "frontend/onnx/translation/operator_table.h"
@@ -16,7 +18,7 @@ struct Reducer {
   /// `since` is the opset in which the axes became an input.
   Reducer(Call& call, TensorBuilder& builder, Types types = Types::Numeric, int64_t since = 18)
       : b(builder), x(widen(b, call.input(0, types))), reduced(reduced_axes(call)) {
-    axes = normal_axes(call.attribute_or_input("axes", 1, since).value_or(Extents()), x.rank());
+    axes = distinct_axes(call.attribute_or_input("axes", 1, since).value_or(Extents()), x.rank());
     if (!call.flag("noop_with_empty_axes") && axes.empty()) axes = axis_range(0, x.rank());
   }
 
@@ -104,6 +106,26 @@ Results import_cumulative(Call& call, TensorBuilder& b) {
   return call.narrow(is_reversed ? reverse(b, x, axis) : x);
 }
 
+/// log(exp(x) + exp(y))
+Expr log_add_exp(const Expr& x, const Expr& y) {
+  // The difference of two equal infinities would be NaN.
+  return select(eq(x, y), x + like(x, std::numbers::ln2),
+                add_log1p(maximum(x, y), unary(Op::Exp, -unary(Op::Abs, x - y))));
+}
+
+/// Each round doubles the stretch of elements that a result covers.
+Results import_log_cum_sum_exp(Call& call, TensorBuilder& b) {
+  Value y = call.real(0);
+  const int axis = normal_axis(call.integer("axis", 0), y.rank());
+  for (int64_t covered = 1; covered < y.extents()[axis]; covered *= 2) {
+    y = b.compute(y.shape(), [&](const Indices& i) {
+      const Expr earlier = y(replaced(i, axis, maximum(i[axis] - covered, 0)));
+      return select(lt(i[axis], covered), y(i), log_add_exp(earlier, y(i)));
+    });
+  }
+  return call.narrow(y);
+}
+
 }  // namespace
 
 Operators reduction_operators() {
@@ -114,6 +136,7 @@ Operators reduction_operators() {
       {"ArgMin", 1, import_arg<Op::Min>},
       {"CumProd", 26, import_cumulative<Op::Mul>, kAxis},
       {"CumSum", 11, import_cumulative<Op::Add>, kAxis},
+      {"LogCumSumExp", 29, import_log_cum_sum_exp},
       {"ReduceL1", 1, import_reduce_l1, kAxes},
       {"ReduceL2", 1, import_reduce_l2, kAxes},
       {"ReduceLogSum", 1, import_reduce_log_sum, kAxes},

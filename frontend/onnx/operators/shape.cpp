@@ -78,7 +78,7 @@ Results import_flatten(Call& call, TensorBuilder& b) {
 Results import_squeeze(Call& call, TensorBuilder& b) {
   const Value x = call.input(0);
   const std::vector<int> axes =
-      normal_axes(call.attribute_or_input("axes", 1, 13).value_or(Extents()), x.rank());
+      distinct_axes(call.attribute_or_input("axes", 1, 13).value_or(Extents()), x.rank());
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim& dim = x.shape()[axis];
@@ -167,6 +167,7 @@ Results import_depth_to_space(Call& call, TensorBuilder& b) {
 Results import_space_to_depth(Call& call, TensorBuilder& b) {
   const Value x = call.input(0);
   const int64_t block = block_size(call);
+  const bool is_depth_first = call.choice("mode", {"DCR", "CRD"}) == "DCR";
   const Shape& from = x.shape();
   const int64_t channels = static_size(from[1]);
   if (static_size(from[2]) % block != 0 || static_size(from[3]) % block != 0) {
@@ -175,7 +176,9 @@ Results import_space_to_depth(Call& call, TensorBuilder& b) {
   const Shape shape = {from[0], channels * block * block, from[2].bound / block,
                        from[3].bound / block};
   return b.compute(shape, [&](const Indices& i) {
-    const Indices source = unflatten(i[1], {block, block, channels});
+    Indices source = unflatten(
+        i[1], is_depth_first ? Extents{block, block, channels} : Extents{channels, block, block});
+    if (!is_depth_first) source = {source[1], source[2], source[0]};
     return x({i[0], source[2], i[2] * block + source[0], i[3] * block + source[1]});
   });
 }

@@ -135,7 +135,8 @@ Results import_hann_window(Call& call, TensorBuilder& b) {
 }
 
 Results import_hamming_window(Call& call, TensorBuilder& b) {
-  return cosine_window(call, b, 25.0 / 46, 21.0 / 46, 0);
+  if (call.opset() < 29) return cosine_window(call, b, 25.0 / 46, 21.0 / 46, 0);
+  return cosine_window(call, b, call.number("alpha", 0.54F), call.number("beta", 0.46F), 0);
 }
 
 Results import_blackman_window(Call& call, TensorBuilder& b) {

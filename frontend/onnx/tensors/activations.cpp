@@ -1,5 +1,7 @@
 #include "frontend/onnx/tensors/activations.h"
 
+#include <numbers>
+
 #include "frontend/onnx/tensors/tensor_builder.h"
 
 namespace ingot {
@@ -22,15 +24,29 @@ Expr hard_sigmoid(const Expr& x, double alpha, double beta) {
   return clamp(x * like(x, alpha) + like(x, beta), 0, 1);
 }
 
-Expr softplus(const Expr& x) {
-  // log(1 + u), with the rounding of the sum made up for, since Log1p has no vector code.
-  const Expr u = unary(Op::Exp, -unary(Op::Abs, x));
+Expr add_log1p(const Expr& base, const Expr& u) {
+  // The last term makes up for the rounding of the sum.
   const Expr sum = u + 1;
-  return relu(x) + unary(Op::Log, sum) + (u - (sum - 1)) / sum;
+  return base + unary(Op::Log, sum) + (u - (sum - 1)) / sum;
 }
+
+Expr softplus(const Expr& x) { return add_log1p(relu(x), unary(Op::Exp, -unary(Op::Abs, x))); }
 
 Expr softsign(const Expr& x) { return x / (unary(Op::Abs, x) + 1); }
 
 Expr silu(const Expr& x) { return x * unary(Op::Sigmoid, x); }
+
+Expr swish(const Expr& x, double alpha) { return x * unary(Op::Sigmoid, x * like(x, alpha)); }
+
+Expr gelu(const Expr& x) {
+  return x * like(x, 0.5) * (unary(Op::Erf, x * like(x, 1 / std::numbers::sqrt2)) + 1);
+}
+
+Expr gelu_by_tanh(const Expr& x) {
+  constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel in the negative tail.
+  return x *
+         unary(Op::Sigmoid, (x + x * x * x * like(x, 0.044715)) * like(x, 2 * kRootOfTwoOverPi));
+}
 
 }  // namespace ingot

@@ -4,6 +4,8 @@
 #include <exception>
 
 #include "frontend/common/limits.h"
+#include "frontend/onnx/tensors/advice.h"
+#include "frontend/onnx/tensors/loop_counting.h"
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
 
@@ -18,6 +20,13 @@ constexpr int64_t kTrialNodes = 100'000;
 // Stands for "no limit", and leaves room for index arithmetic.
 constexpr int64_t kEndless = int64_t{1} << 59;
 
+/// What a branch or loop could do only if it were decided at compile time. The message lacks a
+/// remedy, since that depends on what decides it.
+class NeedsDecision : public UserError {
+ public:
+  using UserError::UserError;
+};
+
 /// How tensors of differing shapes cross the border of a block: padded to one static shape, after
 /// the size of each dimension that varies.
 class Crossing {
@@ -28,10 +37,10 @@ class Crossing {
   /// Lets each dimension vary in which `other` differs. Returns whether one did not before.
   bool let_vary(const Value& other) {
     if (other.dtype() != type_ || other.rank() != std::ssize(shape_)) {
-      refuse(
+      throw NeedsDecision(fmt::format(
           "a value is {}[{}] on one path and {}[{}] on another, but its type and rank must be "
-          "known at compile time. Fix what decides between them with --bind.",
-          to_string(type_), to_string(shape_), to_string(other.dtype()), to_string(other.shape()));
+          "known at compile time.",
+          to_string(type_), to_string(shape_), to_string(other.dtype()), to_string(other.shape())));
     }
     bool has_changed = false;
     for (size_t axis = 0; axis < shape_.size(); ++axis) {
@@ -73,8 +82,9 @@ class Crossing {
       if (varies_[axis] != 0)
         packed.push_back(b.scalar(checked_index(size, shape_[axis].bound + 1)));
     }
-    packed.push_back(pad(b, x, Indices(shape_.size(), 0), static_shape(bounds_of(shape_)),
-                         integer_literal(type_, 0)));
+    const Value padded = pad(b, x, Indices(shape_.size(), 0), static_shape(bounds_of(shape_)),
+                             integer_literal(type_, 0));
+    packed.push_back(convert(b, padded, b.working_type(type_)));
   }
 
   /// Takes from `next` on what pack() made.
@@ -84,7 +94,7 @@ class Crossing {
       if (varies_[axis] != 0) shape[axis] = b.dimension((*next++)({}), shape[axis].bound);
     }
     const Value& stored = *next++;
-    return b.compute(shape, [&](const Indices& i) { return stored(i); });
+    return b.compute(shape, [&](const Indices& i) { return cast(type_, stored(i)); });
   }
 
   /// The same for the stack of `count` rows that pack() made. The run fails if their sizes differ.
@@ -101,7 +111,7 @@ class Crossing {
     return b.compute(inserted(shape, 0, count), [&](const Indices& i) {
       Expr agree = boolean(true);
       for (const auto& [by_row, dim] : sizes) agree = agree & eq(by_row({i[0]}), dim.extent());
-      return provided(agree, stored(i));
+      return provided(agree, cast(type_, stored(i)));
     });
   }
 
@@ -154,13 +164,54 @@ Block packing(TensorBuilder& b, Block block, const Crossings& crossings) {
   return {{}, chain(std::move(block.nodes), tail.nodes), tail.results};
 }
 
-/// The results of the one branch that can run, in a run that fails unless `is_taken`.
-Items only_branch(TensorBuilder& b, const Expr& is_taken, const std::function<Items()>& build) {
+/// True, in a run that fails unless `is_taken`. The check has a block of its own, or it would be
+/// fused with the branch that fits, and the error would list the nodes of that one.
+Expr check_branch(TensorBuilder& b, const Expr& is_taken) {
+  const auto returning = [&](const Expr& result) {
+    return b.block({}, [&] { return std::vector{b.scalar(result)}; });
+  };
+  If node = {b.scalar(is_taken), returning(boolean(true)),
+             returning(provided(is_taken, boolean(true)))};
+  return b.add(std::move(node), DType::Bool, {})({});
+}
+
+/// The results of the one branch that can run. They depend on `is_checked`, to keep its check.
+Items only_branch(TensorBuilder& b, const Expr& is_checked, const std::function<Items()>& build) {
   Items items;
   for (const Value& result : tensors_in(build())) {
-    items.emplace_back(map(b, result, [&](const Expr& v) { return provided(is_taken, v); }));
+    items.emplace_back(map(b, result, [&](const Expr& v) { return unless_failed(is_checked, v); }));
   }
   return items;
+}
+
+Items branch_at_run_time(TensorBuilder& b, const Expr& condition,
+                         const std::function<Items()>& if_true,
+                         const std::function<Items()>& if_false) {
+  const std::string origin = b.graph().origin();
+  const std::string name = b.graph().value_name();
+  Attempt first = attempt(b, if_true);
+  Attempt second = attempt(b, if_false);
+  if (first.error && second.error) std::rethrow_exception(first.error);
+  if (first.error || second.error) {
+    b.graph().set_origin(fmt::format("{}, whose {}_branch does not fit the compiled shapes", origin,
+                                     first.error ? "then" : "else"),
+                         name + ".check");
+    return first.error ? only_branch(b, check_branch(b, !condition), if_false)
+                       : only_branch(b, check_branch(b, condition), if_true);
+  }
+
+  const std::vector<Value>& others = second.block.results;
+  if (first.block.results.size() != others.size()) {
+    refuse("the two branches differ in their number of outputs.");
+  }
+  Crossings crossings(first.block.results.begin(), first.block.results.end());
+  for (size_t i = 0; i < others.size(); ++i) crossings[i].admit(others[i]);
+  If node = {b.scalar(condition), packing(b, std::move(first.block), crossings),
+             packing(b, std::move(second.block), crossings)};
+  std::vector<Value> outputs = declare_like(b, node.then_block.results);
+  if (outputs.empty()) return {};
+  outputs = b.graph().add(std::move(node), outputs);
+  return unpack(b, crossings, outputs.begin());
 }
 
 /// While it lives, what is built on this thread is one of `count` copies, in an unrolled loop.
@@ -182,7 +233,11 @@ class Copies {
 /// None unless the loop is known to end within `limit` iterations.
 std::optional<Items> unroll(TensorBuilder& b, const Repetition& loop, int64_t limit) {
   const std::optional<int64_t> trip_count = loop.trip_count.as_integer();
-  if (!trip_count || (*trip_count > limit && *trip_count < kEndless)) return std::nullopt;
+  if (!trip_count) return std::nullopt;
+  // A loop that has to be unrolled gets its chance to end by its condition.
+  const bool may_end_early =
+      *trip_count >= kEndless || (loop.condition_varies && limit > kShortLoop);
+  if (*trip_count > limit && !may_end_early) return std::nullopt;
   // Such a loop ends after its first iteration, or never.
   if (*trip_count >= kEndless && !loop.condition_varies) limit = 1;
   const Copies copies(std::clamp<int64_t>(*trip_count, 1, limit));
@@ -199,14 +254,18 @@ std::optional<Items> unroll(TensorBuilder& b, const Repetition& loop, int64_t li
     for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push_back(state.stacked[i]);
   }
   if (done == 0) {
-    // Only the body knows what it would have stacked.
+    // Only the body knows what it would have stacked. The sizes that it works out stay inside it.
+    const Value first = b.declare(DType::Int64, {});
     b.block({}, [&] {
       state.stacked = loop.body(0, loop.initial).stacked;
       return std::vector<Value>();
     });
     for (const Value& row : state.stacked) {
-      state.carried.emplace_back(
-          b.filled(static_shape(inserted(row.extents(), 0, 0)), integer_literal(row.dtype(), 0)));
+      Shape shape = inserted(row.shape(), 0, 0);
+      for (Dim& dim : shape) {
+        if (dim.size.id() > first.id()) dim = dim.bound;
+      }
+      state.carried.emplace_back(b.filled(shape, integer_literal(row.dtype(), 0)));
     }
   }
   for (const std::vector<Value>& rows : stacks) state.carried.emplace_back(stack(b, rows, 0));
@@ -276,18 +335,25 @@ class RolledLoop {
 
   Items finish(Loop node, const Expr& goes_on, const Crossings& stacks) {
     const std::vector<Value> rows = part(node.body.results, 1 + node.initial.size());
-    const int64_t most = node.max_iterations = most_iterations(rows);
+    const bool runs_through = (loop_.condition & goes_on) == boolean(true);
+    const std::optional<CountedLoop> counted =
+        runs_through ? std::nullopt : count_iterations(node, b_.counting_budget());
+    const int64_t most = node.max_iterations =
+        counted ? std::max<int64_t>(counted->iterations, 1) : most_iterations(rows);
     std::vector<Value> outputs =
         inserted(declare_like(b_, node.initial), 0, b_.declare(DType::Int64, {}));
     for (const Value& row : rows) {
       outputs.push_back(b_.declare(row.dtype(), inserted(row.shape(), 0, most)));
     }
     outputs = b_.graph().add(std::move(node), outputs);
+    for (size_t i = 0; counted && i < counted->last.size(); ++i) {
+      if (counted->last[i]) outputs[1 + i] = b_.graph().constant(counted->last[i].constant());
+    }
 
     Items results = unpack(b_, crossings_, outputs.begin() + 1);
     if (stacks.empty()) return results;
-    const bool runs_through = (loop_.condition & goes_on) == boolean(true);
-    const Dim done = b_.dimension(runs_through ? loop_.trip_count : outputs[0]({}), most);
+    const Expr iterations = counted ? Expr(counted->iterations) : outputs[0]({});
+    const Dim done = b_.dimension(runs_through ? loop_.trip_count : iterations, most);
     auto next = outputs.cend() - std::ssize(rows);
     for (const Crossing& stack : stacks) results.emplace_back(stack.unpack_rows(b_, done, next));
     return results;
@@ -301,6 +367,24 @@ class RolledLoop {
   int attempts_ = 0;
   bool has_room_to_grow_ = false;
 };
+
+Items repeat_long_loop(TensorBuilder& b, const Repetition& loop) {
+  std::optional<RolledLoop> rolled;
+  try {
+    if (auto results = rolled.emplace(b, loop).try_to_build()) return *results;
+  } catch (const UserError&) {
+    // The body may need the iteration's number at compile time.
+    if (auto results = unroll(b, loop, kMaxListLength)) return *results;
+    throw;
+  }
+  // Shapes change from one iteration to the next. Unrolled, each is still static.
+  if (auto results = unroll(b, loop, kMaxListLength)) return *results;
+  for (int attempts = 0; attempts < 3; ++attempts) {
+    if (auto results = rolled->try_to_build()) return *results;
+  }
+  refuse("a value grows with each iteration, and needs a constant trip count of at most {}. {}",
+         kMaxStackedIterations, binding_advice(b, loop.trip_count, "Export the loop with one."));
+}
 
 }  // namespace
 
@@ -320,10 +404,9 @@ std::vector<Value> tensors_in(const Items& items) {
   std::vector<Value> tensors;
   for (const Item& item : items) {
     if (!std::holds_alternative<Value>(item)) {
-      refuse(
+      throw NeedsDecision(
           "only tensors can pass through a branch or loop that is decided at run time or is too "
-          "long to unroll, not sequences or optionals. Fix its condition and a small trip count "
-          "with --bind.");
+          "long to unroll, not sequences or optionals.");
     }
     tensors.push_back(std::get<Value>(item));
   }
@@ -333,24 +416,12 @@ std::vector<Value> tensors_in(const Items& items) {
 Items branch(TensorBuilder& b, const Expr& condition, const std::function<Items()>& if_true,
              const std::function<Items()>& if_false) {
   if (const auto known = condition.as_integer()) return *known != 0 ? if_true() : if_false();
-  Attempt first = attempt(b, if_true);
-  Attempt second = attempt(b, if_false);
-  if (first.error && second.error) std::rethrow_exception(first.error);
-  if (first.error) return only_branch(b, !condition, if_false);
-  if (second.error) return only_branch(b, condition, if_true);
-
-  const std::vector<Value>& others = second.block.results;
-  if (first.block.results.size() != others.size()) {
-    refuse("the two branches differ in their number of outputs.");
+  try {
+    return branch_at_run_time(b, condition, if_true, if_false);
+  } catch (const NeedsDecision& error) {
+    refuse("{} {}", error.what(),
+           binding_advice(b, condition, "Export the model with one branch, or with like results."));
   }
-  Crossings crossings(first.block.results.begin(), first.block.results.end());
-  for (size_t i = 0; i < others.size(); ++i) crossings[i].admit(others[i]);
-  If node = {b.scalar(condition), packing(b, std::move(first.block), crossings),
-             packing(b, std::move(second.block), crossings)};
-  std::vector<Value> outputs = declare_like(b, node.then_block.results);
-  if (outputs.empty()) return {};
-  outputs = b.graph().add(std::move(node), outputs);
-  return unpack(b, crossings, outputs.begin());
 }
 
 bool is_too_long_to_unroll(int64_t count, int64_t done, int64_t nodes) {
@@ -359,23 +430,15 @@ bool is_too_long_to_unroll(int64_t count, int64_t done, int64_t nodes) {
 
 Items repeat(TensorBuilder& b, const Repetition& loop) {
   if (auto results = unroll(b, loop, Copies::room())) return *results;
-  std::optional<RolledLoop> rolled;
   try {
-    if (auto results = rolled.emplace(b, loop).try_to_build()) return *results;
-  } catch (const UserError&) {
-    // The body may need the iteration's number at compile time.
-    if (auto results = unroll(b, loop, kMaxListLength)) return *results;
-    throw;
+    return repeat_long_loop(b, loop);
+  } catch (const NeedsDecision& error) {
+    constexpr std::string_view kOtherwise = "Export the loop with a constant length.";
+    // Its two inputs decide the length only if the body has no say.
+    const Expr length = select(loop.condition, loop.trip_count, 0);
+    refuse("{} {}", error.what(),
+           loop.condition_varies ? std::string(kOtherwise) : binding_advice(b, length, kOtherwise));
   }
-  // Shapes change from one iteration to the next. Unrolled, each is still static.
-  if (auto results = unroll(b, loop, kMaxListLength)) return *results;
-  for (int attempts = 0; attempts < 3; ++attempts) {
-    if (auto results = rolled->try_to_build()) return *results;
-  }
-  refuse(
-      "a value grows with each iteration, and nothing bounds their number. Give the loop a trip "
-      "count of at most {}, with --bind if it is an input.",
-      kMaxStackedIterations);
 }
 
 }  // namespace ingot

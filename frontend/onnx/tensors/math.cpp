@@ -1,7 +1,9 @@
 #include "frontend/onnx/tensors/math.h"
 
 #include <algorithm>
+#include <limits>
 
+#include "frontend/onnx/tensors/activations.h"
 #include "frontend/onnx/tensors/views.h"
 
 namespace ingot {
@@ -120,10 +122,28 @@ Value softmax(TensorBuilder& b, const Value& x, const std::vector<int>& axes) {
   return combine(b, Op::Div, powers, reduce_axes(b, Op::Add, powers, axes));
 }
 
+Value softmax_or_zeros(TensorBuilder& b, const Value& x, const std::vector<int>& axes) {
+  const Value maximum = reduce_axes(b, Op::Max, x, axes);
+  const Value powers = exponentials_below_maximum(b, x, maximum);
+  const Expr masked = literal(x.dtype(), -std::numeric_limits<double>::infinity());
+  return map(b, {maximum, powers, reduce_axes(b, Op::Add, powers, axes)},
+             [&](const Operands& v) { return select(eq(v[0], masked), 0, v[1] / v[2]); });
+}
+
 Value log_softmax(TensorBuilder& b, const Value& x, const std::vector<int>& axes) {
   const Value maximum = reduce_axes(b, Op::Max, x, axes);
-  const Value sum = reduce_axes(b, Op::Add, exponentials_below_maximum(b, x, maximum), axes);
-  const Value logarithm = map(b, sum, [](const Expr& v) { return unary(Op::Log, v); });
+  const auto sum = [&](const std::function<Expr(const Expr&)>& of_gap) {
+    const Value terms =
+        map(b, {x, maximum}, [&](const Operands& v) { return of_gap(v[0] - v[1]); });
+    return reduce_axes(b, Op::Add, terms, axes);
+  };
+  // The maximum's own term, 1, stays out of the sum, where it would swallow small ones.
+  const Value lesser =
+      sum([](const Expr& gap) { return select(eq(gap, 0), 0, unary(Op::Exp, gap)); });
+  const Value maxima = sum([](const Expr& gap) { return cast(gap.dtype(), eq(gap, 0)); });
+  const Value logarithm = map(b, {lesser, maxima}, [](const Operands& v) {
+    return add_log1p(like(v[0], 0), v[0] + (v[1] - 1));
+  });
   return map(b, {x, maximum, logarithm}, [](const Operands& v) { return v[0] - v[1] - v[2]; });
 }
 
@@ -175,15 +195,16 @@ Value nonzero_positions(TensorBuilder& b, const Value& x) {
 Value scatter(TensorBuilder& b, const Value& base, const Shape& space,
               const std::function<Write(const Indices&)>& write, std::optional<Op> combiner) {
   if (count_of(space) == Expr(0) || base.count() == 0) return base;
-  const DType type = base.dtype();
-  Scatter node = {
-      .base = base, .axes = make_axes("i", space), .current = variable("current", type)};
+  const DType type = b.working_type(base.dtype());
+  Scatter node = {.base = convert(b, base, type),
+                  .axes = make_axes("i", space),
+                  .current = variable("current", type)};
   const Write point = write(indices_of(node.axes));
   node.condition = point.condition;
   node.indices = point.indices;
-  node.update = combiner ? cast(type, binary(*combiner, widen(node.current), widen(point.value)))
-                         : point.value;
-  return b.add(std::move(node), type, base.shape());
+  const Expr value = b.in_working_type(point.value);
+  node.update = combiner ? cast(type, binary(*combiner, widen(node.current), widen(value))) : value;
+  return convert(b, b.add(std::move(node), type, base.shape()), base.dtype());
 }
 
 }  // namespace ingot

@@ -27,6 +27,8 @@ Value mean(TensorBuilder& b, const Value& x, const std::vector<int>& axes,
 Value position_of_extreme(TensorBuilder& b, Op extreme, const Value& x, int axis, bool is_last,
                           ReducedAxes reduced);
 Value softmax(TensorBuilder& b, const Value& x, const std::vector<int>& axes);
+/// The same, but zeros where all of a row is minus infinity.
+Value softmax_or_zeros(TensorBuilder& b, const Value& x, const std::vector<int>& axes);
 Value log_softmax(TensorBuilder& b, const Value& x, const std::vector<int>& axes);
 /// The inclusive running Add or Mul.
 Value running(TensorBuilder& b, Op combiner, const Value& x, int axis);

@@ -62,9 +62,55 @@ Expr int32_as_index(const Expr& integer, Substitution& known) {
 
 }  // namespace
 
-Value TensorBuilder::constant(Tensor data) { return graph_.constant(std::move(data)); }
+Value TensorBuilder::constant(Tensor data) {
+  return widened_if_literal(graph_.constant(std::move(data)));
+}
 
 Value TensorBuilder::compute(const Shape& shape, const Element& element) {
+  if (options_.keeps_half_intermediates) return compute_as_written(shape, element);
+  // The first call gives the general element. Later ones, for single elements, must follow it.
+  std::optional<DType> type;
+  bool widens = false;
+  const Value value = compute_as_written(shape, [&](const Indices& i) {
+    const Expr written = element(i);
+    if (!type) widens = stand_ins_.needs_widening(written);
+    type = written.dtype();
+    return widens ? stand_ins_.widened(written) : written;
+  });
+  const DType declared = type.value_or(value.dtype());
+  return declared != value.dtype() ? stand_ins_.add(declared, value) : widened_if_literal(value);
+}
+
+// A constant of one element is read as a literal, and arithmetic on half literals would be rounded
+// before compute() saw it.
+Value TensorBuilder::widened_if_literal(const Value& value) {
+  if (working_type(value.dtype()) == value.dtype() || !value.is_constant() || value.count() != 1) {
+    return value;
+  }
+  return stand_ins_.add(value.dtype(), cast_as_written(value, DType::Float32));
+}
+
+Value TensorBuilder::cast_as_written(const Value& x, DType type) {
+  const Value& source = stand_ins_.resolve(x);
+  if (source.dtype() == type) return source;
+  return compute_as_written(x.shape(), [&](const Indices& i) { return cast(type, source(i)); });
+}
+
+DType TensorBuilder::working_type(DType type) const {
+  return options_.keeps_half_intermediates ? type : accumulator_type(type);
+}
+
+Expr TensorBuilder::in_working_type(const Expr& expr) const {
+  return options_.keeps_half_intermediates ? expr : stand_ins_.widened(expr);
+}
+
+Value TensorBuilder::stored(const Value& x) { return cast_as_written(x, x.dtype()); }
+
+Value TensorBuilder::rounded(const Value& x, DType type) {
+  return widened_if_literal(cast_as_written(x, type));
+}
+
+Value TensorBuilder::compute_as_written(const Shape& shape, const Element& element) {
   const int64_t count = file::checked_count(bounds_of(shape));
   Expr body;
   Value value = graph_.compute(shape, [&](const Indices& i) {
@@ -107,7 +153,7 @@ Value TensorBuilder::follow(const Value& value, std::vector<Expr> elements) {
   }
   const Tensor data(value.dtype(), value.extents());
   for (int64_t i = 0; i < data.count(); ++i) data.set(i, elements[i].constant());
-  return constant(data);
+  return graph_.constant(data);
 }
 
 Value TensorBuilder::scalar(const Expr& value) { return filled({}, value); }
@@ -122,6 +168,12 @@ Value TensorBuilder::list(const Indices& values) {
 }
 
 Value TensorBuilder::concat(const std::vector<Value>& pieces, int axis) {
+  if (std::ranges::any_of(pieces, [&](const Value& x) { return stand_ins_.contains(x); })) {
+    std::vector<Value> wide;
+    wide.reserve(pieces.size());
+    for (const Value& piece : pieces) wide.push_back(cast_as_written(piece, DType::Float32));
+    return stand_ins_.add(pieces.front().dtype(), concat(wide, axis));
+  }
   Value value = graph_.concat(pieces, axis);
   file::checked_count(value.extents());
   const auto followed = [&](const Value& piece) { return is_followed(piece); };
@@ -166,6 +218,11 @@ void TensorBuilder::reserve_table(const Extents& extents) {
 
 std::vector<Expr> TensorBuilder::elements(const Value& value) const {
   if (is_followed(value)) return elements_.at(value);
+  if (stand_ins_.contains(value)) {
+    std::vector<Expr> wide = elements(stand_ins_.resolve(value));
+    for (Expr& element : wide) element = cast(value.dtype(), element);
+    return wide;
+  }
   std::vector<Expr> loads;
   loads.reserve(value.count());
   for (int64_t i = 0; i < value.count(); ++i)
@@ -222,11 +279,14 @@ Expr to_index(const Expr& integer) {
   return int32_as_index(integer, known);
 }
 
-Expr provided(const Expr& condition, const Expr& value) {
-  const Expr one = checked_index(select(condition, 1, -1), 2);
+Expr unless_failed(const Expr& has_passed, const Expr& value) {
   // The other side only has to differ from `value`, or the check would be simplified away.
   const Expr zero = integer_literal(value.dtype(), 0);
-  return select(eq(one, 1), value, value == zero ? integer_literal(value.dtype(), 1) : zero);
+  return select(has_passed, value, value == zero ? integer_literal(value.dtype(), 1) : zero);
+}
+
+Expr provided(const Expr& condition, const Expr& value) {
+  return unless_failed(eq(checked_index(select(condition, 1, -1), 2), 1), value);
 }
 
 Expr wrapped_index(const Expr& index, const Dim& dim) {
@@ -261,6 +321,15 @@ std::vector<int> normal_axes(const std::vector<int64_t>& axes, int rank) {
       refuse("the axis {} is listed twice.", normal);
     }
     result.push_back(normal);
+  }
+  return result;
+}
+
+std::vector<int> distinct_axes(const std::vector<int64_t>& axes, int rank) {
+  std::vector<int> result;
+  for (const int64_t axis : axes) {
+    const int normal = normal_axis(axis, rank);
+    if (std::ranges::count(result, normal) == 0) result.push_back(normal);
   }
   return result;
 }

@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "frontend/common/inputs.h"
+#include "frontend/onnx/tensors/half_stand_ins.h"
 #include "graph/builder/builder.h"
 #include "support/error.h"
 
@@ -28,8 +30,13 @@ using Element = std::function<Expr(const Indices&)>;
 /// A GraphBuilder that keeps to the limits, and follows each element of small integer tensors as
 /// an expression. That is how a size that depends on data gets through Shape, Gather, Concat and
 /// arithmetic into Reshape with its symbol and its bound.
+///
+/// Unless the options say otherwise, a result of a half type is a stand-in for a float32 value
+/// (half_stand_ins.h). Pass it through stored() before it goes to graph().
 class TensorBuilder {
  public:
+  explicit TensorBuilder(const ImportOptions& options) : options_(options) {}
+
   GraphBuilder& graph() { return graph_; }
 
   Value constant(Tensor data);
@@ -45,6 +52,15 @@ class TensorBuilder {
   Value add(Primitive primitive, DType type, const Shape& shape);
   /// To be called before a table of this shape is worked out. Refuses it past the limits.
   void reserve_table(const Extents& extents);
+
+  /// The type in which the graph holds an intermediate value of `type`.
+  DType working_type(DType type) const;
+  /// `expr` in its working type, for a node that is not made by compute().
+  Expr in_working_type(const Expr& expr) const;
+  /// `x` as a value of the graph that has the type of `x`.
+  Value stored(const Value& x);
+  /// `x` cast to `type`. Unlike a cast within compute(), it rounds to a half type in any case.
+  Value rounded(const Value& x, DType type);
 
   /// The elements of a small static tensor, in row-major order.
   std::vector<Expr> elements(const Value& value) const;
@@ -67,16 +83,25 @@ class TensorBuilder {
   /// `make(source)`, made only once where it is in scope. Equal masks thus give one size symbol.
   Value positions_once(const Value& source, const std::function<Value()>& make);
 
+  /// How many more nodes may be interpreted to find the lengths of loops.
+  int64_t& counting_budget() { return counting_budget_; }
+
  private:
+  Value compute_as_written(const Shape& shape, const Element& element);
+  Value cast_as_written(const Value& x, DType type);
+  Value widened_if_literal(const Value& value);
   Expr resolve(const Expr& expr) const;
   Value follow(const Value& value, std::vector<Expr> elements);
 
+  ImportOptions options_;
   GraphBuilder graph_;
+  HalfStandIns stand_ins_;
   std::unordered_map<Value, std::vector<Expr>> elements_;
   std::unordered_map<Expr, Dim> adopted_;
   std::unordered_map<Value, Value> positions_;
   Indices iterations_;
   int64_t table_elements_ = 0;
+  int64_t counting_budget_ = int64_t{1} << 20;
 };
 
 /// An integer expression as int64, keeping what is known of its range.
@@ -85,6 +110,8 @@ Expr to_index(const Expr& integer);
 inline Expr like(const Expr& model, double value) { return literal(model.dtype(), value); }
 /// A half type as float32; anything else as it is.
 inline Expr widen(const Expr& value) { return cast(accumulator_type(value.dtype()), value); }
+/// `value`, made to depend on a check that is true in every run that goes on.
+Expr unless_failed(const Expr& has_passed, const Expr& value);
 /// `value`, in a run that fails unless `condition` holds.
 Expr provided(const Expr& condition, const Expr& value);
 /// An index from data into `dim`, which counts from the end if negative. Checked at run time.
@@ -98,6 +125,8 @@ Expr pick(const Expr& which, const std::vector<Expr>& choices);
 int normal_axis(int64_t axis, int rank);
 /// Refuses an axis that is listed twice.
 std::vector<int> normal_axes(const std::vector<int64_t>& axes, int rank);
+/// For a set of axes, in which it means nothing to list one twice. They keep their order.
+std::vector<int> distinct_axes(const std::vector<int64_t>& axes, int rank);
 /// The axes from `first` to before `end`.
 std::vector<int> axis_range(int first, int end);
 /// The size of a dimension that must not depend on data.

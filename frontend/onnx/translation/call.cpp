@@ -5,6 +5,7 @@
 #include "frontend/common/limits.h"
 #include "frontend/onnx/file/tensor_data.h"
 #include "frontend/onnx/messages.h"
+#include "frontend/onnx/tensors/advice.h"
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
 #include "frontend/onnx/translation/translator.h"
@@ -148,21 +149,15 @@ Dim Call::dimension(const Expr& size, int position) {
 }
 
 void Call::refuse_unknown(int position) const {
-  const std::string source = translator_.input_behind(std::get<Value>(inputs_[position]));
-  if (source.empty()) {
-    refuse(
-        "{} must be known at compile time, but is computed at run time. Export the model with "
-        "a constant there.",
-        describe_input(position));
-  }
-  refuse(
-      "{} must be known at compile time, but depends on the model's input {}. Fix that with "
-      "--bind {}=FILE.npy.",
-      describe_input(position), in_quotes(source), printable(source));
+  TensorBuilder& b = translator_.builder();
+  refuse("{} must be known at compile time, but is computed at run time. {}",
+         describe_input(position),
+         binding_advice(b, std::vector{b.stored(std::get<Value>(inputs_[position]))},
+                        "Export the model with a constant there, or cut it before this node."));
 }
 
 Tensor Call::constant(int position, Types types) {
-  const Value value = input(position, types);
+  const Value value = translator_.builder().stored(input(position, types));
   if (value.is_static() && value.count() == 0) return {value.dtype(), value.extents()};
   if (!value.is_constant()) refuse_unknown(position);
   return value.constant();

@@ -10,18 +10,16 @@ namespace {
 const std::map<std::string_view, Operator>& table() {
   static const std::map<std::string_view, Operator> rows = [] {
     std::map<std::string_view, Operator> all;
-    for (const auto group : {activation_operators,   attention_operators,
-                             control_flow_operators, convolution_operators,
-                             elementwise_operators,  generator_operators,
-                             indexing_operators,     linear_algebra_operators,
-                             loss_operators,         normalization_operators,
-                             pooling_operators,      quantization_operators,
-                             random_operators,       recurrent_operators,
-                             reduction_operators,    resize_operators,
-                             sampling_operators,     selection_operators,
-                             sequence_operators,     shape_operators,
-                             signal_operators,       slicing_operators,
-                             text_operators}) {
+    for (const auto group :
+         {activation_operators,  attention_operators,     control_flow_operators,
+          convolution_operators, elementwise_operators,   generator_operators,
+          gguf_block_operators,  indexing_operators,      linear_algebra_operators,
+          loss_operators,        normalization_operators, packing_operators,
+          pooling_operators,     quantization_operators,  random_operators,
+          recurrent_operators,   reduction_operators,     resize_operators,
+          sampling_operators,    selection_operators,     sequence_operators,
+          shape_operators,       signal_operators,        slicing_operators,
+          text_operators}) {
       for (const Operator& row : group()) INGOT_CHECK(all.emplace(row.name, row).second);
     }
     return all;
@@ -40,8 +38,9 @@ is an attribute that the importer does not know. [importing.md](importing.md) co
 flow and sizes that depend on data.
 
 Tensors may be float32, float64, float16, bfloat16, bool, or signed or unsigned integers of 8 to 64
-bits. Arithmetic on the two half types is done in float32 and rounded once per operator. Strings,
-complex numbers, and the types of 8-bit floats and below are refused.
+bits. Arithmetic on the two half types is done in float32;
+[importing.md](importing.md#half-precision-models) says where it is rounded. Strings, complex
+numbers, and the types of 8-bit floats and below are refused.
 
 An input called *constant* below must be known at compile time: an initializer, something computed
 from initializers and shapes, or a model input given with `--bind`. One called *bounded* may also be

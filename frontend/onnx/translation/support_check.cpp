@@ -12,6 +12,13 @@ namespace {
 
 constexpr size_t kMaxListed = 50;
 
+/// By ONNX Runtime's habits of naming: QGemm, QLinearAdd, DynamicQuantizeLSTM, MatMulNBits.
+bool is_quantised(const std::string& name) {
+  const auto has = [&](std::string_view part) { return name.find(part) != std::string::npos; };
+  return (name.size() > 1 && name[0] == 'Q' && name[1] != 'u') || has("uantize") ||
+         has("Integer") || has("NBits") || has("Bnb4");
+}
+
 /// Finds the nodes that no operator or function stands behind.
 class Survey {
  public:
@@ -60,9 +67,23 @@ class Survey {
   }
 
   static std::string remedy(const std::string& domain, const std::string& name, int64_t opset) {
-    if (domain.starts_with("com.microsoft") || domain.starts_with("com.ms.")) {
-      return "The com.microsoft operators are ONNX Runtime's own. Export the model again without "
-             "ONNX Runtime's optimiser.";
+    if (domain == "com.microsoft.nchwc" || domain.starts_with("com.ms.")) {
+      return "ONNX Runtime wrote some of these for the memory layout of one machine. Use the "
+             "original model, or save it with the optimisation level ORT_ENABLE_BASIC.";
+    }
+    if (domain.starts_with("com.microsoft")) {
+      return is_quantised(name)
+                 ? "Some of these come from ONNX Runtime's quantiser. Quantise the float model "
+                   "again with quantize_static and quant_format=QuantFormat.QDQ."
+                 : "The com.microsoft operators are ONNX Runtime's own. Export the model again "
+                   "without ONNX Runtime's optimiser.";
+    }
+    if (domain == "ai.onnx.ml") {
+      return "Ingot compiles no ai.onnx.ml operators, which are for trees and other classical "
+             "models. Convert such a model to tensor operators first, as Hummingbird does.";
+    }
+    if (name.starts_with("String") || name == "RegexFullMatch") {
+      return "Ingot has no strings. Turn text into numbers before the model.";
     }
     const Operator* row = domain == file::kDefaultDomain ? operator_named(name) : nullptr;
     if (row == nullptr) return "Export the model with the operators in docs/operators.md.";

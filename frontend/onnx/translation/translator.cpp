@@ -29,14 +29,12 @@ Graph Translator::translate(const ShapeSet& shapes,
   for (const Declaration& input : model_.graph.inputs) {
     if (constants.contains(input.name)) {
       graph.set_origin("", input.name);
-      inputs.emplace_back(builder_.constant(constants.at(input.name)));
+      inputs.push_back(item_of({.data = constants.at(input.name)}));
       continue;
     }
     INGOT_CHECK(input.dtype.has_value());
-    const Value value =
-        graph.input(input.name, input.dtype.value_or(DType()), shapes.at(input.name));
-    inputs_behind_.emplace(value, input.name);
-    inputs.emplace_back(value);
+    inputs.emplace_back(
+        graph.input(input.name, input.dtype.value_or(DType()), shapes.at(input.name)));
   }
 
   const Items results = run(model_.graph, inputs, {.opsets = &model_.opsets});
@@ -47,7 +45,8 @@ Graph Translator::translate(const ShapeSet& shapes,
       refuse("the output {} is declared as {}, but the graph computes {}. Export the model again.",
              in_quotes(output.name), output.type_name, to_string(value.dtype()));
     }
-    graph.output(output.name, value);
+    graph.set_origin("", output.name);
+    graph.output(output.name, builder_.stored(value));
   }
   Graph result = std::move(graph).finish();
   result.metadata = model_.metadata;
@@ -56,6 +55,7 @@ Graph Translator::translate(const ShapeSet& shapes,
 
 Item Translator::item_of(const file::StoredTensor& stored) {
   if (!stored.unsupported_type.empty()) return Unusable{stored.unsupported_type};
+  if (!stored.is_sparse) builder_.graph().allow_for(stored.data);
   return builder_.constant(stored.data);
 }
 
@@ -74,11 +74,6 @@ Items Translator::run_subgraph(const file::Graph& graph, const Items& arguments,
                        .path = outer.path});
   set_origin(owner, outer);
   return results;
-}
-
-std::string Translator::input_behind(const Value& value) const {
-  const auto found = inputs_behind_.find(value);
-  return found != inputs_behind_.end() ? std::string(found->second) : "";
 }
 
 Items Translator::run(const file::Graph& graph, const Items& arguments, Scope scope) {
@@ -109,7 +104,6 @@ void Translator::translate_node(const file::Node& node, Scope& scope) {
   } catch (const InternalError& error) {
     bug("{}: {}", describe(node), error.what());
   }
-  note_input_behind(node, scope, results);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
     if (i >= results.size()) {
@@ -160,20 +154,6 @@ void Translator::set_origin(const file::Node& node, const Scope& scope) {
   builder_.graph().set_origin(
       fmt::format("{}{} ({})", scope.path, node.name.empty() ? output : node.name, node.op_type),
       scope.path + output);
-}
-
-void Translator::note_input_behind(const file::Node& node, const Scope& scope,
-                                   const Items& results) {
-  for (const std::string& name : node.inputs) {
-    const Value* input = name.empty() ? nullptr : std::get_if<Value>(&scope.find(name));
-    if (input == nullptr || !inputs_behind_.contains(*input)) continue;
-    const std::string_view source = inputs_behind_.at(*input);
-    for (const Item& result : results) {
-      const auto* value = std::get_if<Value>(&result);
-      if (value != nullptr && !value->is_constant()) inputs_behind_.emplace(*value, source);
-    }
-    return;
-  }
 }
 
 }  // namespace ingot

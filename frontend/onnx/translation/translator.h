@@ -36,7 +36,8 @@ struct Scope {
 /// the graph. Functions are inlined.
 class Translator {
  public:
-  explicit Translator(const file::Model& model) : model_(model) {}
+  Translator(const file::Model& model, const ImportOptions& options)
+      : model_(model), builder_(options) {}
 
   Graph translate(const ShapeSet& shapes, const std::map<std::string, Tensor>& constants) &&;
 
@@ -47,8 +48,6 @@ class Translator {
   Items run_subgraph(const file::Graph& graph, const Items& arguments, const Scope& outer,
                      const file::Node& owner);
   int64_t nodes_translated() const { return nodes_translated_; }
-  /// The name of a model input that `value` is computed from; empty if none is known.
-  std::string input_behind(const Value& value) const;
 
  private:
   Items run(const file::Graph& graph, const Items& arguments, Scope scope);
@@ -57,12 +56,10 @@ class Translator {
   Items inline_function(const file::Function& function, Call& call, const file::Node& node,
                         const Scope& outer);
   void set_origin(const file::Node& node, const Scope& scope);
-  void note_input_behind(const file::Node& node, const Scope& scope, const Items& results);
 
   const file::Model& model_;
   TensorBuilder builder_;
   int64_t nodes_translated_ = 0;
-  std::unordered_map<Value, std::string_view> inputs_behind_;
 };
 
 }  // namespace ingot
