@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "codegen/artifact/static_model.h"
-#include "ingot/compiler.hpp"
 #include "compiler/stages.h"
+#include "ingot/compiler.hpp"
 #include "tuner/database/catalog.h"
 
 namespace ingot {
@@ -30,6 +30,7 @@ std::string as_identifier(std::string name) {
 void compile(const ModelSource& model, const std::string& folder, const CompileOptions& options,
              Reporter& reporter) {
   const std::vector<Target> levels = levels_of(options);
+  const auto pipe = OnnxModel::hold_pipe(model.path);  // Each level imports the model.
   const bool is_static = !options.static_name.empty();
   std::map<std::string, std::string> extra_files;
   GenerateOptions common = generate_options_of(options, extra_files);

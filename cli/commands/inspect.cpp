@@ -156,7 +156,8 @@ ExitStatus run(const Arguments& arguments) {
   const std::string& path = arguments.operands[0];
   const std::optional<std::string> level = arguments.text("level");
   if (level && !is_directory(path)) throw UsageError("--level is for a compiled folder");
-  if (!is_directory(path) && !looks_like_database(path)) {
+  const auto pipe = OnnxModel::hold_pipe(path);
+  if (pipe || (!is_directory(path) && !looks_like_database(path))) {
     inspect_model(arguments);
   } else if (arguments.values.size() > (level ? 1 : 0)) {
     throw UsageError("the options are for a model, as in `ingot inspect MODEL --database FILE`");

@@ -4,6 +4,7 @@
 
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
+#include "frontend/onnx/importer.h"
 #include "runtime/platform/cpu.h"
 
 namespace ingot::cli {
@@ -61,6 +62,7 @@ std::vector<std::string> levels_to_verify(const Arguments& arguments) {
 
 ExitStatus run(const Arguments& arguments) {
   const ModelSource model = read_model_source(arguments);
+  const auto pipe = OnnxModel::hold_pipe(model.path);  // Each plan imports the model.
   bool passed = true;
   for (const std::string& level : levels_to_verify(arguments)) {
     passed = verify_level(arguments, model, level) && passed;
