@@ -12,6 +12,9 @@ namespace {
 
 // How many of float32's bits the steps as written may lose to a shift that a later one cancels.
 constexpr int kMostCancelledBits = 8;
+// The data may be far smaller than its weights suggest, so a sum counts for at most this. Any shift
+// that passes on its account is at most 8, and rounds by no more than 5e-7.
+constexpr double kLargestAssumedSum = 1.0 / 32;
 
 // `expr` equals reduction * scale + shift.
 struct Affine {
@@ -106,7 +109,8 @@ bool cancels_a_shift(const Affine& affine, const Expr& weight, const std::vector
     return always_holds(le(affine.largest_shift, size * (1 << kMostCancelledBits)), channels);
   };
   // The first test spares most layers a pass over their weights.
-  const Expr reach = reduce(Op::Add, depth, magnitude(weight)) * magnitude(affine.scale);
+  const Expr reach = minimum(reduce(Op::Add, depth, magnitude(weight)) * magnitude(affine.scale),
+                             literal(DType::Float32, kLargestAssumedSum));
   return !is_within(magnitude(affine.shift)) && !is_within(magnitude(affine.shift) + reach);
 }
 

@@ -74,12 +74,17 @@ def after_a_product(nodes, **constants):
         "a = Add(h, r) b = Mul(a, s) t = Mul(r, s) y = Sub(b, t)",
     ],
 )
-@pytest.mark.parametrize("where", ["every channel", "one channel", "scalar", "fine grid"])
+@pytest.mark.parametrize(
+    "where", ["every channel", "one channel", "scalar", "fine grid", "small data"]
+)
 def test_adding_and_removing_a_large_number_still_rounds(runner, nodes, where):
     # Sums of these are exact, so no order of summing moves one across a tie.
     unit = 2.0**-12 if where == "fine grid" else 1
     x = np.round(floats(8, 64) * 4) / 4
     w = (np.round(floats(64, 64) * 8) / 8 * unit).astype(np.float32)
+    if where == "small data":
+        unit = 2.0**-14
+        x *= unit
     rounder = 1.5 * 2**23 * unit
     r = {"one channel": np.eye(64)[5] * rounder, "every channel": np.full(64, rounder)}
     model = after_a_product(nodes, w=w, s=2.0 ** (np.arange(64) % 3), r=r.get(where, rounder))
