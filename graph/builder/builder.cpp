@@ -64,10 +64,11 @@ Value GraphBuilder::input(const std::string& name, DType type, const Extents& ex
 
 Value GraphBuilder::constant(Tensor data) { return {unique_name(), std::move(data)}; }
 
-void GraphBuilder::allow_for(const Tensor& given) {
-  if (given_data_.insert(given.bytes().data()).second) {
-    folding_budget_ += 8 * std::ssize(given.bytes());
-  }
+void GraphBuilder::allow_for(const Tensor& given, int64_t codes_per_byte) {
+  int64_t& counted = bytes_allowed_for_[given.bytes().data()];
+  const int64_t more = std::max<int64_t>(std::ssize(given.bytes()) * codes_per_byte - counted, 0);
+  counted += more;
+  folding_budget_ += 8 * more;
 }
 
 Value GraphBuilder::reshaped_constant(const Value& constant, const Extents& extents) {

@@ -3,7 +3,6 @@
 #include <functional>
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "graph/ir/graph.h"
@@ -34,8 +33,9 @@ class GraphBuilder {
   Value input(const std::string& name, DType type, const Extents& extents);
   Value constant(Tensor data);
   /// Raises the budget for a constant that was given, and not worked out. The same data counts
-  /// once, however often a function or an unrolled loop comes back to it.
-  void allow_for(const Tensor& given);
+  /// once, however often a function or an unrolled loop comes back to it. Packed codes count as a
+  /// byte each.
+  void allow_for(const Tensor& given, int64_t codes_per_byte = 1);
   /// The elements of `constant` under other extents. It takes from the budget only if it must copy.
   Value reshaped_constant(const Value& constant, const Extents& extents);
   Value compute(const Shape& shape, const std::function<Expr(const Indices&)>& element);
@@ -69,7 +69,7 @@ class GraphBuilder {
 
   Graph graph_;
   int64_t folding_budget_ = int64_t{512} << 20;
-  std::unordered_set<const std::byte*> given_data_;
+  std::unordered_map<const std::byte*, int64_t> bytes_allowed_for_;
   std::vector<Scope> scopes_;
   std::string origin_;
   std::string value_name_ = "value";

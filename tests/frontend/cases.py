@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -114,7 +115,7 @@ class Fixed:
         self.array = values if isinstance(values, np.ndarray) else np.array(values, dtype)
 
 
-def single_node(op, opset, *operands, outputs=1, **attributes):
+def single_node(op, opset, /, *operands, outputs=1, **attributes):
     """A model of one node, and its inputs. An operand is an array, Fixed, or None.
 
     `outputs` is their number, or their names.
@@ -133,7 +134,21 @@ def single_node(op, opset, *operands, outputs=1, **attributes):
     node = helper.make_node(op, names, outputs, **attributes)
     graph = helper.make_graph([node], op, declared, results, initializers)
     opsets = [helper.make_opsetid("", opset)]
+    if node.domain:
+        opsets.append(helper.make_opsetid(node.domain, 1))
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), inputs
+
+
+def microsoft_node(op, *operands, **attributes):
+    """As single_node(), for one of ONNX Runtime's own operators."""
+    return single_node(op, 21, *operands, domain="com.microsoft", **attributes)
+
+
+def integers(dtype, *shape, seed=0):
+    """Over the whole range of an integer type of at most 16 bits."""
+    limits = ml_dtypes.iinfo(dtype)
+    dice = np.random.default_rng([seed, *shape])
+    return dice.integers(limits.min, limits.max + 1, shape).astype(dtype)
 
 
 def floats(*shape, seed=0, dtype=np.float32):

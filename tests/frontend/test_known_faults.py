@@ -6,7 +6,7 @@ import pytest
 
 from harness import SHARED, assert_all_match
 
-FOLDERS = ["wrong", "refused"]
+FOLDERS = ["wrong", "refused", "quantised"]
 MODELS = [path for name in FOLDERS for path in sorted((SHARED / "faults" / name).glob("*.onnx"))]
 
 

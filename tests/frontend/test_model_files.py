@@ -106,7 +106,6 @@ def test_initializer_given_twice(runner):
 )
 def test_advice_fits_the_operator(runner, domain, op, remedy):
     model, _ = single_node(op, 20, X, domain=domain)
-    model.opset_import.append(helper.make_opsetid(domain or "other", 1))
     message = refusal(runner, model)
     assert remedy in message and "without ONNX Runtime's optimiser" not in message
 

@@ -17,6 +17,8 @@ struct StoredTensor {
   Tensor data;
   /// Set, in place of the data, for a type such as string. It is an error only to use that tensor.
   std::string unsupported_type;
+  /// The shape of a tensor whose type is a CodeType. `data` then holds its packed bytes.
+  Extents extents_of_codes;
   /// The file holds only the elements that are not zero.
   bool is_sparse = false;
 };

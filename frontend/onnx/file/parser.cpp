@@ -15,6 +15,7 @@
 #include "frontend/onnx/file/foreign_formats.h"
 #include "frontend/onnx/file/tensor_data.h"
 #include "frontend/onnx/messages.h"
+#include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace ingot::file {
@@ -132,8 +133,9 @@ Tensor from_field(DType type, const Extents& extents,
 }
 
 bool are_equal(const StoredTensor& a, const StoredTensor& b) {
-  return a.unsupported_type == b.unsupported_type && a.data.dtype() == b.data.dtype() &&
-         a.data.extents() == b.data.extents() && std::ranges::equal(a.data.bytes(), b.data.bytes());
+  return a.unsupported_type == b.unsupported_type && a.extents_of_codes == b.extents_of_codes &&
+         a.data.dtype() == b.data.dtype() && a.data.extents() == b.data.extents() &&
+         std::ranges::equal(a.data.bytes(), b.data.bytes());
 }
 
 /// Moves the content of messages into our structures.
@@ -143,9 +145,14 @@ class Converter {
 
   StoredTensor tensor(onnx::TensorProto& proto) {
     const std::optional<DType> type = dtype_of(proto.data_type());
-    if (!type) return {.unsupported_type = type_name_of(proto.data_type())};
+    const Extents extents(proto.dims().begin(), proto.dims().end());
     try {
-      return {.data = data(proto, *type)};
+      if (type) return {.data = data(proto, *type, extents)};
+      const std::string type_name = type_name_of(proto.data_type());
+      const std::optional<CodeType> codes = code_type(type_name);
+      if (!codes) return {.unsupported_type = type_name};
+      const int64_t bytes = ceil_div(checked_count(extents), codes->per_byte());
+      return {data(proto, DType::UInt8, {bytes}), type_name, extents};
     } catch (const UserError& error) {
       refuse("cannot read the tensor {}: {}", in_quotes(proto.name()), error.what());
     }
@@ -193,8 +200,7 @@ class Converter {
   }
 
  private:
-  Tensor data(onnx::TensorProto& proto, DType type) {
-    const Extents extents(proto.dims().begin(), proto.dims().end());
+  Tensor data(onnx::TensorProto& proto, DType type, const Extents& extents) {
     if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
       const auto size = static_cast<size_t>(checked_count(extents) * size_of(type));
       return tensor_over(type, extents, external_.find(convert(proto.external_data()), size));
@@ -216,7 +222,9 @@ class Converter {
 
   StoredTensor dense(onnx::SparseTensorProto& proto) {
     StoredTensor values = tensor(*proto.mutable_values());
-    if (!values.unsupported_type.empty()) return values;
+    if (!values.unsupported_type.empty()) {
+      return {.unsupported_type = "sparse " + values.unsupported_type};
+    }
     const Extents extents(proto.dims().begin(), proto.dims().end());
     const int64_t count = checked_count(extents);
     const Tensor indices = tensor(*proto.mutable_indices()).data;

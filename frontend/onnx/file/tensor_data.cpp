@@ -63,6 +63,13 @@ std::string type_name_of(int64_t code) {
   return std::string(kTypeNames.at(code));
 }
 
+std::optional<CodeType> code_type(std::string_view type_name) {
+  const DType holder = type_name.starts_with('u') ? DType::UInt8 : DType::Int8;
+  if (type_name == "int4" || type_name == "uint4") return CodeType{4, holder};
+  if (type_name == "int2" || type_name == "uint2") return CodeType{2, holder};
+  return std::nullopt;
+}
+
 int64_t checked_count(const Extents& extents) {
   if (extents.size() > kMaxRank) {
     refuse("a tensor has {} dimensions, and the limit is {}. Merge some of them.", extents.size(),

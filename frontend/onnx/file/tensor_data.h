@@ -15,6 +15,17 @@ std::optional<DType> dtype_of(int64_t code);
 /// A name for any such number, such as "float32" or "string".
 std::string type_name_of(int64_t code);
 
+/// An integer type of fewer than 8 bits. Files pack its elements in order, lowest bits first.
+struct CodeType {
+  int bits;
+  /// The type of 8 bits that holds every code: int8 or uint8.
+  DType holder;
+
+  int64_t per_byte() const { return 8 / bits; }
+};
+/// None unless `type_name` is int4, uint4, int2 or uint2.
+std::optional<CodeType> code_type(std::string_view type_name);
+
 /// The product of `extents`. Refuses negative ones, and a rank or count past the limits.
 int64_t checked_count(const Extents& extents);
 

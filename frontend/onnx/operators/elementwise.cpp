@@ -190,7 +190,7 @@ Value cast_input(Call& call, TensorBuilder& b, DType type) {
   // Both apply only to 8-bit floats.
   call.ignore("saturate");
   call.ignore("round_mode");
-  const Value x = call.input(0);
+  const Value x = call.codes(0, Types::Any);
   return x.dtype() == type ? x : b.rounded(x, type);
 }
 

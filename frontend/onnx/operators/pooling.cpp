@@ -1,3 +1,5 @@
+#include "frontend/onnx/operators/pooling.h"
+
 #include "frontend/onnx/operators/window.h"
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
@@ -74,19 +76,7 @@ Expr counted_taps(const SpatialAxis& spatial, const Expr& index, bool counts_pad
 }
 
 Results import_average_pool(Call& call, TensorBuilder& b) {
-  const Value x = call.real(0);
-  const Window window = pooling_window(call, x);
-  const bool counts_padding = call.flag("count_include_pad");
-  const auto count = [&](const Indices& i) {
-    Expr taps = 1;
-    for (size_t d = 0; d < window.size(); ++d)
-      taps = taps * counted_taps(window[d], i[d], counts_padding);
-    return cast(x.dtype(), maximum(taps, 1));
-  };
-  const Expr anywhere = count(indices_of(make_axes("i", outputs_of(window))));
-  const Value divisor =
-      anywhere.op() == Op::Const ? b.scalar(anywhere) : b.compute(outputs_of(window), count);
-  return call.narrow(combine(b, Op::Div, pool(b, Op::Add, x, window), divisor));
+  return call.narrow(average_pool(call, b, call.real(0)));
 }
 
 /// The p-norm of what `sum` adds up.
@@ -114,8 +104,7 @@ std::vector<int> spatial_axes(const Value& x) {
 }
 
 Results import_global_average_pool(Call& call, TensorBuilder& b) {
-  const Value x = call.real(0);
-  return call.narrow(mean(b, x, spatial_axes(x)));
+  return call.narrow(global_average_pool(b, call.real(0)));
 }
 
 Results import_global_max_pool(Call& call, TensorBuilder& b) {
@@ -151,6 +140,23 @@ Results import_max_unpool(Call& call, TensorBuilder& b) {
 }
 
 }  // namespace
+
+Value average_pool(Call& call, TensorBuilder& b, const Value& x) {
+  const Window window = pooling_window(call, x);
+  const bool counts_padding = call.flag("count_include_pad");
+  const auto count = [&](const Indices& i) {
+    Expr taps = 1;
+    for (size_t d = 0; d < window.size(); ++d)
+      taps = taps * counted_taps(window[d], i[d], counts_padding);
+    return cast(x.dtype(), maximum(taps, 1));
+  };
+  const Expr anywhere = count(indices_of(make_axes("i", outputs_of(window))));
+  const Value divisor =
+      anywhere.op() == Op::Const ? b.scalar(anywhere) : b.compute(outputs_of(window), count);
+  return combine(b, Op::Div, pool(b, Op::Add, x, window), divisor);
+}
+
+Value global_average_pool(TensorBuilder& b, const Value& x) { return mean(b, x, spatial_axes(x)); }
 
 Operators pooling_operators() {
   constexpr std::string_view kStatic = "The image's size must not depend on data.";

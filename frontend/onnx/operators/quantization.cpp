@@ -1,5 +1,8 @@
+#include "frontend/onnx/operators/quantization.h"
+
 #include <algorithm>
 
+#include "frontend/onnx/file/tensor_data.h"
 #include "frontend/onnx/operators/window.h"
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
@@ -17,20 +20,19 @@ Value per_axis(TensorBuilder& b, const Value& parameter, const Value& x, int64_t
   return along_axis(b, expand(b, parameter, {x.shape()[normal]}), normal, x.rank());
 }
 
-/// The input at `position` of a QuantizeLinear or DequantizeLinear, ready for broadcasting.
-Value spread_parameter(Call& call, TensorBuilder& b, int position) {
-  const Value x = call.input(0);
-  const Value parameter = call.input(position, Types::Numeric);
-  const int64_t given_axis = call.integer("axis", 1);
+Parameter broadcast_to(const Value& parameter, const Value& x) {
+  return [=](const Indices& i) {
+    return parameter(broadcast_indices(parameter.shape(), x.shape(), i));
+  };
+}
+
+/// `parameter`, a scale or zero point of a QuantizeLinear or DequantizeLinear of `x`.
+Parameter spread(Call& call, TensorBuilder& b, const Value& parameter, const Value& x) {
+  const int64_t axis = call.integer("axis", 1);
   const int64_t block = call.integer("block_size", 0);
   if (block < 0 || block > kMaxElements) refuse("block_size is {}.", block);
-  if (block == 0 || parameter.count() == 1) return per_axis(b, parameter, x, given_axis);
-  const int axis = normal_axis(given_axis, x.rank());
-  const Shape shape = replaced(x.shape(), axis, ceil_div(static_size(x.shape()[axis]), block));
-  const Value blocks = conform(b, parameter, shape, "a scale or zero point");
-  return b.compute(x.shape(), [&](const Indices& i) {
-    return blocks(replaced(i, axis, floor_div(i[axis], block)));
-  });
+  if (block == 0 || parameter.count() == 1) return along(b, parameter, x, axis);
+  return in_blocks(b, parameter, x, normal_axis(axis, x.rank()), block);
 }
 
 /// `steps` rounded to even and moved by `zero_point`, in whose type it saturates.
@@ -38,62 +40,68 @@ Expr quantize(const Expr& steps, const Expr& zero_point) {
   return cast(zero_point.dtype(), unary(Op::Round, steps) + cast(steps.dtype(), zero_point));
 }
 
+/// The name of the type that a QuantizeLinear gives, which may have under 8 bits.
+std::string quantized_type(Call& call) {
+  std::string of_zero_point;
+  if (call.has_input(2)) {
+    const auto* narrow = std::get_if<Unusable>(&call.item(2));
+    of_zero_point = narrow != nullptr ? narrow->type_name : to_string(call.input(2).dtype());
+  }
+  const int64_t stated = call.integer("output_dtype", 0);
+  if (stated == 0) return of_zero_point.empty() ? "uint8" : of_zero_point;
+  if (!of_zero_point.empty() && of_zero_point != file::type_name_of(stated)) {
+    refuse("the result and the zero point must have one type.");
+  }
+  return file::type_name_of(stated);
+}
+
+/// The rounding of a quotient in a half type is part of QuantizeLinear's definition.
+Value quantized_in_half(TensorBuilder& b, const Value& x, const Parameter& scale,
+                        const Parameter& zero_point, DType half) {
+  const Value dividends = b.rounded(x, half);
+  const Value quotients = b.rounded(
+      b.compute(x.shape(), [&](const Indices& i) { return widen(dividends(i)) / widen(scale(i)); }),
+      half);
+  return b.compute(x.shape(),
+                   [&](const Indices& i) { return quantize(widen(quotients(i)), zero_point(i)); });
+}
+
 Results import_quantize_linear(Call& call, TensorBuilder& b) {
   // It applies only to 8-bit floats.
   call.ignore("saturate");
-  const DType type =
-      call.dtype("output_dtype", call.has_input(2) ? call.input(2).dtype() : DType::UInt8);
-  const Value zero =
-      call.has_input(2) ? spread_parameter(call, b, 2) : b.scalar(integer_literal(type, 0));
-  if (!is_integer(type) || zero.dtype() != type) {
-    refuse("the result and the zero point must have one integer type.");
-  }
-  const Value scale = spread_parameter(call, b, 1);
+  const Value x = call.input(0, Types::Numeric);
+  const std::string type_name = quantized_type(call);
+  const std::optional<file::CodeType> narrow = file::code_type(type_name);
+  const DType type = narrow ? narrow->holder : parse_dtype(type_name).value_or(DType::Bool);
+  if (!is_integer(type)) refuse("the result is {}. Quantise to an integer type.", type_name);
+  const Parameter zero =
+      spread(call, b, call.has_input(2) ? call.codes(2) : b.scalar(integer_literal(type, 0)), x);
+  const Value scale = call.input(1, Types::Numeric);
   const DType precision =
       call.dtype("precision", is_float(scale.dtype()) ? scale.dtype() : DType::Float32);
   if (!is_float(precision)) refuse("the precision must be a float type.");
-  const Value x = call.input(0, Types::Numeric);
-  if (!is_half(precision)) {
-    return map(b, {x, scale, zero}, [&](const Operands& v) {
-      return quantize(cast(precision, v[0]) / cast(precision, v[1]), v[2]);
-    });
-  }
-  // The rounding of the quotient is part of the operator's definition.
-  const auto rounded = [&](const Value& numbers) {
-    return widen(b, b.rounded(numbers, precision));
-  };
-  const Value dividend = rounded(x);
-  const Value steps = rounded(combine(b, Op::Div, dividend, rounded(scale)));
-  return map(b, {steps, zero}, [](const Operands& v) { return quantize(v[0], v[1]); });
-}
-
-/// `x` as int32, less its zero point.
-Value centred(TensorBuilder& b, const Value& x, const Value& zero_point) {
-  if (!zero_point) return convert(b, x, DType::Int32);
-  if (zero_point.dtype() != x.dtype()) refuse("a zero point must have its tensor's type.");
-  return map(b, {x, zero_point},
-             [](const Operands& v) { return cast(DType::Int32, v[0]) - cast(DType::Int32, v[1]); });
+  const Value y = is_half(precision)
+                      ? quantized_in_half(b, x, spread(call, b, b.rounded(scale, precision), x),
+                                          zero, precision)
+                      : quantized(b, x, spread(call, b, scale, x), zero, precision);
+  if (!narrow) return y;
+  const int levels = 1 << narrow->bits;
+  const int lowest = is_signed_integer(type) ? -levels / 2 : 0;
+  const auto saturate = [&](const Expr& v) { return clamp(v, lowest, lowest + levels - 1); };
+  return {Unusable{type_name, map(b, y, saturate)}};
 }
 
 Results import_dequantize_linear(Call& call, TensorBuilder& b) {
-  const Value steps = centred(b, call.input(0, Types::Integer),
-                              call.has_input(2) ? spread_parameter(call, b, 2) : Value());
-  const DType type = call.dtype("output_dtype", call.input(1, Types::Float).dtype());
-  return map(b, {steps, spread_parameter(call, b, 1)}, [&](const Operands& v) {
-    return cast(type, cast(accumulator_type(v[1].dtype()), v[0]) * widen(v[1]));
-  });
+  const Value x = call.codes(0);
+  const Value scale = call.input(1, Types::Float);
+  const Parameter zero = call.has_input(2) ? spread(call, b, call.codes(2), x) : Parameter();
+  return dequantized(b, x, spread(call, b, scale, x), zero,
+                     call.dtype("output_dtype", scale.dtype()));
 }
 
 Results import_dynamic_quantize_linear(Call& call, TensorBuilder& b) {
-  const Value x = convert(b, call.input(0, Types::Float), DType::Float32);
-  const auto extreme = [&](Op op) {
-    return binary(op, reduce_axes(b, op, x, axis_range(0, x.rank()), ReducedAxes::Drop)({}), 0);
-  };
-  const Expr low = extreme(Op::Min);
-  const Expr high = extreme(Op::Max);
-  const Value scale = b.scalar(select(eq(low, high), 1, (high - low) / 255));
-  const Value zero = b.scalar(cast(DType::UInt8, unary(Op::Round, -low / scale({}))));
-  return {map(b, x, [&](const Expr& v) { return quantize(v / scale({}), zero({})); }), scale, zero};
+  const DynamicQuantization y = quantize_dynamically(b, call.input(0, Types::Float));
+  return {y.codes, y.scale, y.zero_point};
 }
 
 /// The integer input at `position`, less the zero point at `zero_position`. A zero point that is a
@@ -102,7 +110,7 @@ Value integer_operand(Call& call, TensorBuilder& b, int position, int zero_posit
   const Value x = call.input(position, Types::Integer);
   if (!call.has_input(zero_position)) return centred(b, x, {});
   const Value zero = call.input(zero_position);
-  return centred(b, x, zero.rank() > 1 ? expand(b, zero, x.shape()) : per_axis(b, zero, x, axis));
+  return centred(b, x, zero.rank() > 1 ? broadcast_to(zero, x) : along(b, zero, x, axis));
 }
 
 /// Integer sums back in the output's type. A scale that is a vector runs along its axis of `sums`.
@@ -113,9 +121,7 @@ Value requantize(Call& call, TensorBuilder& b, const Value& sums, int64_t x_axis
   };
   const Value factor = map(b, {scale(1, x_axis), scale(4, w_axis), scale(6, x_axis)},
                            [](const Operands& v) { return v[0] * v[1] / v[2]; });
-  const Value zero = per_axis(b, call.input(7, Types::Integer), sums, x_axis);
-  return map(b, {sums, factor, zero},
-             [](const Operands& v) { return quantize(cast(DType::Float32, v[0]) * v[1], v[2]); });
+  return requantized(b, sums, factor, per_axis(b, call.input(7, Types::Integer), sums, x_axis));
 }
 
 /// Whether float32 holds every partial sum of products of `weights`, along `depth_axes`, with 8-bit
@@ -196,16 +202,72 @@ Results import_qlinear_matmul(Call& call, TensorBuilder& b) {
 
 }  // namespace
 
+Parameter along(TensorBuilder& b, const Value& parameter, const Value& x, int64_t axis) {
+  return broadcast_to(per_axis(b, parameter, x, axis), x);
+}
+
+Parameter in_blocks(TensorBuilder& b, const Value& parameter, const Value& x, int axis,
+                    int64_t block) {
+  const Shape shape = replaced(x.shape(), axis, ceil_div(static_size(x.shape()[axis]), block));
+  const Value blocks = conform(b, parameter, shape, "a scale or zero point");
+  return [=](const Indices& i) { return blocks(replaced(i, axis, floor_div(i[axis], block))); };
+}
+
+Value centred(TensorBuilder& b, const Value& x, const Parameter& zero_point) {
+  if (!zero_point) return convert(b, x, DType::Int32);
+  return b.compute(x.shape(), [&](const Indices& i) {
+    const Expr zero = zero_point(i);
+    if (zero.dtype() != x.dtype()) refuse("a zero point must have its tensor's type.");
+    return cast(DType::Int32, x(i)) - cast(DType::Int32, zero);
+  });
+}
+
+Value dequantized(TensorBuilder& b, const Value& x, const Parameter& scale,
+                  const Parameter& zero_point, DType type) {
+  const Value steps = centred(b, x, zero_point);
+  return b.compute(x.shape(), [&](const Indices& i) {
+    const Expr step = widen(scale(i));
+    return cast(type, cast(step.dtype(), steps(i)) * step);
+  });
+}
+
+Value quantized(TensorBuilder& b, const Value& x, const Parameter& scale,
+                const Parameter& zero_point, DType precision) {
+  return b.compute(x.shape(), [&](const Indices& i) {
+    return quantize(cast(precision, x(i)) / cast(precision, scale(i)), zero_point(i));
+  });
+}
+
+Value requantized(TensorBuilder& b, const Value& sums, const Value& factor,
+                  const Value& zero_point) {
+  return map(b, {sums, factor, zero_point},
+             [](const Operands& v) { return quantize(cast(DType::Float32, v[0]) * v[1], v[2]); });
+}
+
+DynamicQuantization quantize_dynamically(TensorBuilder& b, const Value& x) {
+  const Value real = convert(b, x, DType::Float32);
+  const auto extreme = [&](Op op) {
+    return binary(op, reduce_axes(b, op, real, axis_range(0, x.rank()), ReducedAxes::Drop)({}), 0);
+  };
+  const Expr low = extreme(Op::Min);
+  const Expr high = extreme(Op::Max);
+  const Value scale = b.scalar(select(eq(low, high), 1, (high - low) / 255));
+  const Value zero = b.scalar(cast(DType::UInt8, unary(Op::Round, -low / scale({}))));
+  return {quantized(b, real, broadcast_to(scale, x), broadcast_to(zero, x)), scale, zero};
+}
+
 Operators quantization_operators() {
-  constexpr std::string_view kWidths = "Integers of 8 bits or more.";
+  constexpr std::string_view kIntegers = "Integers only.";
   return {
       {"ConvInteger", 10, import_conv_integer},
-      {"DequantizeLinear", 10, import_dequantize_linear, kWidths},
+      {"DequantizeLinear", 10, import_dequantize_linear, kIntegers},
       {"DynamicQuantizeLinear", 11, import_dynamic_quantize_linear},
       {"MatMulInteger", 10, import_matmul_integer},
       {"QLinearConv", 10, import_qlinear_conv},
-      {"QLinearMatMul", 10, import_qlinear_matmul, kWidths},
-      {"QuantizeLinear", 10, import_quantize_linear, kWidths},
+      {"QLinearMatMul", 10, import_qlinear_matmul, kIntegers},
+      {"QuantizeLinear", 10, import_quantize_linear, kIntegers},
+      {"com.microsoft.DequantizeLinear", 1, import_dequantize_linear},
+      {"com.microsoft.QuantizeLinear", 1, import_quantize_linear},
   };
 }
 

@@ -15,6 +15,8 @@ struct Sequence {
 /// A tensor of a type that Ingot does not have. Only using it is an error.
 struct Unusable {
   std::string type_name;
+  /// For integers of under 8 bits, their values as int8 or uint8. See Call::codes().
+  Value codes;
 };
 
 /// What a name in a model stands for. An empty optional, like an omitted input, is the monostate;

@@ -96,6 +96,11 @@ Value Call::input_like(int position, const Value& model) {
   return value;
 }
 
+Value Call::codes(int position, Types types) {
+  const auto* narrow = std::get_if<Unusable>(&item(position));
+  return narrow != nullptr && narrow->codes ? narrow->codes : input(position, types);
+}
+
 std::vector<Value> Call::inputs(Types types) {
   std::vector<Value> values = {input(0, types)};
   for (int position = 1; position < input_count(); ++position) {

@@ -40,6 +40,8 @@ class Call {
   Value input(int position, Types types = Types::Any);
   /// An input that must have the type of `model`.
   Value input_like(int position, const Value& model);
+  /// An input of quantised values. Integers of under 8 bits are taken too, as int8 or uint8.
+  Value codes(int position, Types types = Types::Integer);
   /// Every input; all have one type.
   std::vector<Value> inputs(Types types = Types::Any);
   /// A float input, in the type that sums of the first input are kept in.

@@ -19,10 +19,11 @@ struct Results {
   Items items;
 };
 
-/// A row of the table: an operator of the default domain.
+/// A row of the table.
 struct Operator {
+  /// With its domain first, unless that is the default one: "com.microsoft.QGemm".
   std::string_view name;
-  /// The oldest opset whose definition `import` follows.
+  /// The oldest opset whose definition `import` follows. Only the default domain's are checked.
   int64_t first_opset;
   Results (*import)(Call&, TensorBuilder&);
   /// For docs/operators.md: what is refused, or is needed at compile time.
@@ -32,7 +33,7 @@ struct Operator {
 
 using Operators = std::vector<Operator>;
 
-// The rows of each file in frontend/operators.
+// The rows of each file in frontend/onnx/operators.
 Operators activation_operators();
 Operators attention_operators();
 Operators control_flow_operators();

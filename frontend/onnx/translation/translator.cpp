@@ -2,6 +2,7 @@
 
 #include "frontend/onnx/file/census.h"
 #include "frontend/onnx/messages.h"
+#include "frontend/onnx/tensors/packed_codes.h"
 #include "frontend/onnx/translation/call.h"
 #include "frontend/onnx/translation/operator_table.h"
 
@@ -54,6 +55,15 @@ Graph Translator::translate(const ShapeSet& shapes,
 }
 
 Item Translator::item_of(const file::StoredTensor& stored) {
+  if (const auto type = file::code_type(stored.unsupported_type)) {
+    const Value bytes = builder_.constant(stored.data);
+    const Extents& extents = stored.extents_of_codes;
+    const auto element = [&](const Indices& i) {
+      return packed_code(*type, flatten(i, row_major_strides(extents)),
+                         [&](const Expr& position) { return bytes({position}); });
+    };
+    return Unusable{stored.unsupported_type, unpacked(builder_, bytes, *type, extents, element)};
+  }
   if (!stored.unsupported_type.empty()) return Unusable{stored.unsupported_type};
   if (!stored.is_sparse) builder_.graph().allow_for(stored.data);
   return builder_.constant(stored.data);

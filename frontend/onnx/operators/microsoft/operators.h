@@ -1,0 +1,12 @@
+#pragma once
+
+#include "frontend/onnx/translation/operator_table.h"
+
+// The rows of each file in this folder: ONNX Runtime's own operators, of the domain com.microsoft.
+// Each means what ONNX Runtime's documentation says, and where that is silent, what it does on a
+// CPU.
+namespace ingot::microsoft {
+
+Operators qlinear_operators();
+
+}  // namespace ingot::microsoft
