@@ -40,6 +40,7 @@ WITHOUT_SAMPLE = {
     "MaxRoiPool",
     "Multinomial",
     "Scan",
+    "SimplifiedLayerNormalization",
 } | {name for name in OPSETS if re.search("^Random|^Optional|^Sequence|(From|To)Sequence", name)}
 OPERATORS = sorted(OPSETS.keys() - WITHOUT_SAMPLE)
 

@@ -236,14 +236,14 @@ def test_untidy_but_valid_model(runner):
 def test_unsupported_operators_are_listed_together(runner):
     model = parse(
         """g (float[3] x) => (float[3] y) {
-          a = com.microsoft.QuickGelu(x) b = com.microsoft.QuickGelu(a)
+          a = com.microsoft.BiasSoftmax(x) b = com.microsoft.BiasSoftmax(a)
           c = Upsample(b, x) y = Imagined(c)
         }""",
         imports=', "com.microsoft" : 1',
     )
     model.graph.node[0].name = "\x1b[2J"
     message = refusal(runner, model)
-    assert "QuickGelu (com.microsoft, opset 1): 2 nodes, such as node '\\x1b[2J'" in message
+    assert "BiasSoftmax (com.microsoft, opset 1): 2 nodes, such as node '\\x1b[2J'" in message
     assert "Imagined (ai.onnx, opset 18): 1 node" in message
     assert "Upsample is supported in opsets 7 to 9" in message
     assert "without ONNX Runtime's optimiser" in message

@@ -105,13 +105,7 @@ Results import_attention(Call& call, TensorBuilder& b) {
 Value rotation_table(Call& call, TensorBuilder& b, int position, const Shape& shape) {
   const Value cache = call.real(position);
   if (!call.has_input(3)) return expand(b, cache, shape);
-  expect_rank(cache, 2, "a cache");
-  if (cache.extents()[0] == 0) refuse_shapes("a cache is empty.");
-  const Value rows = conform(b, cache, replaced(cache.shape(), 1, shape[2]), "a cache");
-  const Value times = expand(b, call.input(3, Types::Integer), part(shape, 0, 2));
-  return b.compute(shape, [&](const Indices& i) {
-    return rows({checked_index(to_index(times({i[0], i[1]})), rows.shape()[0].extent()), i[2]});
-  });
+  return rows_at(b, cache, expand(b, call.input(3, Types::Integer), part(shape, 0, 2)), shape[2]);
 }
 
 Results import_rotary_embedding(Call& call, TensorBuilder& b) {

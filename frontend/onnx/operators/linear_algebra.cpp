@@ -1,3 +1,5 @@
+#include "frontend/onnx/operators/linear_algebra.h"
+
 #include <algorithm>
 #include <cctype>
 #include <map>
@@ -23,25 +25,7 @@ Value scaled(TensorBuilder& b, const Value& x, double factor) {
   });
 }
 
-Results import_gemm(Call& call, TensorBuilder& b) {
-  const Value x = call.input(0, Types::Numeric);
-  const auto factor = [&](int position, std::string_view transposes) {
-    const Value matrix = call.input_like(position, x);
-    if (position == 1 || call.opset() < 29) expect_rank(matrix, 2, "a factor");
-    return call.flag(transposes) && matrix.rank() > 1 ? transposed(b, matrix) : matrix;
-  };
-  // Opset 6 had to be told to broadcast; where it was not, the shapes are equal.
-  call.ignore("broadcast");
-  const double beta = call.number("beta", 1);
-  const Value left = factor(0, "transA");
-  const Value y = scaled(b, matmul(b, left, factor(1, "transB")), call.number("alpha", 1));
-  const Value c = call.has_input(2) ? call.input_like(2, x) : Value();
-  if (!c || beta == 0) return call.narrow(y);
-  const Value addend = scaled(b, widen(b, c), beta);
-  return call.narrow(b.compute(y.shape(), [&](const Indices& i) {
-    return y(i) + addend(broadcast_indices(addend.shape(), y.shape(), i));
-  }));
-}
+Results import_gemm(Call& call, TensorBuilder& b) { return call.narrow(gemm(call, b)); }
 
 /// y[m, s] = x[m] @ weights[groups[m, s]] + bias[groups[m, s]]
 Results import_grouped_matmul(Call& call, TensorBuilder& b) {
@@ -222,6 +206,26 @@ Results import_det(Call& call, TensorBuilder& b) {
 }
 
 }  // namespace
+
+Value gemm(Call& call, TensorBuilder& b) {
+  const Value x = call.input(0, Types::Numeric);
+  const auto factor = [&](int position, std::string_view transposes) {
+    const Value matrix = call.input_like(position, x);
+    if (position == 1 || call.opset() < 29) expect_rank(matrix, 2, "a factor");
+    return call.flag(transposes) && matrix.rank() > 1 ? transposed(b, matrix) : matrix;
+  };
+  // Opset 6 had to be told to broadcast; where it was not, the shapes are equal.
+  call.ignore("broadcast");
+  const double beta = call.number("beta", 1);
+  const Value left = factor(0, "transA");
+  Value y = scaled(b, matmul(b, left, factor(1, "transB")), call.number("alpha", 1));
+  const Value c = call.has_input(2) ? call.input_like(2, x) : Value();
+  if (!c || beta == 0) return y;
+  const Value addend = scaled(b, widen(b, c), beta);
+  return b.compute(y.shape(), [&](const Indices& i) {
+    return y(i) + addend(broadcast_indices(addend.shape(), y.shape(), i));
+  });
+}
 
 Operators linear_algebra_operators() {
   return {

@@ -1,3 +1,5 @@
+#include "frontend/onnx/operators/normalization.h"
+
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
 #include "frontend/onnx/translation/operator_table.h"
@@ -155,24 +157,19 @@ Value with_parameter(Call& call, TensorBuilder& b, Op op, const Value& x, int po
 
 Results import_layer_normalization(Call& call, TensorBuilder& b) {
   const Value x = stashed_input(call, b);
-  // The usual epsilon drowns the rounding of the mean. Those layers keep the plain form, which is
-  // the one that stored tuning records are keyed by.
-  constexpr float kUsualEpsilon = 1e-5F;
-  const double epsilon = epsilon_of(call);
-  const Moments moments(b, x, trailing_axes(call, x),
-                        epsilon >= kUsualEpsilon ? Origin::Zero : Origin::Element);
-  const Value inverse = inverse_deviation(b, moments.variance, epsilon);
-  Value y = with_parameter(call, b, Op::Mul, combine(b, Op::Mul, moments.centred, inverse), 1);
+  const Normalized rows = layer_normalized(b, x, trailing_axes(call, x), epsilon_of(call));
+  Value y = with_parameter(call, b, Op::Mul, rows.unit, 1);
   if (call.has_input(2)) y = with_parameter(call, b, Op::Add, y, 2);
   const DType stash = call.dtype("stash_type", DType::Float32);
-  return {call.narrow(y), convert(b, moments.average, stash), convert(b, inverse, stash)};
+  return {call.narrow(y), convert(b, rows.mean, stash), convert(b, rows.inverse_deviation, stash)};
 }
 
+/// Only SimplifiedLayerNormalization has the second output.
 Results import_rms_normalization(Call& call, TensorBuilder& b) {
   const Value x = stashed_input(call, b);
-  const Value square = mean(b, combine(b, Op::Mul, x, x), trailing_axes(call, x));
-  const Value unit = combine(b, Op::Mul, x, inverse_deviation(b, square, epsilon_of(call)));
-  return convert(b, with_parameter(call, b, Op::Mul, unit, 1), call.input(1).dtype());
+  const Normalized rows = rms_normalized(b, x, trailing_axes(call, x), epsilon_of(call));
+  return {convert(b, with_parameter(call, b, Op::Mul, rows.unit, 1), call.input(1).dtype()),
+          convert(b, rows.inverse_deviation, call.dtype("stash_type", DType::Float32))};
 }
 
 Results import_mean_variance_normalization(Call& call, TensorBuilder& b) {
@@ -221,6 +218,22 @@ Results import_lrn(Call& call, TensorBuilder& b) {
 
 }  // namespace
 
+Normalized layer_normalized(TensorBuilder& b, const Value& x, const std::vector<int>& axes,
+                            double epsilon) {
+  // The usual epsilon damps the rounding of the mean. Those layers keep the plain form, which is
+  // the one that stored tuning records are keyed by.
+  constexpr float kUsualEpsilon = 1e-5F;
+  const Moments moments(b, x, axes, epsilon >= kUsualEpsilon ? Origin::Zero : Origin::Element);
+  const Value inverse = inverse_deviation(b, moments.variance, epsilon);
+  return {combine(b, Op::Mul, moments.centred, inverse), moments.average, inverse};
+}
+
+Normalized rms_normalized(TensorBuilder& b, const Value& x, const std::vector<int>& axes,
+                          double epsilon) {
+  const Value inverse = inverse_deviation(b, mean(b, combine(b, Op::Mul, x, x), axes), epsilon);
+  return {combine(b, Op::Mul, x, inverse), {}, inverse};
+}
+
 Operators normalization_operators() {
   return {
       {"BatchNormalization", 6, import_batch_normalization, "Training outputs only from opset 14."},
@@ -231,6 +244,8 @@ Operators normalization_operators() {
       {"LpNormalization", 1, import_lp_normalization},
       {"MeanVarianceNormalization", 9, import_mean_variance_normalization},
       {"RMSNormalization", 23, import_rms_normalization},
+      {"SimplifiedLayerNormalization", 1, import_rms_normalization,
+       "ONNX Runtime's own, though it is in this domain."},
   };
 }
 

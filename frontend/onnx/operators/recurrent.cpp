@@ -4,6 +4,8 @@
 #include <cctype>
 
 #include "frontend/onnx/messages.h"
+#include "frontend/onnx/operators/integer_products.h"
+#include "frontend/onnx/operators/quantization.h"
 #include "frontend/onnx/tensors/activations.h"
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
@@ -52,12 +54,26 @@ Activation activation_named(const std::string& given, Parameters& alphas, Parame
   };
 }
 
+/// One direction's weights for the input or for the state.
+struct Weights {
+  /// [depth, gates x hidden]. If there are scales, these are centred integers.
+  Value matrix;
+  /// [gates x hidden], or none.
+  Value scales;
+
+  /// The product of `x` with `count` columns, from `first` on.
+  Value times(TensorBuilder& b, const Value& x, int64_t first, int64_t count) const {
+    const Value columns = slice(b, matrix, 1, first, count);
+    if (!scales) return matmul(b, x, columns);
+    return dynamically_quantized_matmul(b, x, columns, slice(b, scales, 0, first, count));
+  }
+};
+
 /// What one direction's step needs.
 struct Direction {
   int64_t index;
   int64_t hidden;
-  /// [hidden, gates x hidden]
-  Value recurrence;
+  Weights recurrence;
   /// [gates x hidden], for the product with the state.
   Value recurrence_bias;
   std::vector<Activation> activations;
@@ -73,8 +89,7 @@ struct Direction {
   }
   /// The product of `state` with `count` gates' recurrent weights, from gate `first` on.
   Value recur(TensorBuilder& b, const Value& state, int64_t first, int64_t count) const {
-    return combine(b, Op::Add,
-                   matmul(b, state, slice(b, recurrence, 1, first * hidden, count * hidden)),
+    return combine(b, Op::Add, recurrence.times(b, state, first * hidden, count * hidden),
                    slice(b, recurrence_bias, 0, first * hidden, count * hidden));
   }
 };
@@ -89,6 +104,8 @@ struct Cell {
   int states;
   std::vector<std::string> default_activations;
   Step step;
+  /// As in DynamicQuantizeLSTM: the weights are transposed, and inputs 8 to 11 belong to them.
+  bool has_integer_weights = false;
 };
 
 /// One layer, with time as the first dimension whatever the layout.
@@ -106,7 +123,7 @@ class Layer {
     expect_rank(call.input(0), 3, "the input");
     expect_rank(call.input(2), 3, "the recurrent weights");
     x_ = time_first(call.real(0));
-    hidden_ = static_size(call.input(2).shape()[2]);
+    hidden_ = static_size(call.input(2).shape()[cell_.has_integer_weights ? 1 : 2]);
     if (call.integer("hidden_size", hidden_) != hidden_)
       refuse("hidden_size does not fit the weights.");
     if (call.has_input(4)) {
@@ -139,6 +156,25 @@ class Layer {
     if (is_state) all = time_first(all);
     return take(b_, conform(b_, all, inserted(shape, 0, directions_), "a weight or state"), 0,
                 index);
+  }
+
+  /// One direction's part of the input at `position`, which is 1 or 2.
+  Weights weights(int position, int64_t index, const Dim& depth) {
+    const int64_t width = cell_.gates * hidden_;
+    if (!cell_.has_integer_weights) {
+      return {.matrix = transposed(b_, parameter(position, index, {width, depth}))};
+    }
+    const auto of_direction = [&](const Value& all, const Shape& shape) {
+      return take(b_, conform(b_, all, inserted(shape, 0, directions_), "a weight"), 0, index);
+    };
+    const auto by_column = [&](const Value& all) {
+      return expand(b_, of_direction(all, all.rank() == 1 ? Shape() : Shape{width}), {width});
+    };
+    const Value codes = of_direction(call_.input(position, Types::Integer), {depth, width});
+    const int scale_position = 6 + 2 * position;
+    const Value zero_points = by_column(call_.input(scale_position + 1));
+    return {centred(b_, codes, along(b_, zero_points, codes, 1)),
+            by_column(convert(b_, call_.input(scale_position, Types::Float), DType::Float32))};
   }
 
   std::vector<Activation> read_activations(int64_t index) {
@@ -176,19 +212,30 @@ class Layer {
     return iteration;
   }
 
+  /// A step quantises the outputs of the step before, for the whole batch at once. Those of a
+  /// sequence that had ended are zeros, so its last state does not widen the others' range.
+  std::vector<Value> seen_by_step(const Expr& time, std::vector<Value> states) {
+    if (!lengths_ || !cell_.has_integer_weights) return states;
+    const Value held = states[0];
+    states[0] = b_.compute(held.shape(), [&](const Indices& i) {
+      return select(le(time, to_index(lengths_({i[0]}))), held(i), 0);
+    });
+    return states;
+  }
+
   /// The outputs of all steps, then the last states.
   std::vector<Value> run_direction(int64_t index) {
     const int64_t width = cell_.gates * hidden_;
     const bool is_reversed = way_ == "reverse" || index == 1;
     const Value biases = parameter(3, index, {2 * width});
-    const Value weights = transposed(b_, parameter(1, index, {width, x_.shape()[2]}));
+    const Weights for_input = weights(1, index, x_.shape()[2]);
     const Value projected =
-        combine(b_, Op::Add, matmul(b_, is_reversed ? reversed(x_) : x_, weights),
+        combine(b_, Op::Add, for_input.times(b_, is_reversed ? reversed(x_) : x_, 0, width),
                 slice(b_, biases, 0, 0, width));
     const Direction direction = {
         .index = index,
         .hidden = hidden_,
-        .recurrence = transposed(b_, parameter(2, index, {width, hidden_})),
+        .recurrence = weights(2, index, hidden_),
         .recurrence_bias = slice(b_, biases, 0, width, width),
         .activations = read_activations(index),
         .clip = call_.has("clip") ? std::optional(call_.number("clip")) : std::nullopt};
@@ -199,7 +246,8 @@ class Layer {
     }
     loop.body = [&](const Expr& time, const Items& carried) {
       const std::vector<Value> before = tensors_in(carried);
-      return hold_ended(time, before, cell_.step(direction, take(b_, projected, 0, time), before));
+      const Value input = take(b_, projected, 0, time);
+      return hold_ended(time, before, cell_.step(direction, input, seen_by_step(time, before)));
     };
     const std::vector<Value> results = tensors_in(repeat(b_, loop));
     return inserted(part(results, 0, cell_.states), 0,
@@ -247,7 +295,10 @@ Results import_gru(Call& call, TensorBuilder& b) {
 }
 
 /// The gates are input, output, forget and candidate. The first three have peepholes.
+template <bool kHasIntegerWeights>
 Results import_lstm(Call& call, TensorBuilder& b) {
+  if (kHasIntegerWeights && call.input(0).dtype() != DType::Float32)
+    refuse("the input must be float32.");
   const bool couples_gates = call.flag("input_forget");
   const Value peepholes = call.has_input(7) ? call.real(7) : Value();
   const Step step = [&](const Direction& d, const Value& input, const std::vector<Value>& states) {
@@ -272,7 +323,7 @@ Results import_lstm(Call& call, TensorBuilder& b) {
     });
     return std::vector{output, cell};
   };
-  return Layer(call, b, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, step}).run();
+  return Layer(call, b, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, step, kHasIntegerWeights}).run();
 }
 
 }  // namespace
@@ -280,9 +331,10 @@ Results import_lstm(Call& call, TensorBuilder& b) {
 Operators recurrent_operators() {
   return {
       {"GRU", 3, import_gru},
-      {"LSTM", 1, import_lstm,
+      {"LSTM", 1, import_lstm<false>,
        "As in ONNX Runtime, `clip` bounds the gates' inputs and not the cell."},
       {"RNN", 1, import_rnn},
+      {"com.microsoft.DynamicQuantizeLSTM", 1, import_lstm<true>},
   };
 }
 

@@ -55,10 +55,22 @@ Value masked(TensorBuilder& b, const Value& scores, const Element& is_seen) {
                    [&](const Indices& i) { return select(is_seen(i), scores(i), never); });
 }
 
+Value rows_at(TensorBuilder& b, const Value& table, const Value& positions, const Dim& pairs) {
+  expect_rank(table, 2, "a cache");
+  if (table.extents()[0] == 0) refuse_shapes("a cache is empty.");
+  const Value rows = conform(b, table, replaced(table.shape(), 1, pairs), "a cache");
+  return b.compute(chain(positions.shape(), {pairs}), [&](const Indices& i) {
+    return rows({checked_index(to_index(positions({i[0], i[1]})), rows.shape()[0].extent()), i[2]});
+  });
+}
+
 Value rotated(TensorBuilder& b, const Value& x, const Value& cosines, const Value& sines,
               bool pairs_neighbours) {
   const Shape& shape = x.shape();
   const int64_t pairs = static_size(cosines.shape()[2]);
+  if (pairs < 1 || 2 * pairs > static_size(shape[3])) {
+    refuse_shapes("cannot rotate {} pairs in a head of {} elements.", pairs, shape[3].bound);
+  }
   const auto half = [&](bool is_second) {
     return b.compute(replaced(shape, 3, pairs), [&](const Indices& i) {
       const Expr first = x(replaced(i, 3, pairs_neighbours ? i[3] * 2 : i[3]));

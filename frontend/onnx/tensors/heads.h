@@ -21,6 +21,9 @@ Value soft_capped(TensorBuilder& b, const Value& scores, double cap);
 /// `scores` with minus infinity wherever `is_seen` of their indices is false.
 Value masked(TensorBuilder& b, const Value& scores, const Element& is_seen);
 
+/// The rows of a table of cosines or sines at `positions`, which are [batch, time]. Each row has
+/// `pairs` elements.
+Value rows_at(TensorBuilder& b, const Value& table, const Value& positions, const Dim& pairs);
 /// The first elements of each head of `x`, turned in pairs. The tables are [batch, time, pairs]. A
 /// pair is two neighbours, or else one element from each half.
 Value rotated(TensorBuilder& b, const Value& x, const Value& cosines, const Value& sines,

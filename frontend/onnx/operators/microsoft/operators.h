@@ -7,6 +7,12 @@
 // CPU.
 namespace ingot::microsoft {
 
+Operators attention_operators();
+Operators block_quantized_operators();
+Operators fused_operators();
+Operators group_query_attention_operators();
+Operators integer_to_float_operators();
+Operators normalization_operators();
 Operators qlinear_operators();
 
 }  // namespace ingot::microsoft
