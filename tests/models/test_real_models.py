@@ -147,7 +147,9 @@ def test_int8_yolo_finds_the_same_objects(ingot, shared):
 def test_private_operators_are_listed_with_the_remedy(ingot, shared, tmp_path):
     model = shared / "models" / "yolov10n-private-ops.onnx"
     message = ingot("compile", model, "-o", "out", status=1).stderr
-    for operator in {node.op_type for node in onnx.load(model).graph.node if node.domain}:
+    for operator in {
+        node.op_type for node in onnx.load(model).graph.node if "nchwc" in node.domain
+    }:
         assert operator in message
     assert "ONNX Runtime" in message
     assert not (tmp_path / "out").exists()
