@@ -1,6 +1,5 @@
 #include "graph/pipeline.h"
 
-#include "graph/analysis/attention.h"
 #include "graph/passes/passes.h"
 #include "graph/tasks/lowering.h"
 #include "graph/tasks/memory_plan.h"
@@ -17,8 +16,7 @@ void apply_everywhere(Block& block, const std::function<void(Block&)>& pass) {
 
 }  // namespace
 
-Program build_program(Graph graph, const PassObserver& observer,
-                      const PipelineExtensions& extensions) {
+void optimize_graph(Graph& graph, const PassObserver& observer) {
   const auto run = [&](std::string_view name, const std::function<void(Block&)>& pass) {
     apply_everywhere(graph.body, pass);
     if (observer) observer(name, graph);
@@ -43,15 +41,13 @@ Program build_program(Graph graph, const PassObserver& observer,
   run("inline_maps", inline_maps);
   // Needs the whole epilogue in one body.
   run("fold_scales_into_weights", fold_scales_into_weights);
-  if (extensions.before_lowering) extensions.before_lowering(graph);
-  verify(graph);
+}
 
+Program make_program(const Graph& graph, const AttentionTest& attention_pays) {
+  verify(graph);
   Program program = lower_to_program(graph);
-  fuse_attention(program, [&](const Task& task) {
-    return extensions.is_attention ? extensions.is_attention(task)
-                                   : match_softmax_attention(task.stages).has_value();
-  });
-  if (extensions.before_memory_plan) extensions.before_memory_plan(program);
+  // After layout, so that the operands lie as they would for two contractions.
+  fuse_attention(program, attention_pays);
   plan_memory(program);
   return program;
 }

@@ -12,18 +12,10 @@ namespace ingot {
 /// Sees the graph after each pass. Every such graph computes what the first one does.
 using PassObserver = std::function<void(std::string_view pass, const Graph&)>;
 
-/// What a back end adds to the pipeline.
-struct PipelineExtensions {
-  /// Sees the optimised graph, before it is fused into tasks.
-  std::function<void(Graph&)> before_lowering;
-  /// Stands in for the test of the CPU's kernel.
-  AttentionTest is_attention;
-  /// Sees the tasks with their layouts, before they get memory.
-  std::function<void(Program&)> before_memory_plan;
-};
+/// Runs the passes that suit every target.
+void optimize_graph(Graph& graph, const PassObserver& observer = {});
 
-/// Optimises `graph`, fuses it into tasks, and plans its layout and memory.
-Program build_program(Graph graph, const PassObserver& observer = {},
-                      const PipelineExtensions& extensions = {});
+/// Fuses an optimised graph into tasks, and plans its layout and memory.
+Program make_program(const Graph& graph, const AttentionTest& attention_pays);
 
 }  // namespace ingot

@@ -22,12 +22,7 @@ struct Refined {
   std::vector<Axis> depth;
 };
 
-std::optional<Refined> refine(const Compute& compute) {
-  const Expr reduction = reduction_of(compute);
-  if (!reduction.has_value() || !are_static(compute.axes) ||
-      !are_static(reduction_axes(reduction))) {
-    return std::nullopt;
-  }
+Refined refine(const Compute& compute, const Expr& reduction) {
   // Only the reduction decides the axes: a division in the epilogue is done once per result.
   IterationSpace space{compute.axes, {reduction}};
   for (const Axis& axis : compute.axes) space.expressions.push_back(axis.index());
@@ -110,46 +105,57 @@ bool prefers_packing(const Refined& refined, const Expr& left, const Expr& right
          own_axes(refined, left, right).back().bound() >= kFewestColumnsToPrefer;
 }
 
-}  // namespace
+using Match = std::variant<Miss, Contraction, Window>;
 
-Expr reduction_of(const Compute& compute) {
-  const std::vector<Expr> reductions = find_all(compute.body, Op::Reduce);
-  return reductions.empty() ? Expr() : reductions.front();
+constexpr Miss kNothingReused{"its reduction reads each element once"};
+
+bool is_sum_of_products(const Expr& reduction) {
+  const Expr& term = reduction.operand(0);
+  return reduction.combiner() == Op::Add && term.op() == Op::Mul &&
+         std::ranges::all_of(term.operands(), [](const Expr& factor) {
+           return without_cast(factor).op() == Op::Load;
+         });
 }
 
-std::optional<Contraction> match_contraction(const Compute& compute) {
-  const auto refined = refine(compute);
-  if (!refined || refined->reduction.combiner() != Op::Add) return std::nullopt;
-  const Expr& term = refined->reduction.operand(0);
-  if (term.op() != Op::Mul || is_half(term.dtype())) return std::nullopt;
-  const auto uncast = [](const Expr& e) { return e.op() == Op::Cast ? e.operand(0) : e; };
-  Expr data = uncast(term.operand(0));
-  Expr weight = uncast(term.operand(1));
-  if (!is_affine_load(data) || !is_affine_load(weight)) return std::nullopt;
+// Whether the reduction reads the elements of each of its tensors several times over.
+bool reuses_data(const Compute& compute, const Expr& reduction) {
+  const int64_t terms = count_points(compute.axes) * count_points(reduction_axes(reduction));
+  const std::vector<Expr> loads = find_all(reduction, Op::Load);
+  return !loads.empty() && std::ranges::all_of(loads, [&](const Expr& load) {
+    return terms >= 2 * load.source().count();
+  });
+}
 
-  const bool right_packs = can_pack(*refined, weight, data);
-  if (can_pack(*refined, data, weight) &&
-      (!right_packs || prefers_packing(*refined, data, weight))) {
+Match match_product(const Refined& refined) {
+  const Expr& term = refined.reduction.operand(0);
+  if (is_half(term.dtype())) return Miss{"its products are summed in a 16-bit type"};
+  Expr data = without_cast(term.operand(0));
+  Expr weight = without_cast(term.operand(1));
+  if (!is_affine_load(data) || !is_affine_load(weight)) {
+    return Miss{"an operand is not read at constant strides"};
+  }
+  const bool right_packs = can_pack(refined, weight, data);
+  if (can_pack(refined, data, weight) && (!right_packs || prefers_packing(refined, data, weight))) {
     std::swap(data, weight);
   } else if (!right_packs) {
-    return std::nullopt;
+    return Miss{"it has too few rows or columns for a register tile"};
   }
   const auto is_row = [&](const Axis& axis) { return !depends_on(weight, axis.variable); };
-  return Contraction{assign_roles(*refined, data, own_axes(*refined, weight, data).back(), is_row),
+  return Contraction{assign_roles(refined, data, own_axes(refined, weight, data).back(), is_row),
                      weight};
 }
 
-std::optional<Window> match_window(const Compute& compute) {
-  const auto refined = refine(compute);
-  if (!refined) return std::nullopt;
-  const Expr& term = refined->reduction.operand(0);
+// None if the reduction has no window at all.
+std::optional<Match> match_window(const Refined& refined) {
+  const Expr& term = refined.reduction.operand(0);
   const std::vector<Expr> loads = find_all(term, Op::Load);
   const auto data = std::find_if(loads.begin(), loads.end(), [&](const Expr& load) {
-    return is_affine_load(load) && !find_window_axes(load, *refined).empty();
+    return is_affine_load(load) && !find_window_axes(load, refined).empty();
   });
-  if (data == loads.end() || !find_all(term, Op::Guard).empty()) return std::nullopt;
+  if (!find_all(term, Op::Guard).empty()) return Miss{"its reduction has a condition inside"};
+  if (data == loads.end()) return std::nullopt;
 
-  const std::vector<WindowAxis> window_axes = find_window_axes(*data, *refined);
+  const std::vector<WindowAxis> window_axes = find_window_axes(*data, refined);
   const Expr rest = substitute(term, {{*data, variable("data", data->dtype())}});
   const auto is_row = [&](const Axis& axis) {
     return std::any_of(window_axes.begin(), window_axes.end(), [&](const WindowAxis& window_axis) {
@@ -157,8 +163,10 @@ std::optional<Window> match_window(const Compute& compute) {
     });
   };
   std::optional<Axis> column;
-  for (const Axis& axis : refined->axes) {
-    if (is_row(axis) && depends_on(rest, axis.variable)) return std::nullopt;
+  for (const Axis& axis : refined.axes) {
+    if (is_row(axis) && depends_on(rest, axis.variable)) {
+      return Miss{"each position of its window has other weights"};
+    }
     if (!is_row(axis) && axis.bound() >= kFewestWindowChannels &&
         std::count(data->operands().begin(), data->operands().end(), axis.variable) == 1) {
       column = axis;
@@ -172,19 +180,49 @@ std::optional<Window> match_window(const Compute& compute) {
   const auto overlaps = [](const WindowAxis& window_axis) {
     return window_axis.stride <= (window_axis.tap.bound() - 1) * window_axis.dilation;
   };
-  if (!column || std::none_of(window_axes.begin(), window_axes.end(), overlaps) ||
-      std::any_of(refined->depth.begin(), refined->depth.end(), moves_data_alone)) {
-    return std::nullopt;
+  if (std::none_of(window_axes.begin(), window_axes.end(), overlaps)) {
+    return Miss{"its windows do not overlap"};
   }
-  return Window{assign_roles(*refined, *data, *column, is_row)};
+  if (!column) return Miss{"its window has fewer than four channels to put in a vector"};
+  if (std::any_of(refined.depth.begin(), refined.depth.end(), moves_data_alone)) {
+    return Miss{"its window also runs over many channels"};
+  }
+  return Window{assign_roles(refined, *data, *column, is_row)};
 }
 
-std::optional<TiledReduction> match_anchor(const Node& node) {
-  const auto* compute = node.as<Compute>();
-  if (compute == nullptr) return std::nullopt;
-  if (auto contraction = match_contraction(*compute)) return *contraction;
-  if (auto window = match_window(*compute)) return *window;
-  return std::nullopt;
+Match match_reduction(const Compute& compute, const Expr& reduction) {
+  if (!are_static(compute.axes) || !are_static(reduction_axes(reduction))) {
+    return Miss{"one of its sizes depends on data"};
+  }
+  const Refined refined = refine(compute, reduction);
+  Match match = is_sum_of_products(refined.reduction) ? match_product(refined)
+                : reuses_data(compute, reduction)
+                    ? Miss{"its reduction is neither a sum of products nor a window"}
+                    : kNothingReused;
+  return std::holds_alternative<Miss>(match) ? match_window(refined).value_or(match) : match;
+}
+
+}  // namespace
+
+Expr without_cast(const Expr& expr) { return expr.op() == Op::Cast ? expr.operand(0) : expr; }
+
+Expr reduction_of(const Compute& compute) {
+  const std::vector<Expr> reductions = find_all(compute.body, Op::Reduce);
+  return reductions.empty() ? Expr() : reductions.front();
+}
+
+std::variant<Miss, Contraction, Window> match_anchor(const Compute& compute) {
+  const Expr reduction = reduction_of(compute);
+  if (!reduction.has_value()) return Miss{"it works element by element"};
+  Match match = match_reduction(compute, reduction);
+  if (auto* miss = std::get_if<Miss>(&match)) miss->is_costly = reuses_data(compute, reduction);
+  return match;
+}
+
+std::optional<Contraction> match_contraction(const Compute& compute) {
+  Match match = match_anchor(compute);
+  auto* contraction = std::get_if<Contraction>(&match);
+  return contraction != nullptr ? std::optional(std::move(*contraction)) : std::nullopt;
 }
 
 }  // namespace ingot

@@ -1,11 +1,16 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
+#include <variant>
 #include <vector>
 
 #include "graph/ir/graph.h"
 
 namespace ingot {
+
+/// What `expr` casts, or `expr` itself if it is no Cast.
+Expr without_cast(const Expr& expr);
 
 /// The Reduce in `compute`, or no expression.
 Expr reduction_of(const Compute& compute);
@@ -51,10 +56,17 @@ struct Contraction : TiledReduction {
 /// not depend on the rows: pooling, or a depthwise convolution.
 struct Window : TiledReduction {};
 
-std::optional<Contraction> match_contraction(const Compute& compute);
-std::optional<Window> match_window(const Compute& compute);
+/// Why a node is neither of those.
+struct Miss {
+  /// Completes "It gets the generic kernel, because ...".
+  std::string_view reason;
+  /// Whether a register tile would do this work much faster.
+  bool is_costly = false;
+};
 
-/// Either of the two. Such a node anchors a task of its own.
-std::optional<TiledReduction> match_anchor(const Node& node);
+/// A contraction or a window is an *anchor*: it has a register-tiled kernel, and a task of its own.
+std::variant<Miss, Contraction, Window> match_anchor(const Compute& compute);
+/// The same for a pass that wants only contractions.
+std::optional<Contraction> match_contraction(const Compute& compute);
 
 }  // namespace ingot

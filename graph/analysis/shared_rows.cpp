@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/ir/traverse.h"
+#include "support/arithmetic.h"
 
 namespace ingot {
 namespace {
@@ -45,6 +46,16 @@ std::vector<SharedRow> find_shared_rows(const std::vector<Node>& stages) {
     rows.push_back(std::move(row));
   }
   return rows;
+}
+
+Extents extents_of_one_row(const Value& stage_output, const std::vector<SharedRow>& rows) {
+  Extents extents = stage_output.extents();
+  for (const SharedRow& row : rows) extents[row.at(stage_output)] = 1;
+  return extents;
+}
+
+int64_t count_per_row(const Node& stage, const std::vector<SharedRow>& rows) {
+  return product(extents_of_one_row(stage.output(), rows));
 }
 
 }  // namespace ingot

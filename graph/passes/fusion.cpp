@@ -83,8 +83,10 @@ void inline_into_sole_readers(Block& block,
 
 // Whether the reduction in `reader` loads `value` and needs that to stay a plain load.
 bool is_anchor_operand(const Node& reader, const Value& value) {
-  const auto anchor = match_anchor(reader);
-  return anchor && !loads_of(anchor->reduction, value).empty();
+  const auto* compute = reader.as<Compute>();
+  const Expr reduction = compute != nullptr ? reduction_of(*compute) : Expr();
+  return reduction.has_value() && !loads_of(reduction, value).empty() &&
+         !std::holds_alternative<Miss>(match_anchor(*compute));
 }
 
 }  // namespace

@@ -19,13 +19,14 @@ Role role_of(const Node& node) {
   if (node.as<Concat>() != nullptr || is_view(node)) return Role::Move;
   const auto* compute = node.as<Compute>();
   if (compute == nullptr) return Role::Other;
-  if (const auto contraction = match_contraction(*compute)) {
+  const auto anchor = match_anchor(*compute);
+  if (const auto* contraction = std::get_if<Contraction>(&anchor)) {
     // An integer operand means that the sums are meant to be exact.
     const bool rounds =
         is_float(contraction->data.dtype()) && is_float(contraction->weight.dtype());
     return rounds ? Role::Contraction : Role::Other;
   }
-  if (match_window(*compute)) return Role::Window;
+  if (std::holds_alternative<Window>(anchor)) return Role::Window;
   return is_map(node) ? Role::Arithmetic : Role::Other;
 }
 

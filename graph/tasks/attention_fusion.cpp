@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/analysis/patterns.h"
-
 namespace ingot {
 namespace {
 
@@ -15,7 +13,7 @@ Task merge_tasks(const Task& first, const Task& second) {
     const auto is_same = [&](const Node& other) { return other.output() == stage.output(); };
     if (std::none_of(stages.begin(), stages.end(), is_same)) stages.push_back(stage);
   }
-  Task task = make_task(std::move(stages));
+  Task task = make_task(std::move(stages), second.structure);
   for (auto& [value, strides] : task.strides) {
     strides = (second.strides.contains(value) ? second : first).strides.at(value);
   }
@@ -24,8 +22,7 @@ Task merge_tasks(const Task& first, const Task& second) {
 
 class AttentionFuser {
  public:
-  AttentionFuser(Program& program, const AttentionTest& is_attention)
-      : program_(program), is_attention_(is_attention) {
+  AttentionFuser(Program& program, const AttentionTest& pays) : program_(program), pays_(pays) {
     for (const Value& output : program.outputs) ++readers_[output];
     for (const auto& [value, place] : program.placements) {
       if (place.root != value) ++readers_[place.root];
@@ -63,8 +60,7 @@ class AttentionFuser {
  private:
   static bool is_contraction(const Instruction& instruction) {
     const auto* task = std::get_if<Task>(&instruction.action);
-    const auto* compute = task != nullptr ? task->stages.back().as<Compute>() : nullptr;
-    return compute != nullptr && match_contraction(*compute).has_value();
+    return task != nullptr && task->is<Contraction>();
   }
 
   void record_reader(const Task& task, size_t position) {
@@ -99,7 +95,10 @@ class AttentionFuser {
       task = merge_tasks(task, reader);
     } while (!is_contraction(body[chain.back()]));
     // Two contractions in a row have tiles that suit each better.
-    if (chain.size() == 2 || !is_attention_(task)) return;
+    if (chain.size() == 2) return;
+    auto attention = match_attention(task.stages, std::get<Contraction>(task.structure));
+    if (!attention || !pays_(*attention)) return;
+    task.structure = std::move(*attention);
 
     record_reader(task, chain.back());
     body[chain.back()].action = std::move(task);
@@ -108,7 +107,7 @@ class AttentionFuser {
   }
 
   const Program& program_;
-  const AttentionTest& is_attention_;
+  const AttentionTest& pays_;
   std::unordered_map<Value, int> readers_;
 
   // Of the body in hand: where each value is read, and by position, how many instructions that are
@@ -120,8 +119,8 @@ class AttentionFuser {
 
 }  // namespace
 
-void fuse_attention(Program& program, const AttentionTest& is_attention) {
-  AttentionFuser fuser(program, is_attention);
+void fuse_attention(Program& program, const AttentionTest& pays) {
+  AttentionFuser fuser(program, pays);
   for_each_body(program.body, [&](Body& body) { fuser.fuse(body); });
 }
 

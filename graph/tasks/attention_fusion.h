@@ -6,10 +6,11 @@
 
 namespace ingot {
 
-/// Whether a back end has one kernel for a task of two contractions and the stages between them.
-using AttentionTest = std::function<bool(const Task&)>;
+/// Whether a back end has a kernel for this attention that is better than separate ones.
+using AttentionTest = std::function<bool(const Attention&)>;
 
-/// Joins each contraction with the chain of tasks after it, where `is_attention` takes the result.
-void fuse_attention(Program& program, const AttentionTest& is_attention);
+/// Joins each contraction with the chain of tasks after it, where they are an attention that
+/// `pays`.
+void fuse_attention(Program& program, const AttentionTest& pays);
 
 }  // namespace ingot

@@ -42,7 +42,7 @@ class ConcatPlacer {
                const std::unordered_set<Value>& immovable, Placements& placements)
       : groups_(groups), layouts_(layouts), immovable_(immovable), placements_(placements) {
     for (size_t i = 0; i < groups.size(); ++i) {
-      const Node& last = groups[i].back();
+      const Node& last = groups[i].stages.back();
       if (last.as<Compute>() != nullptr || last.as<Concat>() != nullptr) {
         producers_.emplace(last.output(), i);
       }
@@ -53,9 +53,9 @@ class ConcatPlacer {
     // Last first, so that a Concat within another knows its own place before it hands out parts.
     std::vector<NodeGroup> reversed;
     for (size_t i = groups_.size(); i-- > 0;) {
-      if (groups_[i].empty()) continue;
-      if (groups_[i].back().as<Concat>() != nullptr) {
-        place_pieces(groups_[i].back(), reversed);
+      if (groups_[i].stages.empty()) continue;
+      if (groups_[i].stages.back().as<Concat>() != nullptr) {
+        place_pieces(groups_[i].stages.back(), reversed);
       } else {
         reversed.push_back(std::move(groups_[i]));
       }
@@ -90,7 +90,8 @@ class ConcatPlacer {
         const Value copy(whole.name() + "@" + std::to_string(place.offset), piece.dtype(),
                          piece.shape());
         const std::vector<Axis> axes = make_axes("i", piece.shape());
-        copies.push_back({Node{Compute{axes, piece(indices_of(axes))}, {copy}, node.origins}});
+        const Node stage{Compute{axes, piece(indices_of(axes))}, {copy}, node.origins};
+        copies.push_back({{stage}, structure_of(stage)});
         placements_.emplace(copy, place);
       }
       place.offset += piece.extents()[concat.axis] * place.strides[concat.axis];
@@ -99,7 +100,7 @@ class ConcatPlacer {
   }
 
   const Compute* view_of(const Value& piece) const {
-    const NodeGroup& group = groups_[producers_.at(piece)];
+    const std::vector<Node>& group = groups_[producers_.at(piece)].stages;
     const auto* compute = group.size() == 1 ? group[0].as<Compute>() : nullptr;
     return compute != nullptr && compute->body.op() == Op::Load ? compute : nullptr;
   }
@@ -134,7 +135,7 @@ class ConcatPlacer {
       if (claim.covered == source.count() && can_move(source) &&
           keeps_innermost_dimension(source, claim.place)) {
         placements_.emplace(source, claim.place);
-        for (const Value& dissolved : claim.views) groups_[producers_.at(dissolved)].clear();
+        for (const Value& dissolved : claim.views) groups_[producers_.at(dissolved)].stages.clear();
       }
     }
   }

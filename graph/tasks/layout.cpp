@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "graph/analysis/iteration_space.h"
-#include "graph/analysis/patterns.h"
 #include "graph/ir/traverse.h"
 
 namespace ingot {
@@ -75,10 +74,11 @@ Extents strides_in(const Layouts& layouts, const Value& value) {
 void choose_layouts(const std::vector<NodeGroup>& groups,
                     const std::unordered_set<Value>& row_major, Layouts& layouts) {
   for (const NodeGroup& group : groups) {
-    for (const Node& node : group) {
+    for (const Node& node : group.stages) {
       const Value& output = node.output();
       if (row_major.contains(output) || !output.is_static()) continue;
-      if (const auto anchor = match_anchor(node)) {
+      const TiledReduction* anchor = anchor_of(group.structure);
+      if (anchor != nullptr && &node == &group.stages.back()) {
         layouts[output] = layout_of_anchor(*anchor, output);
       } else if (const auto* compute = node.as<Compute>()) {
         layouts[output] = layout_of_compute(*compute, output, layouts);

@@ -66,7 +66,7 @@ class Lowering {
     place_concat_pieces(groups, layouts_, row_major_, program_.placements);
     Body body;
     for (NodeGroup& group : groups) {
-      const Node& last = group.back();
+      const Node& last = group.stages.back();
       if (const auto* branch = last.as<If>()) {
         body.push_back({Branch{branch->condition, lower_branch(branch->then_block, last.outputs),
                                lower_branch(branch->else_block, last.outputs)}});
@@ -79,8 +79,8 @@ class Lowering {
     return body;
   }
 
-  void lower_task(NodeGroup stages, Body& body) {
-    Task task = make_task(std::move(stages));
+  void lower_task(NodeGroup group, Body& body) {
+    Task task = make_task(std::move(group.stages), std::move(group.structure));
     for (auto& [value, strides] : task.strides) strides = place(value);
     if (std::any_of(task.outputs().begin(), task.outputs().end(),
                     [](const Value& output) { return output.count() > 0; })) {

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "graph/analysis/inlining.h"
-#include "graph/analysis/patterns.h"
-#include "graph/analysis/shared_rows.h"
 #include "graph/analysis/uses.h"
 
 namespace ingot {
@@ -19,10 +17,10 @@ using Members = std::set<size_t>;
 class Partitioner {
  public:
   explicit Partitioner(const Block& block)
-      : nodes_(block.nodes), uses_(block), groups_(nodes_.size()), is_anchor_(nodes_.size()) {
+      : nodes_(block.nodes), uses_(block), groups_(nodes_.size()) {
     for (size_t i = 0; i < nodes_.size(); ++i) {
       groups_[i] = {i};
-      is_anchor_[i] = match_anchor(nodes_[i]).has_value();
+      structures_.push_back(structure_of(nodes_[i]));
       if (nodes_[i].as<Compute>() != nullptr) producers_.emplace(nodes_[i].output(), i);
     }
   }
@@ -33,29 +31,31 @@ class Partitioner {
       if (can_join_rows(i)) gather_rows(i);
     }
     for (size_t i = nodes_.size(); i-- > 0;) {
-      if (is_anchor_[i]) gather_prologues(i);
+      if (is_anchor(i)) gather_prologues(i);
     }
     std::vector<NodeGroup> result;
-    for (const Members& members : groups_) {
-      if (!members.empty()) result.push_back(nodes_of(members));
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      if (!groups_[i].empty()) result.push_back({nodes_of(groups_[i]), std::move(structures_[i])});
     }
     return result;
   }
 
  private:
-  NodeGroup nodes_of(const Members& members) const {
-    NodeGroup group;
+  bool is_anchor(size_t i) const { return anchor_of(structures_[i]) != nullptr; }
+
+  std::vector<Node> nodes_of(const Members& members) const {
+    std::vector<Node> group;
     for (const size_t member : members) group.push_back(nodes_[member]);
     return group;
   }
 
   bool can_join_rows(size_t i) const {
-    return groups_[i].size() == 1 && !is_anchor_[i] && nodes_[i].as<Compute>() != nullptr &&
+    return groups_[i].size() == 1 && !is_anchor(i) && nodes_[i].as<Compute>() != nullptr &&
            nodes_[i].output().is_static();
   }
 
   bool has_small_shared_rows(const Members& members) const {
-    const NodeGroup stages = nodes_of(members);
+    const std::vector<Node> stages = nodes_of(members);
     const Value& output = stages.back().output();
     int64_t rows = 1;
     for (const SharedRow& row : find_shared_rows(stages)) rows *= output.extents()[row.at(output)];
@@ -95,11 +95,17 @@ class Partitioner {
       if (next == candidates.rend()) break;
       members.insert(*next);
     }
-    if (std::all_of(members.begin(), members.end(), [&](size_t i) { return is_map(nodes_[i]); })) {
+    if (members.size() == 1 ||
+        std::all_of(members.begin(), members.end(), [&](size_t i) { return is_map(nodes_[i]); })) {
       return;
     }
-    for (const size_t member : members) groups_[member].clear();
+    Rows rows{find_shared_rows(nodes_of(members))};
+    for (const size_t member : members) {
+      if (!rows.miss.is_costly) rows.miss = std::get<Loops>(structures_[member]).miss;
+      groups_[member].clear();
+    }
     groups_[last] = members;
+    structures_[last] = std::move(rows);
   }
 
   void gather_prologues(size_t anchor) {
@@ -124,7 +130,8 @@ class Partitioner {
   std::unordered_map<Value, size_t> producers_;
   /// By the position of each group's last node. Empty where that node lives only inside others.
   std::vector<Members> groups_;
-  std::vector<bool> is_anchor_;
+  /// Likewise.
+  std::vector<Structure> structures_;
   /// How many anchors have taken each node as a prologue.
   std::unordered_map<size_t, size_t> takers_;
 };

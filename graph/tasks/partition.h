@@ -2,12 +2,15 @@
 
 #include <vector>
 
-#include "graph/ir/graph.h"
+#include "graph/analysis/structure.h"
 
 namespace ingot {
 
 /// The stages of one task, or a single Concat, If or Loop.
-using NodeGroup = std::vector<Node>;
+struct NodeGroup {
+  std::vector<Node> stages;
+  Structure structure;
+};
 
 /// Groups the nodes of `block`, in an order in which the groups can run. An anchor takes in the
 /// maps that make its operands; a view is repeated in each anchor that reads it. Reductions and

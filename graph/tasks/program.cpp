@@ -6,16 +6,17 @@
 namespace ingot {
 namespace {
 
-void for_each_task(const std::vector<Instruction>& body,
-                   const std::function<void(const Task&)>& visit) {
-  for (const Instruction& instruction : body) {
-    if (const auto* task = std::get_if<Task>(&instruction.action)) {
+// `Body` is a list of instructions, const or not.
+template <typename Body, typename Visit>
+void visit_tasks(Body& body, const Visit& visit) {
+  for (auto& instruction : body) {
+    if (auto* task = std::get_if<Task>(&instruction.action)) {
       visit(*task);
-    } else if (const auto* branch = std::get_if<Branch>(&instruction.action)) {
-      for_each_task(branch->then_body, visit);
-      for_each_task(branch->else_body, visit);
-    } else if (const auto* repeat = std::get_if<Repeat>(&instruction.action)) {
-      for_each_task(repeat->body, visit);
+    } else if (auto* branch = std::get_if<Branch>(&instruction.action)) {
+      visit_tasks(branch->then_body, visit);
+      visit_tasks(branch->else_body, visit);
+    } else if (auto* repeat = std::get_if<Repeat>(&instruction.action)) {
+      visit_tasks(repeat->body, visit);
     }
   }
 }
@@ -70,6 +71,15 @@ std::vector<TaskGroup> group_tasks(const std::vector<Program>& programs) {
 
 std::string to_string(const Program& program) {
   return fmt::format("arena of {} bytes\n{}", program.arena_bytes, describe(program, program.body));
+}
+
+void for_each_task(const std::vector<Instruction>& body,
+                   const std::function<void(const Task&)>& visit) {
+  visit_tasks(body, visit);
+}
+
+void for_each_task(std::vector<Instruction>& body, const std::function<void(Task&)>& visit) {
+  visit_tasks(body, visit);
 }
 
 void for_each_body(std::vector<Instruction>& body,

@@ -81,6 +81,11 @@ std::vector<TaskGroup> group_tasks(const std::vector<Program>& programs);
 
 std::string to_string(const Program& program);
 
+/// Visits the tasks of `body`, and of its branches and loops, in order.
+void for_each_task(const std::vector<Instruction>& body,
+                   const std::function<void(const Task&)>& visit);
+void for_each_task(std::vector<Instruction>& body, const std::function<void(Task&)>& visit);
+
 /// Visits `body`, then the bodies of its branches and loops.
 void for_each_body(std::vector<Instruction>& body,
                    const std::function<void(std::vector<Instruction>&)>& visit);

@@ -4,10 +4,8 @@
 #include <unordered_set>
 #include <utility>
 
-#include "graph/analysis/attention.h"
 #include "graph/analysis/inlining.h"
 #include "graph/analysis/iteration_space.h"
-#include "graph/analysis/patterns.h"
 #include "graph/ir/printer.h"
 #include "graph/ir/traverse.h"
 #include "support/error.h"
@@ -29,6 +27,7 @@ std::string describe(const Task& task, Printer::Names names) {
   for (const Value& input : task.inputs) declare("in", input);
   for (const Value& output : task.outputs()) declare("out", output);
   for (const Value& value : task.unaligned) text += "unaligned " + printer.name_of(value) + "\n";
+  if (task.needs_direct_sums) text += "direct sums\n";
   for (const Node& stage : task.stages) text += printer.text(stage);
   return text;
 }
@@ -45,8 +44,8 @@ int64_t count_operations(const Expr& expr, std::unordered_set<Expr>& seen) {
 
 }  // namespace
 
-Task make_task(std::vector<Node> stages) {
-  Task task{std::move(stages), {}, {}};
+Task make_task(std::vector<Node> stages, Structure structure) {
+  Task task{std::move(stages), std::move(structure)};
   std::unordered_set<Value> seen;
   for (const Node& stage : task.stages) {
     for (const Value& input : inputs_of(stage)) {
@@ -57,6 +56,27 @@ Task make_task(std::vector<Node> stages) {
   for (const auto* values : {&std::as_const(task.inputs), &task.outputs()}) {
     for (const Value& value : *values) task.strides[value] = row_major_strides(value.extents());
   }
+  return task;
+}
+
+Task make_task(const Node& node) { return make_task({node}, structure_of(node)); }
+
+Task replace_inputs(Task task, const std::function<Value(const Value&)>& replace) {
+  std::unordered_map<Value, Value> replacements;
+  std::unordered_map<Value, Extents> strides;
+  for (const Value& output : task.outputs()) strides[output] = task.strides.at(output);
+  for (Value& input : task.inputs) {
+    const Value& replacement = replacements[input] = replace(input);
+    strides[replacement] = task.strides.at(input);
+    input = replacement;
+  }
+  task.strides = std::move(strides);
+  const auto look_up = [&](const Value& value) {
+    const auto found = replacements.find(value);
+    return found != replacements.end() ? found->second : value;
+  };
+  for (Node& stage : task.stages) stage = replace_inputs(std::move(stage), look_up);
+  task.structure = replace_inputs(std::move(task.structure), look_up);
   return task;
 }
 
@@ -88,6 +108,12 @@ std::vector<std::string> origins_of(const Task& task) {
   return origins;
 }
 
+const Miss* miss_of(const Task& task) {
+  if (const auto* loops = std::get_if<Loops>(&task.structure)) return &loops->miss;
+  const auto* rows = std::get_if<Rows>(&task.structure);
+  return rows != nullptr && rows->miss.is_costly ? &rows->miss : nullptr;
+}
+
 std::string summarize(const Task& task) {
   const Node& last = task.stages.back();
   const std::string shape = to_string(task.outputs().back().shape());
@@ -100,9 +126,9 @@ std::string summarize(const Task& task) {
   const Expr reduction = reduction_of(*compute);
   const std::string over =
       reduction.has_value() ? " over " + to_string(bounds_of(reduction_axes(reduction))) : "";
-  if (match_softmax_attention(task.stages)) return "attention " + shape + over;
-  if (match_contraction(*compute)) return "contraction " + shape + over;
-  if (match_window(*compute)) return "window " + shape + over;
+  if (task.is<Attention>()) return "attention " + shape + over;
+  if (task.is<Contraction>()) return "contraction " + shape + over;
+  if (task.is<Window>()) return "window " + shape + over;
   if (task.stages.size() > 1) return fmt::format("rows {} in {} stages", shape, task.stages.size());
   return (reduction.has_value() ? "reduction " : "map ") + shape + over;
 }

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "graph/ir/graph.h"
+#include "graph/analysis/structure.h"
 
 namespace ingot {
 
@@ -13,6 +13,7 @@ namespace ingot {
 struct Task {
   /// In order. The last one's outputs are the task's; the others' are never seen outside.
   std::vector<Node> stages;
+  Structure structure;
   /// What the stages read from outside, constants too, in order of first use.
   std::vector<Value> inputs;
   /// The strides, in elements, of each input and output.
@@ -20,12 +21,23 @@ struct Task {
   /// The inputs and outputs that start within a block of 16 bytes. Known only where a back end
   /// asks.
   std::vector<Value> unaligned;
+  /// Rules out Winograd's and Strassen's algorithms; see codegen/cpu/direct_sums.h.
+  bool needs_direct_sums = false;
 
   const std::vector<Value>& outputs() const { return stages.back().outputs; }
+  template <typename Kind>
+  bool is() const {
+    return std::holds_alternative<Kind>(structure);
+  }
 };
 
 /// A task of `stages` with every tensor row-major.
-Task make_task(std::vector<Node> stages);
+Task make_task(std::vector<Node> stages, Structure structure);
+Task make_task(const Node& node);
+
+/// `task`, reading `replace(input)` in place of each input. A replacement has the same type and
+/// shape.
+Task replace_inputs(Task task, const std::function<Value(const Value&)>& replace);
 
 /// Equal for tasks that differ only in names and in the data of their constants, in any model.
 std::string key_of(const Task& task);
@@ -35,6 +47,9 @@ int64_t count_flop(const Task& task);
 
 /// The model's nodes that the task stands for, each once.
 std::vector<std::string> origins_of(const Task& task);
+
+/// Why the task, or its heaviest stage, gets plain loops. Null if it has a structure of its own.
+const Miss* miss_of(const Task& task);
 
 /// One line for tables, such as "contraction 1x64x80x80 over 64x3x3".
 std::string summarize(const Task& task);

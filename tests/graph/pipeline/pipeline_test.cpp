@@ -28,11 +28,13 @@ Optimized optimize(const Graph& graph, uint64_t seed = 0) {
     }
   };
   Optimized result;
-  result.program = build_program(graph, [&](std::string_view pass, const Graph& current) {
+  Graph optimized = graph;
+  optimize_graph(optimized, [&](std::string_view pass, const Graph& current) {
     verify(current);
     expect_same(interpret(current, inputs), pass);
     result.graph = current;
   });
+  result.program = make_program(optimized, [](const Attention&) { return true; });
   expect_same(simulate(result.program, inputs), "lowering");
   return result;
 }

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <variant>
+#include <vector>
+
+#include "graph/analysis/attention.h"
+#include "graph/analysis/patterns.h"
+#include "graph/analysis/shared_rows.h"
+
+namespace ingot {
+
+/// Compute stages with nothing special about them, which become plain loops.
+struct Loops {
+  Miss miss;
+};
+
+/// Compute stages over shared rows, such as a softmax.
+struct Rows {
+  std::vector<SharedRow> rows;
+  /// The first costly miss among the stages, if any.
+  Miss miss;
+};
+
+/// One node that is no Compute, such as a Scatter.
+struct Algorithm {};
+
+/// What a task's stages are. It is recognised once, when the task is formed, and kept on the task.
+/// Whether a special kernel for it pays is left to the back end.
+using Structure = std::variant<Loops, Rows, Contraction, Window, Attention, Algorithm>;
+
+/// Of one node alone.
+Structure structure_of(const Node& node);
+
+/// The contraction or window, or null.
+const TiledReduction* anchor_of(const Structure& structure);
+
+/// `structure`, for stages that replace_inputs() was applied to.
+Structure replace_inputs(Structure structure, const std::function<Value(const Value&)>& replace);
+
+}  // namespace ingot
