@@ -16,7 +16,9 @@ std::pair<double, std::string> distance(const RecordKey& recorded, const RecordK
   if (recorded.target != wanted.target) {
     return {3, fmt::format("tuned for another target ({})", recorded.target)};
   }
-  if (recorded.limits != wanted.limits) {
+  // What wins among the safe algorithms is valid among all of them.
+  const bool has_fewer_algorithms = recorded.limits != wanted.limits;
+  if (has_fewer_algorithms && with_all_algorithms(recorded.limits) != wanted.limits) {
     return {2, fmt::format("tuned with other limits ({})",
                            recorded.limits.empty() ? "none" : recorded.limits)};
   }
@@ -24,6 +26,7 @@ std::pair<double, std::string> distance(const RecordKey& recorded, const RecordK
       recorded.template_version != wanted.template_version) {
     return {1, "stale, since their template has changed; tune again"};
   }
+  if (has_fewer_algorithms) return {0.9999, "tuned with only the safe algorithms"};
   if (recorded.threads == wanted.threads) return {0, ""};
   const auto [fewer, more] = std::minmax(recorded.threads, wanted.threads);
   return {1 - (static_cast<double>(fewer) / more),

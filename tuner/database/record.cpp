@@ -17,6 +17,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kFormat = 1;
+constexpr std::string_view kAllAlgorithms = "--fast-algorithms all";
 /// In the order of Record::Event.
 constexpr std::array<std::string_view, 4> kEvents = {"trial", "winner", "kept", "rejected"};
 
@@ -65,6 +66,11 @@ Record read_record(const Json& json) {
   for (const auto& [name, answer] : json.at("schedule").get_ref<const Json::object_t&>()) {
     record.schedule[name] = read_integer<int64_t>(answer, INT64_MIN);
   }
+  // Records of release 1 name no limit where Strassen's algorithm was allowed.
+  const auto strassen = record.schedule.find("strassen");
+  if (strassen != record.schedule.end() && strassen->second != 0) {
+    record.key.limits = with_all_algorithms(record.key.limits);
+  }
   record.time = read_number(json.at("time"));
   record.stage = json.value("stage", "");
   record.error = json.value("error", "");
@@ -85,12 +91,19 @@ Record read_record(const Json& json) {
 }  // namespace
 
 std::string limits_text(const AlgorithmLimits& limits) {
-  std::string text = limits.fast_algorithms ? "" : "--no-fast-algorithms";
+  // In the order of FastAlgorithms.
+  constexpr std::array<std::string_view, 3> kFlags = {"--no-fast-algorithms", "", kAllAlgorithms};
+  std::string text(kFlags.at(static_cast<size_t>(limits.fast_algorithms)));
   if (std::isfinite(limits.max_weight_growth)) {
     text +=
         fmt::format("{}--max-weight-growth {}", text.empty() ? "" : " ", limits.max_weight_growth);
   }
   return text;
+}
+
+std::string with_all_algorithms(const std::string& limits) {
+  if (limits.find("fast-algorithms") != std::string::npos) return limits;
+  return fmt::format("{}{}{}", kAllAlgorithms, limits.empty() ? "" : " ", limits);
 }
 
 std::string_view to_string(Record::Event event) { return kEvents.at(static_cast<size_t>(event)); }

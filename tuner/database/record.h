@@ -23,8 +23,10 @@ struct RecordKey {
   auto operator<=>(const RecordKey&) const = default;
 };
 
-/// Empty for no limits.
+/// Empty for the default ones.
 std::string limits_text(const AlgorithmLimits& limits);
+/// That text with all fast algorithms in place of the safe ones.
+std::string with_all_algorithms(const std::string& limits);
 
 /// One line of a tuning database.
 struct Record {
