@@ -172,7 +172,10 @@ Options target_options() {
 }
 
 Options limit_options() {
-  return {{"no-fast-algorithms", "", "avoid algorithms that round differently, such as Winograd's"},
+  return {{"fast-algorithms", "SET",
+           "algorithms that round differently: none, safe (the default: Winograd's, where it "
+           "cannot change what a result means) or all (Winograd's and Strassen's)"},
+          {"no-fast-algorithms", "", "the same as --fast-algorithms none"},
           {"max-weight-growth", "FACTOR",
            "let a transform grow a kernel's weights at most this many times (default: no limit)"}};
 }
@@ -181,7 +184,10 @@ Options compile_options() {
   return join(
       {target_options(),
        limit_options(),
-       {{"emit", "STAGES", "also write these as text: graph, loops, llvm, asm, cuda", true},
+       {{"weights", "FORM",
+         "packed: as kernels read them; compact: no larger than in the model, and packed on "
+         "loading (the default for several levels)"},
+        {"emit", "STAGES", "also write these as text: graph, loops, llvm, asm, cuda", true},
         {"static", "NAME", "also write NAME_model.o and NAME_model.h, to link into a program"}}});
 }
 
@@ -196,6 +202,12 @@ CompileOptions read_compile_options(const Arguments& arguments) {
     for (const std::string& stage : split_list(list)) options.emit.insert(stage);
   }
   options.fast_algorithms = !arguments.has("no-fast-algorithms");
+  options.which_fast_algorithms =
+      arguments.text("fast-algorithms").value_or(options.fast_algorithms ? "safe" : "none");
+  if (!options.fast_algorithms && options.which_fast_algorithms != "none") {
+    throw UsageError("--no-fast-algorithms contradicts --fast-algorithms; give one of them");
+  }
+  options.weights = arguments.text("weights").value_or("");
   if (const auto growth = arguments.text("max-weight-growth")) {
     options.max_weight_growth = parse_growth(*growth);
   }

@@ -14,6 +14,8 @@ endfunction()
 # from a component that it does not depend on fails to compile.
 function(ingot_expose target)
   set(root ${PROJECT_BINARY_DIR}/include/${target})
+  # Links from an earlier configuration would let more through.
+  file(REMOVE_RECURSE ${root})
   foreach(entry IN LISTS ARGN)
     file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${entry})
     get_filename_component(parent ${root}/${path} DIRECTORY)

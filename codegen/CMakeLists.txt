@@ -11,7 +11,21 @@ find_library(INGOT_LLD_COMMON lldCommon REQUIRED HINTS ${LLVM_LIBRARY_DIRS})
 find_package(ZLIB REQUIRED)
 find_library(INGOT_ZSTD zstd REQUIRED)
 
-ingot_add_component(. PUBLIC ingot_graph
-                    PRIVATE ingot_runtime_headers ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json
-                            ${INGOT_LLD_ELF} ${INGOT_LLD_COMMON} LLVM ZLIB::ZLIB ${INGOT_ZSTD})
-target_include_directories(ingot_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+add_library(ingot_llvm INTERFACE)
+target_link_libraries(ingot_llvm INTERFACE LLVM)
+target_include_directories(ingot_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
+
+ingot_add_component(target PUBLIC ingot_support PRIVATE ingot_llvm nlohmann_json::nlohmann_json)
+ingot_add_component(object PUBLIC ingot_codegen_target
+                    PRIVATE ingot_runtime_headers ${INGOT_LLD_ELF} ${INGOT_LLD_COMMON} ingot_llvm
+                            ZLIB::ZLIB ${INGOT_ZSTD})
+ingot_add_component(loop PUBLIC ingot_graph PRIVATE ingot_runtime_headers)
+ingot_add_component(schedule PUBLIC ingot_codegen_loop ingot_codegen_object)
+ingot_add_component(cpu PUBLIC ingot_codegen_schedule PRIVATE ingot_runtime_headers ingot_llvm)
+ingot_add_component(cuda PUBLIC ingot_codegen_schedule
+                    PRIVATE ingot_runtime_headers ${CMAKE_DL_LIBS})
+ingot_add_component(artifact PUBLIC ingot_codegen_loop ingot_codegen_object
+                    PRIVATE ingot_runtime_headers nlohmann_json::nlohmann_json)
+# What is above this sees no back end.
+ingot_add_component(. PUBLIC ingot_codegen_schedule ingot_codegen_artifact
+                    PRIVATE ingot_codegen_cpu ingot_codegen_cuda)

@@ -1,21 +1,26 @@
 #include "codegen/generate.h"
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 
-#include "codegen/cuda/source.h"
+#include "codegen/backends.h"
 #include "codegen/lower_task.h"
-#include "codegen/object/object_code.h"
+#include "codegen/shared_weights.h"
 #include "support/error.h"
 #include "support/parallel.h"
 
 namespace ingot {
 namespace {
 
+/// In the order of Listing.
+constexpr std::array kListingFiles = {"model_tasks.txt", "model_loops.txt", "model.ll", "model.s",
+                                      "model_kernel.cu"};
+
 struct BuiltKernel {
   KernelInfo info;
   std::vector<KernelInput> inputs;
-  std::string loops;
+  Packing packing;
   ObjectCode code;
 };
 
@@ -29,100 +34,140 @@ std::vector<int64_t> argument_bytes(const Kernel& kernel) {
   return bytes;
 }
 
-BuiltKernel build_kernel(const Task& task, const std::string& key, size_t number,
-                         const std::optional<Schedule>& schedule, const Target& target,
+BuiltKernel build_kernel(const TaskGroup& group, size_t number, Chooser chooser,
+                         const Packing& shared_packing, const Target& target,
                          const GenerateOptions& options) {
-  Chooser chooser = schedule ? Chooser::replaying(*schedule) : Chooser();
-  Kernel kernel = lower_task(task, target, options.limits, chooser);
-  BuiltKernel built;
-  built.info = {
+  const Task& task = *group.task;
+  Kernel kernel = lower_task_sharing(task, target, options.limits, chooser, shared_packing);
+  KernelInfo info{
       .symbol = fmt::format("{}_{}_{}", options.symbol_prefix, kernel.template_name, number),
-      .task_key = key,
+      .task_key = group.key,
       .schedule = kernel.template_name,
       .flop = count_flop(task),
       .shared_scratch_bytes = kernel.shared_scratch_bytes,
       .thread_scratch_bytes = kernel.thread_scratch_bytes};
-  if (target.gpu && !kernel.runs_on_gpu) built.info.host_copies = argument_bytes(kernel);
-  if (!chooser.answers().empty()) built.info.schedule += " " + to_string(chooser.answers());
+  if (kernel.device != backend_for(target).device()) info.host_copies = argument_bytes(kernel);
+  if (!chooser.answers().empty()) info.schedule += " " + to_string(chooser.answers());
+
+  const bool lists_object = options.listings.upper_bound(Listing::Loops) != options.listings.end();
+  ObjectCode code = options.compile && !lists_object
+                        ? options.compile(kernel, info.symbol, chooser.answers())
+                        : build_object(kernel, info.symbol, target, options.listings);
   if (options.listings.contains(Listing::Loops)) {
-    built.loops = fmt::format("kernel {}  # {}; {}\n{}\n", built.info.symbol, summarize(task),
-                              built.info.schedule, to_string(kernel));
+    code.listings[Listing::Loops] = fmt::format("kernel {}  # {}; {}\n{}\n", info.symbol,
+                                                summarize(task), info.schedule, to_string(kernel));
   }
-  const ObjectListings listings{.llvm = options.listings.contains(Listing::Llvm),
-                                .assembly = options.listings.contains(Listing::Assembly),
-                                .cuda = options.listings.contains(Listing::Cuda)};
-  built.code = options.compile && !listings.llvm && !listings.assembly && !listings.cuda
-                   ? options.compile(kernel, built.info.symbol, chooser.answers())
-                   : build_object(kernel, built.info.symbol, target, listings);
-  if (!built.code.cuda_text.empty()) {
-    built.code.cuda_text = fmt::format("\n// {}\n// {}\n{}", summarize(task), built.info.schedule,
-                                       built.code.cuda_text);
+  if (const auto source = code.listings.find(Listing::Cuda); source != code.listings.end()) {
+    source->second.insert(0, fmt::format("\n// {}\n// {}\n", summarize(task), info.schedule));
   }
-  built.inputs = std::move(kernel.inputs);
-  return built;
+  return {std::move(info), std::move(kernel.inputs), std::move(kernel.packing), std::move(code)};
 }
 
-std::vector<BuiltKernel> build_kernels(const std::vector<TaskGroup>& groups, const Target& target,
+std::vector<BuiltKernel> build_kernels(const std::vector<TaskGroup>& groups,
+                                       const std::vector<size_t>& leaders, const Target& target,
                                        const GenerateOptions& options) {
-  std::vector<std::optional<Schedule>> schedules;
+  std::vector<Chooser> choosers;
   for (const TaskGroup& group : groups) {
-    schedules.push_back(options.schedule_for ? options.schedule_for(*group.task) : std::nullopt);
+    const auto schedule = options.schedule_for ? options.schedule_for(*group.task) : std::nullopt;
+    choosers.push_back(schedule ? Chooser::replaying(*schedule) : Chooser());
   }
   std::vector<BuiltKernel> kernels(groups.size());
   std::mutex progress;
   size_t done = 0;
-  parallel_for_each(groups.size(), [&](size_t i) {
-    kernels[i] = build_kernel(*groups[i].task, groups[i].key, i, schedules[i], target, options);
-    const std::scoped_lock lock(progress);
-    if (options.on_progress) options.on_progress(++done, groups.size());
-  });
+  // Leaders come first, since they decide how shared weights are packed.
+  for (const bool leads : {true, false}) {
+    parallel_for_each(groups.size(), [&](size_t i) {
+      if ((leaders[i] == i) != leads) return;
+      kernels[i] = build_kernel(groups[i], i, choosers[i],
+                                leads ? Packing() : kernels[leaders[i]].packing, target, options);
+      const std::scoped_lock lock(progress);
+      if (options.on_progress) options.on_progress(++done, groups.size());
+    });
+  }
   return kernels;
 }
 
-void write_listings(const std::vector<Program>& programs, const std::vector<BuiltKernel>& kernels,
-                    const GenerateOptions& options) {
-  const auto write = [&](Listing listing, const char* file, const auto& parts, const auto& text_of,
-                         std::string text = "") {
-    if (!options.listings.contains(listing) || !options.on_listing) return;
-    for (const auto& part : parts) text += text_of(part);
-    options.on_listing(file, text);
+void write_listings(const std::vector<Program>& programs, std::vector<BuiltKernel>& kernels,
+                    const Backend& backend, const GenerateOptions& options) {
+  for (const Listing listing : options.listings) {
+    std::string text = backend.preamble(listing);
+    for (const Program& program : programs)
+      text += listing == Listing::Graph ? to_string(program) : "";
+    for (BuiltKernel& kernel : kernels) text += kernel.code.listings[listing];
+    if (options.on_listing)
+      options.on_listing(kListingFiles.at(static_cast<size_t>(listing)), text);
+  }
+}
+
+bool is_compact(const std::vector<Program>& programs, const KernelTable& kernels, WeightForm form) {
+  if (form == WeightForm::Packed) return false;
+  int64_t all = 0;
+  int64_t widened = 0;
+  bool can_prepare = false;
+  const auto measure = [&](const Value& constant) {
+    all += constant.count();
+    if (widens_half_weights(constant)) widened += constant.count();
+    can_prepare = can_prepare || can_be_prepared(constant);
+    return BufferRef();
   };
-  write(Listing::Graph, "model_tasks.txt", programs, [](const Program& p) { return to_string(p); });
-  write(Listing::Loops, "model_loops.txt", kernels, [](const BuiltKernel& k) { return k.loops; });
-  write(Listing::Llvm, "model.ll", kernels, [](const BuiltKernel& k) { return k.code.llvm_text; });
-  write(Listing::Assembly, "model.s", kernels,
-        [](const BuiltKernel& k) { return k.code.assembly_text; });
-  write(
-      Listing::Cuda, "model_kernel.cu", kernels,
-      [](const BuiltKernel& k) { return k.code.cuda_text; }, std::string(cuda::prelude()));
+  for (const Program& program : programs) build_plan(program, kernels, measure);
+  // A few widened biases are not worth a slower load.
+  return can_prepare && (form == WeightForm::Compact || 16 * widened > all);
 }
 
 }  // namespace
 
+KernelTable Generator::add_kernels(const std::vector<Program>& programs, const Target& target,
+                                   const GenerateOptions& options, std::vector<KernelInfo>& infos) {
+  const std::vector<TaskGroup> groups = group_tasks(programs);
+  std::vector<BuiltKernel> kernels =
+      build_kernels(groups, find_packing_leaders(programs, groups, fingerprints_), target, options);
+  write_listings(programs, kernels, backend_for(target), options);
+  KernelTable table;
+  for (BuiltKernel& kernel : kernels) {
+    table[kernel.info.task_key] = {static_cast<int>(infos.size()), std::move(kernel.inputs)};
+    infos.push_back(std::move(kernel.info));
+    objects_.push_back({std::move(kernel.code.object)});
+  }
+  return table;
+}
+
+Preparation Generator::make_preparation(const PreparedConstants& constants, const Target& target,
+                                        const GenerateOptions& options) {
+  Preparation preparation;
+  const KernelTable kernels =
+      add_kernels({constants.program()}, host_of(target),
+                  {.symbol_prefix = options.symbol_prefix + "_pack"}, preparation.kernels);
+  preparation.plan = build_plan(constants.program(), kernels,
+                                [&](const Value& source) { return parameters_.add(source); });
+  return preparation;
+}
+
 void Generator::add_level(const std::vector<Program>& programs, const Target& target,
                           const GenerateOptions& options) {
   INGOT_CHECK(!programs.empty());
-  model_.device = target.gpu ? "cuda" : "cpu";
+  model_.device = backend_for(target).device();
   model_.architecture = target.triple().substr(0, target.triple().find('-'));
   model_.metadata = programs.front().metadata;
-  CompiledLevel& level = model_.plans.empty() ? model_ : model_.higher_levels.emplace_back();
-  level = {to_string(target), target.cpu, target.features, target.threads};
-
-  std::vector<BuiltKernel> kernels = build_kernels(group_tasks(programs), target, options);
-  write_listings(programs, kernels, options);
-
-  KernelTable table;
-  for (BuiltKernel& kernel : kernels) {
-    table[kernel.info.task_key] = {static_cast<int>(level.kernels.size()),
-                                   std::move(kernel.inputs)};
-    level.kernels.push_back(std::move(kernel.info));
-    objects_.push_back({std::move(kernel.code.object)});
-  }
+  CompiledLevel level{.target = to_string(target),
+                      .cpu = target.cpu,
+                      .cpu_features = target.features,
+                      .threads = target.threads,
+                      .precision = to_string(target.precision)};
+  const KernelTable kernels = add_kernels(programs, target, options, level.kernels);
   // A model that only copies its inputs still gets a library, which the linker needs an object for.
-  if (objects_.empty()) {
-    objects_.push_back(compile_kernel({}, options.symbol_prefix + "_nothing", target));
+  if (objects_.empty())
+    objects_.push_back(embed_data("", options.symbol_prefix + "_nothing", target));
+
+  const bool compact = is_compact(programs, kernels, options.weights);
+  PreparedConstants prepared(fingerprints_);
+  for (const Program& program : programs) {
+    level.plans.push_back(build_plan(program, kernels, [&](const Value& constant) {
+      return compact ? prepared.add(constant) : parameters_.add(constant);
+    }));
   }
-  level.plans = build_plans(programs, table, parameters_);
+  if (compact) level.preparation = make_preparation(prepared, target, options);
+  model_.levels.push_back(std::move(level));
 }
 
 CompiledModel Generator::finish() {

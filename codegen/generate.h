@@ -2,12 +2,12 @@
 
 #include <functional>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "codegen/artifact/compiled_model.h"
 #include "codegen/artifact/plan_builder.h"
+#include "codegen/artifact/weight_storage.h"
 #include "codegen/object/object_code.h"
 #include "codegen/schedule/chooser.h"
 #include "codegen/target/target.h"
@@ -15,19 +15,26 @@
 
 namespace ingot {
 
-/// A stage of compilation that can be written as text.
-enum class Listing : uint8_t { Graph, Loops, Llvm, Assembly, Cuda };
+enum class WeightForm : uint8_t {
+  /// Stored as the kernels read them.
+  Packed,
+  /// Stored once, as their sources, and packed while the model loads.
+  Compact,
+  /// Packed, unless that would store 16-bit weights in a wider type.
+  PackedOrHalf,
+};
 
 struct GenerateOptions {
   AlgorithmLimits limits;
+  WeightForm weights = WeightForm::PackedOrHalf;
   /// What each kernel's symbol starts with.
   std::string symbol_prefix = "ingot";
   /// The answers to replay for a task. Without any, it gets its defaults.
   std::function<std::optional<Schedule>(const Task&)> schedule_for;
-  /// Stands in for compile_kernel(), on many threads at once, unless LLVM's listings are asked for.
+  /// Stands in for build_object(), on many threads at once, unless its listings are asked for.
   std::function<ObjectCode(const Kernel&, const std::string& symbol, const Schedule&)> compile;
 
-  std::set<Listing> listings;
+  Listings listings;
   /// Receives each listing asked for, with a file name such as "model.ll".
   std::function<void(const std::string& file_name, const std::string& text)> on_listing;
   /// Called, one call at a time but from any thread, as kernels are finished.
@@ -38,7 +45,7 @@ struct GenerateOptions {
 /// become one kernel, and across all of them equal packed weights become one parameter.
 class Generator {
  public:
-  /// The model is one program per set of input shapes (see graph/pipeline.h). Each level must need
+  /// The model is one program per set of input shapes (see build_program()). Each level must need
   /// more than the last, and have a symbol prefix of its own.
   void add_level(const std::vector<Program>& programs, const Target& target,
                  const GenerateOptions& options);
@@ -49,8 +56,14 @@ class Generator {
   const std::vector<ObjectCode>& objects() const { return objects_; }
 
  private:
+  KernelTable add_kernels(const std::vector<Program>& programs, const Target& target,
+                          const GenerateOptions& options, std::vector<KernelInfo>& infos);
+  Preparation make_preparation(const PreparedConstants& constants, const Target& target,
+                               const GenerateOptions& options);
+
   CompiledModel model_;
-  ParameterTable parameters_;
+  ConstantFingerprints fingerprints_;
+  ParameterTable parameters_{fingerprints_};
   std::vector<ObjectCode> objects_;
 };
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "codegen/artifact/static_model.h"
+#include "compiler/notes.h"
 #include "compiler/stages.h"
 #include "ingot/compiler.hpp"
 #include "tuner/database/catalog.h"
@@ -44,7 +45,8 @@ void compile(const ModelSource& model, const std::string& folder, const CompileO
   Generator generator;
   for (const Target& level : levels) {
     const std::string which = levels.size() > 1 ? " for " + level.cpu : "";
-    const std::vector<Program> programs = build_programs(model, level, reporter);
+    const std::vector<Program> programs = build_programs(model, level, common.limits, reporter);
+    if (&level == &levels.back()) note_slow_kernels(programs, reporter);
     GenerateOptions generation = common;
     if (levels.size() > 1) generation.symbol_prefix += "_" + as_identifier(level.cpu);
     generation.on_progress = [&](size_t done, size_t total) {
@@ -59,12 +61,12 @@ void compile(const ModelSource& model, const std::string& folder, const CompileO
 
   const CompiledModel compiled = generator.finish();
   reporter.progress("writing", 0, 0);
-  const Artifact artifact(compiled);
   if (is_static) {
-    extra_files.merge(static_files(common.symbol_prefix, compiled, artifact, generator.objects(),
-                                   levels.front()));
+    extra_files.merge(
+        static_files(common.symbol_prefix, compiled, generator.objects(), levels.front()));
   }
-  write_artifact(artifact, folder, extra_files);
+  write_artifact(compiled, folder, extra_files);
+  note_growth(compiled, model.path, reporter);
 }
 
 }  // namespace ingot

@@ -3,11 +3,11 @@
 #include <functional>
 #include <vector>
 
-#include "codegen/generate.h"
-#include "ingot/compiler.hpp"
+#include "compiler/options.h"
 #include "frontend/onnx/importer.h"
+#include "ingot/compiler.hpp"
 
-// The steps from the user's options to a compiled model, which all commands share.
+// The steps from a model's file to its tasks, which all commands share.
 namespace ingot {
 
 /// Sees the inputs that a model declares, before any is fixed, and may refuse them.
@@ -19,20 +19,6 @@ std::vector<Graph> import_graphs(const ModelSource& model, Reporter& reporter,
 
 /// Those graphs, optimised and fused into tasks.
 std::vector<Program> build_programs(const ModelSource& model, const Target& target,
-                                    Reporter& reporter);
-
-/// This machine's first GPU. Throws UserError, which ends with `remedy`, if it has none.
-Gpu probe_gpu(const std::string& remedy);
-
-/// The levels that the options ask for, the least demanding first. Usually one.
-std::vector<Target> levels_of(const CompileOptions& options);
-/// The level that a processor with `features` would load, or the first if it can run none.
-Target best_level(const std::vector<Target>& levels, const std::vector<std::string>& features);
-/// The level that this machine would load.
-Target target_of(const CompileOptions& options);
-AlgorithmLimits limits_of(const CompileOptions& options);
-/// With the limits and the listings. Those are added to `listings`, by file name.
-GenerateOptions generate_options_of(const CompileOptions& options,
-                                    std::map<std::string, std::string>& listings);
+                                    const AlgorithmLimits& limits, Reporter& reporter);
 
 }  // namespace ingot

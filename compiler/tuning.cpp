@@ -1,6 +1,8 @@
 #include "compiler/tuning.h"
 
 #include "codegen/artifact/static_model.h"
+#include "codegen/backends.h"
+#include "compiler/notes.h"
 #include "compiler/stages.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -69,7 +71,7 @@ bool is_native(const CompileOptions& options) { return options.target == "native
 TuningResult tune(const ModelSource& model, const CompileOptions& options,
                   const TuneOptions& tuning, Reporter& reporter, TuningObserver& observer) {
   const TuningSettings settings = settings_of(options, tuning);
-  if (settings.target.gpu && settings.runners.empty()) {
+  if (backend_for(settings.target).host() != nullptr && settings.runners.empty()) {
     probe_gpu("Tuning needs a GPU, here or behind --runner");
   }
   std::map<std::string, std::string> listings;
@@ -83,10 +85,13 @@ TuningResult tune(const ModelSource& model, const CompileOptions& options,
                     settings.target.cpu));
   }
 
-  const std::vector<Program> programs = build_programs(model, settings.target, reporter);
+  const std::vector<Program> programs =
+      build_programs(model, settings.target, settings.limits, reporter);
   TuningResult result = tune_programs(programs, settings, observer, compilation);
   if (result.model) {
     write_artifact(*result.model, tuning.output, listings);
+    note_slow_kernels(programs, reporter);
+    note_growth(*result.model, model.path, reporter);
   } else if (!tuning.output.empty()) {
     compile(model, tuning.output, options, reporter);
   }

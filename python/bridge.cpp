@@ -77,7 +77,12 @@ CompileOptions options_of(const Json& request) {
   read(request, "threads", options.threads);
   read(request, "database", options.database);
   read(request, "emit", options.emit);
-  read(request, "fast_algorithms", options.fast_algorithms);
+  if (request.value("fast_algorithms", Json()).is_string()) {
+    read(request, "fast_algorithms", options.which_fast_algorithms);
+  } else {
+    read(request, "fast_algorithms", options.fast_algorithms);
+  }
+  read(request, "weights", options.weights);
   read(request, "max_weight_growth", options.max_weight_growth);
   read(request, "precision", options.precision);
   read(request, "static_name", options.static_name);

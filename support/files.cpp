@@ -112,16 +112,23 @@ std::string StagedFiles::staged_path(const std::string& name) const {
 }
 
 void StagedFiles::add(std::string_view name, const Pieces& content) {
+  add_streamed(name, [&](const ByteSink& sink) { std::ranges::for_each(content, sink); });
+}
+
+void StagedFiles::add_streamed(std::string_view name,
+                               const std::function<void(const ByteSink&)>& write) {
   const std::string path = fmt::format("{}/{}", folder_, name);
   if (is_directory(path)) refuse("cannot write {}: a folder has that name", path);
   const std::string staged = staged_path(names_.emplace_back(name));
   unlink(staged.c_str());
   const Closer file{open(staged.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
-  const auto write_piece = [&](auto piece) { return write_all(file.descriptor, piece); };
-  if (file.descriptor < 0 || !std::all_of(content.begin(), content.end(), write_piece) ||
-      fdatasync(file.descriptor) != 0) {
-    refuse("cannot write {}: {}; nothing in that folder was changed", path, errno_text());
-  }
+  const auto require = [&](bool succeeded) {
+    if (!succeeded)
+      refuse("cannot write {}: {}; nothing in that folder was changed", path, errno_text());
+  };
+  require(file.descriptor >= 0);
+  write([&](std::span<const std::byte> piece) { require(write_all(file.descriptor, piece)); });
+  require(fdatasync(file.descriptor) == 0);
 }
 
 void StagedFiles::commit() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -12,6 +13,9 @@ namespace ingot {
 
 /// The content of a file, in pieces that need not be adjacent in memory.
 using Pieces = std::vector<std::span<const std::byte>>;
+
+/// Takes the next piece of a file that is too large to hold.
+using ByteSink = std::function<void(std::span<const std::byte>)>;
 
 inline std::span<const std::byte> bytes_of(std::string_view text) {
   return std::as_bytes(std::span(text));
@@ -50,6 +54,7 @@ class StagedFiles {
   ~StagedFiles();
 
   void add(std::string_view name, const Pieces& content);
+  void add_streamed(std::string_view name, const std::function<void(const ByteSink&)>& write);
   /// Renames in the order of add().
   void commit();
 

@@ -1,7 +1,6 @@
 #include "support/hash.h"
 
 #include <fmt/core.h>
-#define XXH_STATIC_LINKING_ONLY  // For a state on the stack.
 #include <xxhash.h>
 
 namespace ingot {
@@ -11,11 +10,20 @@ uint64_t checksum(std::span<const std::byte> bytes) { return XXH64(bytes.data(),
 uint64_t checksum(std::string_view text) { return checksum(std::as_bytes(std::span(text))); }
 
 uint64_t checksum_of_pieces(std::span<const std::span<const std::byte>> pieces) {
-  XXH64_state_t state;
-  XXH64_reset(&state, 0);
-  for (const auto piece : pieces) XXH64_update(&state, piece.data(), piece.size());
-  return XXH64_digest(&state);
+  RunningChecksum sum;
+  for (const auto piece : pieces) sum.add(piece);
+  return sum.value();
 }
+
+RunningChecksum::RunningChecksum() : state_(XXH64_createState(), XXH64_freeState) {
+  XXH64_reset(state_.get(), 0);
+}
+
+void RunningChecksum::add(std::span<const std::byte> bytes) {
+  XXH64_update(state_.get(), bytes.data(), bytes.size());
+}
+
+uint64_t RunningChecksum::value() const { return XXH64_digest(state_.get()); }
 
 std::string fingerprint(std::span<const std::byte> bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());

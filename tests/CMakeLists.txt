@@ -25,7 +25,7 @@ add_subdirectory(runtime)
 ingot_add_tests(graph ingot_graph)
 add_subdirectory(frontend)
 add_subdirectory(fuzz)
-ingot_add_tests(codegen ingot_codegen ingot_engine)
+ingot_add_tests(codegen ingot_codegen ingot_codegen_cpu ingot_engine)
 target_sources(codegen_tests PRIVATE graph/pipeline/layers.cpp)
 
 ingot_add_tests(tuner ingot_tuner)

@@ -32,9 +32,7 @@ void collect_names(const std::vector<engine::Step>& steps, Expectations& expecta
   }
 }
 
-bool is_half_precision(const engine::Manifest& manifest) {
-  return manifest.target.find(" -precision=fp16") != std::string::npos;
-}
+bool is_half_precision(const engine::Manifest& manifest) { return manifest.precision == "fp16"; }
 
 /// Compares each kernel's outputs as soon as they are written, before the arena is reused.
 class KernelChecker : public engine::StepObserver {

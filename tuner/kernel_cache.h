@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "codegen/loop/kernel.h"
 #include "codegen/object/object_code.h"
 #include "codegen/schedule/chooser.h"
 
@@ -21,7 +22,8 @@ class KernelCache {
  private:
   Target target_;
   std::mutex mutex_;
-  std::map<std::string, std::map<Schedule, ObjectCode>> objects_;
+  /// One schedule gives other code where the kernel follows another's packing.
+  std::map<std::string, std::map<std::pair<Schedule, Packing>, ObjectCode>> objects_;
 };
 
 }  // namespace ingot

@@ -1,5 +1,6 @@
 #include "tuner/stand_in.h"
 
+#include <algorithm>
 #include <map>
 #include <unordered_set>
 
@@ -27,21 +28,10 @@ int64_t add_weights(const Task& task, Weights& seen) {
 
 // `task` with the weights of an equal one.
 Task with_weights_of(const Task& donor, const Task& task) {
-  Task result = task;
-  std::unordered_map<Value, Value> taken;
-  for (size_t i = 0; i < task.inputs.size(); ++i) {
-    if (!is_weights(task.inputs[i])) continue;
-    taken.emplace(task.inputs[i], donor.inputs[i]);
-    result.inputs[i] = donor.inputs[i];
-    result.strides.erase(task.inputs[i]);
-  }
-  for (const auto& [own, other] : taken) result.strides[other] = task.strides.at(own);
-  for (Node& stage : result.stages) {
-    stage = replace_inputs(std::move(stage), [&](const Value& value) {
-      return taken.contains(value) ? taken.at(value) : value;
-    });
-  }
-  return result;
+  return replace_inputs(task, [&](const Value& input) {
+    const auto position = std::ranges::find(task.inputs, input) - task.inputs.begin();
+    return is_weights(input) ? donor.inputs[position] : input;
+  });
 }
 
 }  // namespace
@@ -58,13 +48,7 @@ StandIn make_stand_in(std::vector<Program> programs, int64_t budget_bytes) {
     if (kept_bytes >= budget_bytes && first != &task) task = with_weights_of(*first, task);
     kept_bytes += add_weights(task, kept);
   };
-  for (Program& program : programs) {
-    for_each_body(program.body, [&](std::vector<Instruction>& body) {
-      for (Instruction& instruction : body) {
-        if (auto* task = std::get_if<Task>(&instruction.action)) visit(*task);
-      }
-    });
-  }
+  for (Program& program : programs) for_each_task(program.body, visit);
   return {std::move(programs),
           kept_bytes > 0 ? static_cast<double>(real_bytes) / static_cast<double>(kept_bytes) : 1};
 }

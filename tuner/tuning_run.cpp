@@ -13,8 +13,10 @@ namespace ingot {
 namespace {
 
 int64_t footprint_of(const CompiledModel& model) {
-  int64_t bytes = model.plans.front().arena_bytes;
-  for (const Parameter& parameter : model.parameters) bytes += std::ssize(parameter.data.bytes());
+  const CompiledLevel& level = model.levels.front();
+  int64_t bytes = level.plans.front().arena_bytes;
+  if (level.preparation) return bytes + level.preparation->plan.arena_bytes;
+  for (const Parameter& parameter : model.parameters) bytes += parameter.bytes();
   return bytes;
 }
 
@@ -87,15 +89,17 @@ void TuningRun::compile_default() {
     since_last_kernel = {};
   };
   const Stopwatch whole;
-  default_model_ = std::make_shared<const CompiledModel>(compile(stand_in_.programs, options));
+  const CompiledModel model = compile(stand_in_.programs, options);
+  with_cores([&] { default_files_ = std::make_shared<const Artifact>(model); });
+  default_level_ = model.levels.front();
   // Lowering is not cached, and takes a small part of the rest.
   assembly_seconds_ = since_last_kernel.seconds() + (0.05 * whole.seconds());
-  model_bytes_ = footprint_of(*default_model_);
+  model_bytes_ = footprint_of(model);
 
   // Earlier runs' winners are built now, while the time that this takes can still be made up.
   with_cores([&] {
     parallel_for_each(tasks_.size(), [&](size_t i) {
-      const KernelInfo& kernel = default_model_->kernels.at(i);
+      const KernelInfo& kernel = default_level_.kernels.at(i);
       INGOT_CHECK(kernel.task_key == tasks_[i]->key().task);
       check_interrupt();
       const Record* winner = tasks_[i]->winner();
@@ -108,13 +112,16 @@ void TuningRun::compile_default() {
 CompiledModel TuningRun::compile_best(const std::vector<Program>& programs,
                                       GenerateOptions options) {
   std::map<std::string, Schedule> winners;
-  for (const auto& task : tasks_) winners[task->key().task] = task->best_schedule();
+  // An empty schedule takes the defaults, which follow the packing of shared weights.
+  for (const auto& task : tasks_) {
+    winners[task->key().task] = task->winner() != nullptr ? task->best_schedule() : Schedule();
+  }
   options.schedule_for = [&](const Task& task) { return winners.at(key_of(task)); };
   return compile(programs, std::move(options));
 }
 
 Contestant TuningRun::build(const TunedTask& task, const Schedule& schedule) {
-  const std::string& symbol = default_model_->kernels[task.number()].symbol;
+  const std::string& symbol = default_level_.kernels[task.number()].symbol;
   const Kernel kernel = task.lower(schedule);
   return make_contestant(task.task(), kernel, symbol, cache_.compile(kernel, symbol, schedule));
 }
@@ -132,7 +139,7 @@ Request TuningRun::contest(const TunedTask& task, const Contestant& baseline,
 }
 
 void TuningRun::forget_losers(const TunedTask& task) {
-  cache_.keep_only(default_model_->kernels[task.number()].symbol,
+  cache_.keep_only(default_level_.kernels[task.number()].symbol,
                    {task.default_schedule(), task.best_schedule()});
 }
 

@@ -35,7 +35,8 @@ class TuningRun {
 
   /// Compiles the model's stand-in with the default schedules. Call it once, before what follows.
   void compile_default();
-  const std::shared_ptr<const CompiledModel>& default_model() const { return default_model_; }
+  const std::shared_ptr<const Artifact>& default_files() const { return default_files_; }
+  const std::vector<Port>& inputs() const { return default_level_.plans.front().inputs; }
   /// The stand-in with each task's best schedule.
   CompiledModel compile_tuned() { return compile_best(stand_in_.programs, {}); }
   /// The real model with those. Sets the options' limits and schedules.
@@ -77,7 +78,8 @@ class TuningRun {
   /// Winners under keys that are not this run's: other models', or other thread counts'.
   std::map<RecordKey, Schedule> foreign_winners_;
 
-  std::shared_ptr<const CompiledModel> default_model_;
+  CompiledLevel default_level_;
+  std::shared_ptr<const Artifact> default_files_;
   double assembly_seconds_ = 0;
   /// The memory that a run of the model goes through.
   int64_t model_bytes_ = 0;

@@ -47,7 +47,7 @@ PairedRatio model_ratio(const Thresholds& thresholds, const std::vector<bool>& k
 std::optional<double> profile_default_model(TuningRun& run) {
   run.observer().on_progress("timing the default model", 0, 0);
   const worker::Effort effort{run.settings().target.threads, 3, 50, 0.5};
-  const auto times = time_models(run, model_request({run.default_model()}, effort));
+  const auto times = time_models(run, model_request({run.default_files()}, run.inputs(), effort));
   if (!times) return std::nullopt;
   double total = 0;
   for (const auto& task : run.tasks()) {
@@ -88,10 +88,11 @@ std::optional<ModelComparison> keep_what_helps(TuningRun& run, Judged judged, do
     return std::nullopt;
 
   run.observer().on_progress("comparing the whole model", 0, 0);
-  const auto model = std::make_shared<const CompiledModel>(run.compile_tuned());
+  const auto model = std::make_shared<const Artifact>(run.compile_tuned());
   const worker::Effort effort{run.settings().target.threads, kFewestComparisonRuns / 4, 1000,
                               std::max(0., deadline - now())};
-  const auto times = time_models(run, model_request({run.default_model(), model}, effort));
+  const auto times =
+      time_models(run, model_request({run.default_files(), model}, run.inputs(), effort));
   if (!times) return std::nullopt;
   const Series by_default(times->begin(), times->begin() + std::ssize(winners));
   const Series tuned(times->begin() + std::ssize(winners), times->end());

@@ -66,7 +66,12 @@ void inspect_compiled(const std::string& folder, const std::string& level_name) 
   print_fact("Build", manifest.build);
   print_fact("Library", fmt::format("{}, {}", bytes_text(manifest.library.bytes),
                                     count_text(manifest.kernels.size(), "kernel")));
-  print_fact("Parameters", bytes_text(manifest.parameters.bytes));
+  const auto& preparation = manifest.preparation;
+  print_fact("Parameters",
+             bytes_text(manifest.parameters.bytes) +
+                 (preparation
+                      ? ", packed into " + bytes_text(preparation->plan.arena_bytes) + " on loading"
+                      : ""));
   print_metadata(manifest.model_metadata);
   for (size_t i = 0; const engine::Plan& plan : manifest.plans) {
     print(fmt::format("\nPlan {}: {}, with an arena of {}", i++,
@@ -105,15 +110,20 @@ void print_summary(const ModelSummary& summary) {
 void print_tasks(const std::vector<TaskGroup>& groups, const Catalog& catalog,
                  const CompileOptions& options) {
   const bool is_tuned = !options.database.empty();
-  Table table({">Task", ">Count", ">FLOP", "Computes", is_tuned ? "Best/default" : "First node"});
+  Table table({">Task", ">Count", ">FLOP", "Computes", "Template",
+               is_tuned ? "Best/default" : "First node", "Why generic"});
+  const Target target = target_of(options);
   double flop = 0;
   for (size_t i = 0; const TaskGroup& group : groups) {
     flop += static_cast<double>(count_flop(*group.task)) * group.count;
     std::vector<std::string> origins = origins_of(*group.task);
     origins.resize(1);
+    const Miss* miss = miss_of(*group.task);
     table.add({std::to_string(i++), std::to_string(group.count),
                amount_text(count_flop(*group.task)), summarize(*group.task),
-               is_tuned ? tuning_text(group, catalog, options) : origins.front()});
+               key_for(group, target, limits_of(options)).template_name,
+               is_tuned ? tuning_text(group, catalog, options) : origins.front(),
+               std::string(miss != nullptr ? miss->reason : "")});
   }
   print(fmt::format("{}\n\n{} FLOP in all", table.text(), amount_text(flop)));
 }
@@ -134,7 +144,7 @@ void inspect_model(const Arguments& arguments) {
   Console console;
   std::vector<Program> programs;
   try {
-    programs = build_programs(source, target, console);
+    programs = build_programs(source, target, limits_of(options), console);
   } catch (const UserError& error) {
     // A model that cannot be compiled as it is, perhaps for a free dimension, is still described.
     if (!has_summary) throw;

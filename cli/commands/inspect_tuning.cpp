@@ -85,6 +85,9 @@ void print_task(const TaskGroup& group, const Catalog& catalog, const CompileOpt
   const Kernel kernel = lower_task(*group.task, target_of(options), limits_of(options), chooser);
   print(fmt::format("Template {}, with {} schedule", kernel.template_name,
                     best != nullptr ? "its tuned" : "the default"));
+  if (const Miss* miss = miss_of(*group.task)) {
+    print(fmt::format("It gets the generic kernel, because {}", miss->reason));
+  }
   print_choices(chooser);
   print("\n" + to_string(kernel));
 }

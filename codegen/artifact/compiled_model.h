@@ -8,16 +8,17 @@
 #include <variant>
 #include <vector>
 
-#include "graph/ir/tensor.h"
+#include "graph/ir/value.h"
 
 namespace ingot {
 
 /// An address that the runtime resolves.
 struct BufferRef {
-  enum class Space : uint8_t { Arena, Parameter, Input, Output };
+  /// Prepared is the memory that a level's preparation fills while the model loads.
+  enum class Space : uint8_t { Arena, Parameter, Input, Output, Prepared };
 
   Space space = Space::Arena;
-  /// Which parameter, input or output. Zero for the arena.
+  /// Which parameter, input or output. Zero in the other spaces.
   int index = 0;
   /// In bytes.
   int64_t offset = 0;
@@ -122,7 +123,19 @@ struct KernelInfo {
 
 struct Parameter {
   std::string name;
-  Tensor data;
+  /// A constant. If it has a recipe, that is worked out only as the file is written.
+  Value data;
+  /// Stands for its content.
+  std::string fingerprint;
+
+  int64_t bytes() const { return data.count() * size_of(data.dtype()); }
+};
+
+/// Packs the weights while the model loads. Its kernels run on the host, and its plan has no ports:
+/// what it leaves in its arena is the prepared memory.
+struct Preparation {
+  std::vector<KernelInfo> kernels;
+  Plan plan;
 };
 
 /// The code for one kind of processor, and how to run it.
@@ -134,30 +147,25 @@ struct CompiledLevel {
   std::vector<std::string> cpu_features;
   /// The thread count that schedules were chosen for.
   int threads = 1;
-
+  std::string precision = "fp32";
   std::vector<KernelInfo> kernels;
   std::vector<Plan> plans;
+  /// With one, the plans read all their constants from the prepared memory.
+  std::optional<Preparation> preparation;
 };
 
-/// All that goes into the three files. It is itself the level that needs the least.
-struct CompiledModel : CompiledLevel {
+/// All that goes into the three files.
+struct CompiledModel {
   /// "cpu" or "cuda".
   std::string device = "cpu";
   /// "x86_64" or "aarch64".
   std::string architecture;
-  /// For better processors, the best last.
-  std::vector<CompiledLevel> higher_levels;
-
+  /// At least one. The least demanding comes first.
+  std::vector<CompiledLevel> levels;
   /// A shared library that exports each kernel of each level and has no undefined symbol.
   std::vector<std::byte> library;
   std::vector<Parameter> parameters;
   std::map<std::string, std::string> metadata;
-
-  std::vector<const CompiledLevel*> levels() const {
-    std::vector<const CompiledLevel*> all = {this};
-    for (const CompiledLevel& level : higher_levels) all.push_back(&level);
-    return all;
-  }
 };
 
 }  // namespace ingot

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "graph/interpreter/recipes.h"
 #include "ingot/kernel_abi.h"
 #include "support/arithmetic.h"
 
@@ -45,7 +46,8 @@ std::string filler(int64_t count) {
 
 }  // namespace
 
-ParameterFile::ParameterFile(const std::vector<Parameter>& parameters, const std::string& stamp) {
+ParameterFile::ParameterFile(const std::vector<Parameter>& parameters, const std::string& stamp)
+    : parameters_(parameters) {
   const uint64_t count = 1 + (2 * parameters.size());
   std::string head;
   put<uint64_t>(head, kListMagic);
@@ -65,24 +67,24 @@ ParameterFile::ParameterFile(const std::vector<Parameter>& parameters, const std
     names_.push_back(put_name(parameters[i].name, i));
   }
   put<uint64_t>(head, count);
-  append_owned(head + filler(1));
+  head_ = head + filler(1);
 
+  int64_t end = std::ssize(head_);
   for (const Parameter& parameter : parameters) {
     const std::string header = tensor_header(parameter.data.dtype(), parameter.data.extents());
-    const int64_t unpadded = bytes_ + static_cast<int64_t>(filler(0).size() + header.size());
-    append_owned(filler(round_up(unpadded + 1, INGOT_BUFFER_ALIGNMENT) - unpadded) + header);
-    offsets_.push_back(bytes_);
-    append(parameter.data.bytes());
+    const int64_t unpadded = end + static_cast<int64_t>(filler(0).size() + header.size());
+    headers_.push_back(filler(round_up(unpadded + 1, INGOT_BUFFER_ALIGNMENT) - unpadded) + header);
+    offsets_.push_back(end + std::ssize(headers_.back()));
+    end = offsets_.back() + parameter.bytes();
   }
 }
 
-void ParameterFile::append(std::span<const std::byte> piece) {
-  pieces_.push_back(piece);
-  bytes_ += static_cast<int64_t>(piece.size());
-}
-
-void ParameterFile::append_owned(std::string text) {
-  append(bytes_of(owned_.emplace_back(std::move(text))));
+void ParameterFile::write(const ByteSink& sink) const {
+  sink(bytes_of(head_));
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    sink(bytes_of(headers_[i]));
+    stream_constant(parameters_[i].data, sink);
+  }
 }
 
 }  // namespace ingot

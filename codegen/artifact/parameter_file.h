@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <string>
 #include <vector>
 
@@ -9,28 +8,24 @@
 
 namespace ingot {
 
-/// The layout of deploy_param.params: TVM's container, with each parameter's data aligned. It
-/// refers to the parameters' data, and does not copy it.
+/// The layout of deploy_param.params: TVM's container, with each parameter's data aligned.
 class ParameterFile {
  public:
-  /// `stamp` names the first tensor.
+  /// `stamp` names the first tensor. The parameters must outlive this.
   ParameterFile(const std::vector<Parameter>& parameters, const std::string& stamp);
-  ParameterFile(const ParameterFile&) = delete;
-  ParameterFile& operator=(const ParameterFile&) = delete;
 
-  const Pieces& pieces() const { return pieces_; }
-  int64_t bytes() const { return bytes_; }
   /// Each parameter's name, made distinct, and where its data starts.
   const std::vector<std::string>& names() const { return names_; }
   const std::vector<int64_t>& offsets() const { return offsets_; }
 
- private:
-  void append(std::span<const std::byte> piece);
-  void append_owned(std::string text);
+  /// Works out, hands over and releases one parameter after another.
+  void write(const ByteSink& sink) const;
 
-  std::deque<std::string> owned_;
-  Pieces pieces_;
-  int64_t bytes_ = 0;
+ private:
+  const std::vector<Parameter>& parameters_;
+  std::string head_;
+  /// What comes before each parameter's data.
+  std::vector<std::string> headers_;
   std::vector<std::string> names_;
   std::vector<int64_t> offsets_;
 };

@@ -1,9 +1,5 @@
 #include "codegen/artifact/plan_builder.h"
 
-#include <algorithm>
-
-#include "support/error.h"
-#include "support/hash.h"
 #include "support/overloaded.h"
 
 namespace ingot {
@@ -11,8 +7,8 @@ namespace {
 
 class PlanBuilder {
  public:
-  PlanBuilder(const Program& program, const KernelTable& kernels, ParameterTable& parameters)
-      : program_(program), kernels_(kernels), parameters_(parameters) {
+  PlanBuilder(const Program& program, const KernelTable& kernels, const ConstantPlacer& place)
+      : program_(program), kernels_(kernels), place_constant_(place) {
     for (int i = 0; i < std::ssize(program.inputs); ++i) {
       ports_[program.inputs[i]] = {BufferRef::Space::Input, i, 0};
     }
@@ -41,7 +37,7 @@ class PlanBuilder {
   }
 
   BufferRef address(const Value& value) {
-    if (value.is_constant()) return parameters_.add(value.constant());
+    if (value.is_constant()) return place_constant_(value);
     const Placement& place = program_.placements.at(value);
     const auto port = ports_.find(place.root);
     BufferRef buffer = port != ports_.end() ? port->second : use_arena(place.root);
@@ -70,15 +66,8 @@ class PlanBuilder {
             value.extents(), task.strides.at(value), sizes(value)};
   }
 
-  KernelArgument packed_argument(const Value& constant, const KernelInput& input) {
-    const Tensor packed = input.transform(constant.constant());
-    INGOT_CHECK(packed.dtype() == input.buffer.dtype() && packed.count() == input.buffer.count());
-    return {parameters_.add(packed),
-            constant.name() + " (packed)",
-            packed.dtype(),
-            packed.extents(),
-            row_major_strides(packed.extents()),
-            std::vector<std::optional<BufferRef>>(packed.extents().size())};
+  KernelArgument packed_argument(const Value& packed) {
+    return {address(packed), packed.name(), packed.dtype(), {packed.count()}, {1}, {std::nullopt}};
   }
 
   Step call(const Task& task) {
@@ -86,8 +75,8 @@ class PlanBuilder {
     KernelStep step{kernel.number, {}, {}, origins_of(task)};
     for (const KernelInput& input : kernel.inputs) {
       const Value& value = task.inputs[input.source];
-      step.inputs.push_back(input.transform ? packed_argument(value, input)
-                                            : argument(task, value));
+      step.inputs.push_back(input.packed ? packed_argument(input.argument_for(value))
+                                         : argument(task, value));
     }
     for (const Value& output : task.outputs()) step.outputs.push_back(argument(task, output));
     ++calls_;
@@ -119,7 +108,7 @@ class PlanBuilder {
 
   const Program& program_;
   const KernelTable& kernels_;
-  ParameterTable& parameters_;
+  const ConstantPlacer& place_constant_;
   std::unordered_map<Value, BufferRef> ports_;
   std::vector<ArenaBuffer> buffers_;
   std::unordered_map<Value, size_t> buffer_numbers_;
@@ -128,21 +117,8 @@ class PlanBuilder {
 
 }  // namespace
 
-BufferRef ParameterTable::add(const Tensor& data) {
-  const std::string identity = fmt::format("{} {} {}", to_string(data.dtype()),
-                                           to_string(data.extents()), fingerprint(data.bytes()));
-  const auto [entry, is_new] = by_content_.try_emplace(identity, parameters_.size());
-  if (is_new) parameters_.push_back({fmt::format("p{}", entry->second), data});
-  return {BufferRef::Space::Parameter, static_cast<int>(entry->second), 0};
-}
-
-std::vector<Plan> build_plans(const std::vector<Program>& programs, const KernelTable& kernels,
-                              ParameterTable& parameters) {
-  std::vector<Plan> plans;
-  for (const Program& program : programs) {
-    plans.push_back(PlanBuilder(program, kernels, parameters).build());
-  }
-  return plans;
+Plan build_plan(const Program& program, const KernelTable& kernels, const ConstantPlacer& place) {
+  return PlanBuilder(program, kernels, place).build();
 }
 
 }  // namespace ingot

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -19,19 +20,10 @@ struct KernelSignature {
 /// By task key.
 using KernelTable = std::unordered_map<std::string, KernelSignature>;
 
-/// Stores equal parameters once.
-class ParameterTable {
- public:
-  BufferRef add(const Tensor& data);
-  std::vector<Parameter> take() && { return std::move(parameters_); }
+/// Gives a constant its address.
+using ConstantPlacer = std::function<BufferRef(const Value&)>;
 
- private:
-  std::vector<Parameter> parameters_;
-  std::unordered_map<std::string, size_t> by_content_;
-};
-
-/// A plan per program. Adds what they read to `parameters`, packed for their kernels.
-std::vector<Plan> build_plans(const std::vector<Program>& programs, const KernelTable& kernels,
-                              ParameterTable& parameters);
+/// Each constant that it reads is handed to `place`, packed for its kernel.
+Plan build_plan(const Program& program, const KernelTable& kernels, const ConstantPlacer& place);
 
 }  // namespace ingot

@@ -45,18 +45,21 @@ std::string static_symbol(const std::string& name) {
 
 std::map<std::string, std::string> static_files(const std::string& symbol,
                                                 const CompiledModel& model,
-                                                const Artifact& artifact,
                                                 std::vector<ObjectCode> kernels,
                                                 const Target& target) {
-  const size_t graph_bytes = size_of(artifact.graph());
-  const size_t parameter_bytes = size_of(artifact.parameters());
+  const Artifact artifact(model);
+  const size_t graph_bytes = artifact.graph.size();
+  const size_t parameter_bytes = artifact.parameters.size();
   if (parameter_bytes > kMostParameterBytes) {
     refuse("{} bytes of parameters are too many to link into a program; load the three files",
            parameter_bytes);
   }
   std::vector<TableEntry> addresses;
-  for (const CompiledLevel* level : model.levels()) {
-    for (const KernelInfo& kernel : level->kernels) addresses.emplace_back(kernel.symbol);
+  for (const CompiledLevel& level : model.levels) {
+    for (const KernelInfo& kernel : level.kernels) addresses.emplace_back(kernel.symbol);
+    if (!level.preparation) continue;
+    for (const KernelInfo& kernel : level.preparation->kernels)
+      addresses.emplace_back(kernel.symbol);
   }
   // The fields of IngotLinkedModel.
   const std::vector<TableEntry> fields = {
@@ -65,8 +68,8 @@ std::map<std::string, std::string> static_files(const std::string& symbol,
   INGOT_CHECK(fields.size() * sizeof(uint64_t) == sizeof(IngotLinkedModel));
 
   std::vector<ObjectCode> objects = std::move(kernels);
-  objects.push_back(embed_data(concatenate(artifact.graph()), symbol + "_graph", target));
-  objects.push_back(embed_data(concatenate(artifact.parameters()), symbol + "_parameters", target));
+  objects.push_back(embed_data(artifact.graph, symbol + "_graph", target));
+  objects.push_back(embed_data(artifact.parameters, symbol + "_parameters", target));
   objects.push_back(embed_table(addresses, symbol + "_kernels", target));
   objects.push_back(embed_table(fields, symbol, target));
   std::map<std::string, std::string> files;

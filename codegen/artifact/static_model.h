@@ -17,7 +17,6 @@ std::string static_symbol(const std::string& name);
 /// header that declares it. `kernels` are the objects of the model's library.
 std::map<std::string, std::string> static_files(const std::string& symbol,
                                                 const CompiledModel& model,
-                                                const Artifact& artifact,
                                                 std::vector<ObjectCode> kernels,
                                                 const Target& target);
 

@@ -1,6 +1,7 @@
 #include "codegen/artifact/viewer_graph.h"
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "support/arithmetic.h"
@@ -38,11 +39,11 @@ class Builder {
       : model_(model), parameter_names_(parameter_names) {}
 
   ViewerGraph build() {
-    const Plan& plan = model_.plans.front();
+    const Plan& plan = model_.levels.front().plans.front();
     for (int i = 0; const Port& port : plan.inputs) {
       add_source(port.name, {Space::Input, i++}, port.dtype, port.extents);
     }
-    add_steps(plan.steps, model_.kernels);
+    add_steps(plan.steps, model_.levels.front().kernels);
     for (int i = 0; const Port& port : plan.outputs) {
       const int64_t bytes = product(port.extents) * size_of(port.dtype);
       add_writers(dense_footprint({Space::Output, i++}, bytes), graph_.heads);
@@ -77,7 +78,7 @@ class Builder {
     // A parameter appears when it is first read, since other plans and levels have their own.
     if (const int index = read.start.index;
         read.start.space == Space::Parameter && writes.empty()) {
-      const Tensor& data = model_.parameters.at(index).data;
+      const Value& data = model_.parameters.at(index).data;
       add_source(parameter_names_[index], {Space::Parameter, index}, data.dtype(), data.extents());
     }
     const auto first = static_cast<ptrdiff_t>(edges.size());
@@ -93,6 +94,9 @@ class Builder {
   void add_kernel(const KernelStep& step, const std::string& symbol) {
     ViewerGraph::Node node{step.origins.empty() ? symbol : step.origins.front(), symbol};
     for (const KernelArgument& input : step.inputs) {
+      if (input.buffer.space == Space::Prepared && prepared_.insert(input.buffer.offset).second) {
+        add_source(input.name, input.buffer, input.dtype, input.extents);
+      }
       const auto named = named_.find(input.name);
       if (named != named_.end()) {
         node.inputs.push_back(named->second);
@@ -134,6 +138,8 @@ class Builder {
   ViewerGraph graph_;
   std::map<std::pair<Space, int>, std::vector<Write>> writes_;
   std::unordered_map<std::string, Edge> named_;
+  /// The offsets of the prepared constants that have a node.
+  std::set<int64_t> prepared_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "codegen/artifact/parameter_file.h"
 #include "codegen/artifact/viewer_graph.h"
 #include "ingot/file_format.h"
 #include "ingot/kernel_abi.h"
@@ -26,7 +27,7 @@ Json list_of(const Items& items, const Convert& convert) {
 }
 
 Json address_json(const BufferRef& buffer) {
-  constexpr std::array kSpaces = {"arena", "parameter", "input", "output"};
+  constexpr std::array kSpaces = {"arena", "parameter", "input", "output", "prepared"};
   return Json::array({kSpaces.at(static_cast<size_t>(buffer.space)), buffer.index, buffer.offset});
 }
 
@@ -123,34 +124,45 @@ Json kernel_json(const KernelInfo& kernel) {
   return json;
 }
 
-Json target_json(const CompiledModel& model, const CompiledLevel& level) {
-  return {{"name", level.target},
-          {"device", model.device},
-          {"architecture", model.architecture},
-          {"cpu", level.cpu},
-          {"cpu_features", level.cpu_features},
-          {"threads", level.threads}};
+Json level_json(const CompiledModel& model, const CompiledLevel& level) {
+  Json json = {{"target",
+                {{"name", level.target},
+                 {"device", model.device},
+                 {"architecture", model.architecture},
+                 {"cpu", level.cpu},
+                 {"cpu_features", level.cpu_features},
+                 {"threads", level.threads},
+                 {"precision", level.precision}}},
+               {"kernels", list_of(level.kernels, kernel_json)},
+               {"plans", list_of(level.plans, plan_json)}};
+  if (const auto& preparation = level.preparation) {
+    json["preparation"] = {{"kernels", list_of(preparation->kernels, kernel_json)},
+                           {"arena_bytes", preparation->plan.arena_bytes},
+                           {"steps", steps_json(preparation->plan.steps)}};
+  }
+  return json;
+}
+
+/// The oldest that can hold the model, so that as many runtimes as possible can load it.
+int format_of(const CompiledModel& model) {
+  const auto prepares = [](const CompiledLevel& level) { return level.preparation.has_value(); };
+  return std::ranges::any_of(model.levels, prepares) ? 2 : 1;
 }
 
 /// All but what depends on the build id.
 Json metadata_json(const CompiledModel& model, const ParameterFile& file) {
-  Json parameters = Json::array();
-  for (size_t i = 0; i < model.parameters.size(); ++i) {
-    parameters.push_back({{"name", file.names()[i]},
-                          {"offset", file.offsets()[i]},
-                          {"bytes", model.parameters[i].data.bytes().size()}});
-  }
-  Json json = {{"format", file_format::kVersion},
+  Json json = {{"format", format_of(model)},
                {"kernel_abi", INGOT_KERNEL_ABI_VERSION},
-               {"target", target_json(model, model)},
                {"model", model.metadata},
-               {"kernels", list_of(model.kernels, kernel_json)},
-               {"parameters", std::move(parameters)},
-               {"plans", list_of(model.plans, plan_json)}};
-  for (const CompiledLevel& level : model.higher_levels) {
-    json["higher_levels"].push_back(Json{{"target", target_json(model, level)},
-                                         {"kernels", list_of(level.kernels, kernel_json)},
-                                         {"plans", list_of(level.plans, plan_json)}});
+               {"parameters", Json::array()}};
+  for (size_t i = 0; i < model.parameters.size(); ++i) {
+    json["parameters"].push_back({{"name", file.names()[i]},
+                                  {"offset", file.offsets()[i]},
+                                  {"bytes", model.parameters[i].bytes()}});
+  }
+  json.update(level_json(model, model.levels.front()));
+  for (const CompiledLevel& level : std::span(model.levels).subspan(1)) {
+    json["higher_levels"].push_back(level_json(model, level));
   }
   return json;
 }
@@ -230,64 +242,78 @@ std::string sealed_text(Json root) {
   return text;
 }
 
-Json file_json(const Pieces& content) {
-  return {{"bytes", size_of(content)}, {"checksum", digits(checksum_of_pieces(content))}};
-}
-
 std::string stamp_for(uint64_t build) {
   return std::string(file_format::kStampPrefix) + digits(build);
 }
 
-}  // namespace
-
-size_t size_of(const Pieces& content) {
-  size_t bytes = 0;
-  for (const std::span<const std::byte> piece : content) bytes += piece.size();
-  return bytes;
+/// From the parameters' fingerprints and not their data, which is worked out only once.
+uint64_t build_id(const CompiledModel& model, const Json& metadata) {
+  RunningChecksum sum;
+  for (const Parameter& parameter : model.parameters) sum.add(bytes_of(parameter.fingerprint));
+  sum.add(model.library);
+  sum.add(bytes_of(compact(metadata)));
+  return sum.value();
 }
 
-std::string concatenate(const Pieces& content) {
-  std::string text;
-  text.reserve(size_of(content));
-  for (const std::span<const std::byte> piece : content) {
-    text.append(reinterpret_cast<const char*>(piece.data()), piece.size());
-  }
-  return text;
-}
+using WriteContent = std::function<void(const ByteSink&)>;
 
-Artifact::Artifact(const CompiledModel& model) : library_(model.library) {
-  INGOT_CHECK(!model.plans.empty());
-  // The build id is the checksum of all three files' content without it.
-  const ParameterFile unstamped(model.parameters, stamp_for(0));
-  Json metadata = metadata_json(model, unstamped);
-  const std::string metadata_text = compact(metadata);
-  Pieces everything = unstamped.pieces();
-  everything.insert(everything.end(), {library_, bytes_of(metadata_text)});
-  const uint64_t build = checksum_of_pieces(everything);
-
-  stamp_ = stamp_for(build);
-  parameters_.emplace(model.parameters, stamp_);
+/// Calls `add_file` for each of the three. The graph comes last, since it has the others'
+/// checksums.
+void write_files(const CompiledModel& model,
+                 const std::function<void(std::string_view name, const WriteContent&)>& add_file) {
+  INGOT_CHECK(!model.levels.empty() && !model.levels.front().plans.empty());
+  Json metadata = metadata_json(model, ParameterFile(model.parameters, stamp_for(0)));
+  const uint64_t build = build_id(model, metadata);
   metadata["build"] = digits(build);
-  metadata["files"] = {{file_format::kLibraryFile, file_json(library())},
-                       {file_format::kParameterFile, file_json(parameters())}};
-  Json root = viewer_json(viewer_graph(model, parameters_->names()));
+  const auto add_checked_file = [&](std::string_view name, const WriteContent& write) {
+    RunningChecksum sum;
+    size_t bytes = 0;
+    add_file(name, [&](const ByteSink& sink) {
+      write([&](std::span<const std::byte> piece) {
+        sum.add(piece);
+        bytes += piece.size();
+        sink(piece);
+      });
+    });
+    metadata["files"][name] = {{"bytes", bytes}, {"checksum", digits(sum.value())}};
+  };
+
+  const std::string stamp = stamp_for(build);
+  add_checked_file(file_format::kLibraryFile, [&](const ByteSink& sink) {
+    sink(model.library);
+    sink(bytes_of(stamp));
+  });
+  const ParameterFile parameters(model.parameters, stamp);
+  add_checked_file(file_format::kParameterFile,
+                   [&](const ByteSink& sink) { parameters.write(sink); });
+
+  Json root = viewer_json(viewer_graph(model, parameters.names()));
   root["metadata"] = std::move(metadata);
-  graph_ = sealed_text(std::move(root));
+  const std::string graph = sealed_text(std::move(root));
+  add_file(file_format::kGraphFile, [&](const ByteSink& sink) { sink(bytes_of(graph)); });
 }
+
+}  // namespace
 
 void write_artifact(const CompiledModel& model, const std::string& folder,
                     const std::map<std::string, std::string>& extra_files) {
-  write_artifact(Artifact(model), folder, extra_files);
-}
-
-void write_artifact(const Artifact& artifact, const std::string& folder,
-                    const std::map<std::string, std::string>& extra_files) {
   StagedFiles files(folder);
   for (const auto& [name, content] : extra_files) files.add(name, {bytes_of(content)});
-  files.add(file_format::kLibraryFile, artifact.library());
-  files.add(file_format::kParameterFile, artifact.parameters());
-  files.add(file_format::kGraphFile, artifact.graph());
+  write_files(model, [&](std::string_view name, const WriteContent& write) {
+    files.add_streamed(name, write);
+  });
   files.commit();
+}
+
+Artifact::Artifact(const CompiledModel& model) {
+  write_files(model, [&](std::string_view name, const WriteContent& write) {
+    std::string& content = name == file_format::kGraphFile     ? graph
+                           : name == file_format::kLibraryFile ? library
+                                                               : parameters;
+    write([&](std::span<const std::byte> piece) {
+      content.append(reinterpret_cast<const char*>(piece.data()), piece.size());
+    });
+  });
 }
 
 }  // namespace ingot

@@ -59,7 +59,7 @@ void check_limits(const Kernel& kernel, const std::string& symbol, const Gpu& gp
 }  // namespace
 
 ObjectCode compile(const Kernel& kernel, const std::string& symbol, const Target& target,
-                   ObjectListings listings) {
+                   const Listings& listings) {
   const std::vector<int>& architectures = target.gpu->architectures;
   const Nvrtc& nvrtc = Nvrtc::serving(architectures.front(), architectures.back());
   const Source source = print_source(kernel, symbol);
@@ -85,8 +85,8 @@ ObjectCode compile(const Kernel& kernel, const std::string& symbol, const Target
   }
 
   ObjectCode code = embed_data(package.bytes(), symbol, target);
-  if (listings.assembly) code.assembly_text = ptx;
-  if (listings.cuda) code.cuda_text = report + source.text;
+  if (listings.contains(Listing::Assembly)) code.listings[Listing::Assembly] = ptx;
+  if (listings.contains(Listing::Cuda)) code.listings[Listing::Cuda] = report + source.text;
   return code;
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <unordered_set>
 
+#include "graph/interpreter/recipes.h"
 #include "graph/ir/printer.h"
 #include "graph/ir/traverse.h"
 #include "support/error.h"
@@ -124,7 +125,20 @@ void print(const Statements& body, int indent, Printer& printer, std::string& ou
   for (const Statement& statement : body) std::visit(print_statement, statement.action);
 }
 
+Value with_source(const Value& constant, const Value& placeholder, const Value& source) {
+  if (constant == placeholder) return source;
+  if (constant.recipe() == nullptr) return constant;
+  const Node node = replace_inputs({*constant.recipe(), {constant}, {}}, [&](const Value& input) {
+    return with_source(input, placeholder, source);
+  });
+  return derived_constant(source.name() + " (packed)", *node.as<Compute>());
+}
+
 }  // namespace
+
+Value KernelInput::argument_for(const Value& input) const {
+  return packed ? with_source(packed, placeholder, input) : input;
+}
 
 void verify(const Kernel& kernel) {
   for (const Phase& phase : kernel.phases)
@@ -136,7 +150,7 @@ std::string to_string(const Kernel& kernel) {
   std::string out;
   for (const KernelInput& input : kernel.inputs) {
     out += fmt::format("  in {}{}\n", printer.declaration(input.buffer),
-                       input.transform ? " (packed)" : "");
+                       input.packed ? " (packed)" : "");
   }
   for (const Value& output : kernel.outputs) out += "  out " + printer.declaration(output) + "\n";
   for (const ScratchBuffer& scratch : kernel.scratch) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -99,16 +99,20 @@ struct Phase {
   int64_t threads = 1;
 };
 
-/// Rearranges a constant, at compile time, into what a kernel reads.
-using WeightTransform = std::function<Tensor(const Tensor&)>;
-
 struct KernelInput {
   Value buffer;
   /// Its position in Task::inputs.
   size_t source = 0;
-  /// If set, the kernel is given this of that constant.
-  WeightTransform transform;
+  /// If set, the kernel reads this in place of that constant. It is a recipe over `placeholder`.
+  Value packed;
+  Value placeholder;
+
+  /// What the kernel is given by a task that has `input` at that position.
+  Value argument_for(const Value& input) const;
 };
+
+/// The decisions that fix how a kernel's weights lie in memory, by name.
+using Packing = std::map<std::string, int64_t>;
 
 struct ScratchBuffer {
   Value buffer;
@@ -122,9 +126,10 @@ struct Kernel {
   std::string template_name;
   /// Changes when recorded answers to the template's choices lose their meaning.
   int template_version = 0;
-  bool runs_on_gpu = false;
-
+  /// Whose back end it is from: "cpu" or "cuda".
+  std::string device = "cpu";
   std::vector<KernelInput> inputs;
+  Packing packing;
   std::vector<Value> outputs;
   /// The inputs and outputs that a GPU must not take to start at a multiple of 16 bytes.
   std::vector<Value> unaligned;

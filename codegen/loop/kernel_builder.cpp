@@ -49,7 +49,7 @@ Value KernelBuilder::buffer_of(const Value& tensor) {
   const size_t source = position_of_input(tensor);
   Value buffer(fmt::format("in{}", source), tensor.dtype(),
                {span_of(tensor, task_.strides.at(tensor))});
-  kernel_.inputs.push_back({buffer, source, {}});
+  kernel_.inputs.push_back({buffer, source});
   buffers_.emplace(tensor, buffer);
   return buffer;
 }
@@ -88,12 +88,11 @@ void KernelBuilder::store_element(const Value& tensor, const Indices& indices, c
   store(location.buffer, location.index, value);
 }
 
-Value KernelBuilder::packed_input(const Value& constant, DType type, int64_t count,
-                                  WeightTransform transform) {
+Value KernelBuilder::packed_input(const Value& constant, const Value& packed) {
   INGOT_CHECK(constant.is_constant());
   const size_t source = position_of_input(constant);
-  Value buffer(fmt::format("packed{}", source), type, {count});
-  kernel_.inputs.push_back({buffer, source, std::move(transform)});
+  Value buffer(fmt::format("packed{}", source), packed.dtype(), {packed.count()});
+  kernel_.inputs.push_back({buffer, source, packed, constant});
   return buffer;
 }
 

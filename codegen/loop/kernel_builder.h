@@ -35,8 +35,10 @@ class KernelBuilder {
   Expr load(const Value& tensor, const Indices& indices) { return lower(tensor(indices)); }
   void store_element(const Value& tensor, const Indices& indices, const Expr& value);
 
-  /// A buffer that holds `transform` of a constant input. It has `count` elements of `type`.
-  Value packed_input(const Value& constant, DType type, int64_t count, WeightTransform transform);
+  /// A buffer that holds `packed`, a derived constant that is made from the input `constant`.
+  Value packed_input(const Value& constant, const Value& packed);
+  /// Records a decision about the packing, for other kernels that read the same weights.
+  void note_packing(const std::string& name, int64_t value) { kernel_.packing[name] = value; }
   /// Aligned memory of any content, for one work item or for the whole kernel.
   Value private_scratch(const std::string& name, DType type, int64_t count);
   Value shared_scratch(const std::string& name, DType type, int64_t count);

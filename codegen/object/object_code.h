@@ -1,33 +1,26 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "codegen/loop/kernel.h"
 #include "codegen/target/target.h"
 
+// Object files for the processor that loads a model. A GPU's kernels travel in them as data.
 namespace ingot {
+
+/// A stage of compilation that can be written as text. Assembly is PTX for a GPU's kernel.
+enum class Listing : uint8_t { Graph, Loops, Llvm, Assembly, Cuda };
+using Listings = std::set<Listing>;
 
 struct ObjectCode {
   std::vector<std::byte> object;
-  /// Only if asked for.
-  std::string llvm_text;
-  /// PTX, for a GPU's kernel.
-  std::string assembly_text;
-  std::string cuda_text;
+  /// Only those that were asked for.
+  std::map<Listing, std::string> listings;
 };
-
-struct ObjectListings {
-  bool llvm = false;
-  bool assembly = false;
-  bool cuda = false;
-};
-
-/// An object file that exports `kernel` as the IngotKernel `symbol`. Safe on many threads at once.
-ObjectCode compile_kernel(const Kernel& kernel, const std::string& symbol, const Target& target,
-                          ObjectListings listings = {});
 
 /// An object file that exports `data`, aligned as a parameter is, as `symbol`.
 ObjectCode embed_data(const std::string& data, const std::string& symbol, const Target& target);

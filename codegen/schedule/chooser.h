@@ -50,10 +50,18 @@ class Chooser {
   Schedule answers_;
 };
 
+/// Which algorithms may round differently from the definition's sum of products.
+enum class FastAlgorithms : uint8_t {
+  None,
+  /// Winograd's, where its errors cannot change what a result means.
+  Safe,
+  /// Winograd's everywhere, and Strassen's within a sample.
+  All,
+};
+
 /// What the user allows templates to do.
 struct AlgorithmLimits {
-  /// Algorithms that round differently from the definition's sum of products (Winograd).
-  bool fast_algorithms = true;
+  FastAlgorithms fast_algorithms = FastAlgorithms::Safe;
   /// How many times their size a kernel's weights may grow by a transform.
   double max_weight_growth = std::numeric_limits<double>::infinity();
 };

@@ -1,17 +1,17 @@
 #include "codegen/schedule/epilogue.h"
 
-#include "codegen/cpu/templates/lookahead.h"
-#include "graph/ir/linear_form.h"
+#include "codegen/schedule/nest.h"
 
 namespace ingot {
 
-Epilogue::Epilogue(const TemplateContext& context, const TiledReduction& reduction)
-    : builder_(&context.builder),
+Epilogue::Epilogue(KernelBuilder& builder, const TiledReduction& reduction,
+                   const Value& destination)
+    : builder_(&builder),
       column_(reduction.column.variable),
       result_(variable("result", reduction.reduction.dtype())),
       value_(builder_->lower(substitute(reduction.body, {{reduction.reduction, result_}}))),
-      location_(builder_->locate(context.task.outputs()[0], reduction.output_index)),
-      output_count_(context.task.outputs()[0].count()) {}
+      location_(builder_->locate(destination, reduction.output_index)),
+      output_count_(destination.count()) {}
 
 Epilogue Epilogue::at(const Substitution& position) const {
   Epilogue placed = *this;
@@ -27,14 +27,6 @@ std::vector<Expr> Epilogue::accesses() const {
   });
   loads.push_back(location_.buffer({location_.index}));
   return loads;
-}
-
-void Epilogue::prefetch(const Expr& first_column, int64_t columns) const {
-  for (const Expr& access : accesses()) {
-    if (stride_along(access.operand(0), column_) != 1) continue;
-    prefetch_range(*builder_, access.source(),
-                   substitute(access.operand(0), {{column_, first_column}}), columns);
-  }
 }
 
 void Epilogue::store(const Expr& first_column, const Expr& sums) const {

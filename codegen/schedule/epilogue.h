@@ -1,7 +1,6 @@
 #pragma once
 
 #include "codegen/loop/vectorize.h"
-#include "codegen/schedule/template.h"
 #include "graph/analysis/patterns.h"
 
 namespace ingot {
@@ -9,7 +8,8 @@ namespace ingot {
 /// The store callback of a tiled kernel: applies what is fused after the reduction, and writes.
 class Epilogue {
  public:
-  Epilogue(const TemplateContext& context, const TiledReduction& reduction);
+  /// Writes wherever `builder` locates `destination`, the output of the reduction's stage.
+  Epilogue(KernelBuilder& builder, const TiledReduction& reduction, const Value& destination);
 
   /// The same with some output axes fixed, or expressed by other variables.
   Epilogue at(const Substitution& position) const;
@@ -18,8 +18,8 @@ class Epilogue {
   /// are left at the reduction's column.
   std::vector<Expr> accesses() const;
 
-  /// Asks for the lines of those, so that they arrive while the sums are made.
-  void prefetch(const Expr& first_column, int64_t columns) const;
+  /// The variable of that column.
+  const Expr& column() const { return column_; }
 
   /// Finishes `sums`, whose lanes are neighbouring columns from `first_column`. Every other axis
   /// has been fixed.

@@ -16,6 +16,14 @@ struct TemplateContext {
   const AlgorithmLimits& limits;
   Chooser& chooser;
   KernelBuilder& builder;
+  /// How another kernel has packed the same weights. Empty if this one is free to choose.
+  const Packing& shared_packing;
+
+  /// That kernel's value of `name`, or else `own`.
+  int64_t shared_or(const std::string& name, int64_t own) const {
+    const auto found = shared_packing.find(name);
+    return found != shared_packing.end() ? found->second : own;
+  }
 
   /// Lanes in one register. Types narrower than 32 bits get as many as float32.
   int lanes_of(DType type) const { return target.vector_bytes / (size_of(type) == 8 ? 8 : 4); }
@@ -24,18 +32,15 @@ struct TemplateContext {
   int64_t wanted_items() const { return target.threads == 1 ? 1 : int64_t{6} * target.threads; }
 };
 
-// The templates. Each writes the whole kernel and returns true, or returns false, having asked and
-// written nothing, if the task is not of its kind. codegen/lower_task.cpp lists them.
-
-/// Two products with a softmax between them.
-bool emit_attention(TemplateContext& context);
-/// Matrix products and convolutions.
-bool emit_contraction(TemplateContext& context);
-/// Pooling and depthwise convolutions.
-bool emit_window(TemplateContext& context);
-/// Stages over shared rows, such as softmax and layer normalisation.
-bool emit_rows(TemplateContext& context);
-/// Any Compute stages: maps, reductions, gathers.
-bool emit_generic(TemplateContext& context);
+/// Writes the kernels of one kind of task.
+struct Template {
+  const char* name;
+  /// Raise it when recorded answers lose their meaning. A new choice or option needs no new
+  /// version.
+  int version;
+  /// Writes the whole kernel and returns true. For a task that is not of its kind, it asks and
+  /// writes nothing, and returns false.
+  bool (*emit)(TemplateContext&);
+};
 
 }  // namespace ingot

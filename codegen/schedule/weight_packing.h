@@ -2,26 +2,24 @@
 
 #include <vector>
 
-#include "codegen/cpu/templates/register_tile.h"
+#include "codegen/schedule/template.h"
 #include "graph/analysis/patterns.h"
 
+// A template packs a weight by saying what each element of the packed form is. That recipe is
+// evaluated when the model is written or, for compact weights, compiled into a kernel.
 namespace ingot {
 
-/// The offset in the row-major tensor that `load` reads, at each point of `axes` in row-major
-/// order, with its other variables at 0 and without its constant part.
-std::vector<int64_t> element_offsets(const Expr& load, const std::vector<Axis>& axes);
+/// The constant that holds `element` at each point of `axes`.
+Value rearranged(const std::vector<Axis>& axes, const Expr& element);
 
-/// The constant part of that offset.
-int64_t first_offset(const Expr& load);
+/// `load`, of a constant, with elements of `type`. The conversion is a recipe of its own, which
+/// leaves the packing a plain copy.
+Expr converted(const Expr& load, DType type);
 
-/// `tensor` with elements of `type`.
-Tensor converted(const Tensor& tensor, DType type);
-
-/// A buffer that holds the contraction's weight as [batch][panel][depth][position in panel], in the
-/// reduction's type. A constant is packed at compile time, and anything else by a phase emitted
-/// here.
-Value pack_weights(const TemplateContext& context, const Contraction& contraction,
-                   const ColumnPanels& panels);
+/// `depth` in the order in which a kernel that shares its weights has packed it, or else as it is.
+/// `defined` has the same axes in the contraction's own order.
+std::vector<Axis> packed_depth_order(const TemplateContext& context, std::vector<Axis> depth,
+                                     const std::vector<Axis>& defined);
 
 /// `term` with each constant that it loads per channel repacked to have the channels last.
 Expr with_channels_last(KernelBuilder& builder, const Expr& term, const Window& window);

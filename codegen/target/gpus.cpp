@@ -132,12 +132,6 @@ Gpu read_gpu(const std::string& kind, Options& options, const GpuProbe& probe) {
     gpu = probe();
   }
   read_limits(options, gpu);
-  if (const auto precision = options.extract("precision")) {
-    gpu.half_precision = precision.mapped() == "fp16";
-    if (!gpu.half_precision && precision.mapped() != "fp32") {
-      refuse("the precision '{}' is unknown; write fp32 or fp16", precision.mapped());
-    }
-  }
   const std::set<std::string> of_host = {"mtriple", "mcpu", "mattr", "num-cores"};
   for (const auto& [option, value] : options) {
     if (of_host.contains(option)) continue;
@@ -155,12 +149,12 @@ std::vector<std::string> gpu_tags() {
   return names;
 }
 
-std::string to_string(const Gpu& gpu) {
+std::string to_string(const Gpu& gpu, Precision precision) {
   std::string text = "cuda -arch=";
   for (const int architecture : gpu.architectures) {
     text += fmt::format("{}sm_{}", text.ends_with('=') ? "" : ",", architecture);
   }
-  if (gpu.half_precision) text += " -precision=fp16";
+  if (precision != Precision::Float32) text += " -precision=" + to_string(precision);
   for (const Limit& limit : kLimits) {
     if (gpu.*limit.field != Gpu().*limit.field) {
       text += fmt::format(" -{}={}", limit.option, gpu.*limit.field);

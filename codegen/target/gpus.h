@@ -16,6 +16,6 @@ Gpu read_gpu(const std::string& kind, std::map<std::string, std::string>& option
 std::vector<std::string> gpu_tags();
 
 /// Such as "cuda -arch=sm_86 -precision=fp16". Limits at their defaults are left out.
-std::string to_string(const Gpu& gpu);
+std::string to_string(const Gpu& gpu, Precision precision);
 
 }  // namespace ingot

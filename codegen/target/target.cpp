@@ -1,6 +1,7 @@
 #include "codegen/target/target.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "codegen/target/gpus.h"
@@ -14,6 +15,9 @@ namespace ingot {
 namespace {
 
 using Architecture = Target::Architecture;
+
+/// In the order of Precision.
+constexpr std::array kPrecisions = {"fp32", "fp16", "bf16", "int8"};
 
 std::string take(TargetSpelling& spelling, const std::string& option,
                  const std::string& otherwise) {
@@ -58,6 +62,22 @@ void order_levels(std::vector<Target>& levels) {
 
 }  // namespace
 
+std::string to_string(Precision precision) {
+  return kPrecisions.at(static_cast<size_t>(precision));
+}
+
+Precision parse_precision(const std::string& text) {
+  const auto* found = std::ranges::find(kPrecisions, text);
+  if (found == kPrecisions.end()) {
+    refuse("the precision '{}' is unknown; write fp32, bf16, fp16 or int8", text);
+  }
+  return static_cast<Precision>(found - kPrecisions.begin());
+}
+
+bool Target::converts_float16() const {
+  return architecture == Architecture::AArch64 || has_feature("f16c");
+}
+
 bool Target::has_feature(const std::string& name) const {
   return std::binary_search(features.begin(), features.end(), name);
 }
@@ -70,6 +90,7 @@ std::vector<Target> parse_levels(const std::string& text, const GpuProbe& probe)
   TargetSpelling spelling = read_target_spelling(text);
   Target common;
   if (spelling.kind != "native" && spelling.kind != "llvm") {
+    common.precision = parse_precision(take(spelling, "precision", "fp32"));
     common.gpu = read_gpu(spelling.kind, spelling.options, probe);
   }
   common.architecture = host_architecture();
@@ -108,7 +129,8 @@ Target parse_target(const std::string& text, const GpuProbe& probe) {
 
 std::string to_string(const Target& target) {
   const std::string changes = feature_changes(target);
-  return fmt::format("{} -mtriple={} -mcpu={}{}{}", target.gpu ? to_string(*target.gpu) : "llvm",
+  return fmt::format("{} -mtriple={} -mcpu={}{}{}",
+                     target.gpu ? to_string(*target.gpu, target.precision) : "llvm",
                      target.triple(), target.cpu, changes.empty() ? "" : " -mattr=", changes);
 }
 

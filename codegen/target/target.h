@@ -8,6 +8,14 @@
 
 namespace ingot {
 
+/// The type that the operands of a model's float32 contractions may be rounded to.
+enum class Precision : uint8_t { Float32, Float16, BFloat16, Int8 };
+
+/// "fp32", "fp16", "bf16" or "int8".
+std::string to_string(Precision precision);
+/// Throws UserError.
+Precision parse_precision(const std::string& text);
+
 /// An NVIDIA GPU, or a range of them.
 struct Gpu {
   /// Compute capabilities, such as 86 for sm_86, ascending. Schedules suit the first.
@@ -17,8 +25,6 @@ struct Gpu {
   int64_t registers_per_block = 65536;
   /// What default schedules try to keep busy.
   int64_t multiprocessors = 40;
-  /// Whether the operands of float32 contractions are rounded to float16.
-  bool half_precision = false;
 };
 
 /// Describes the GPU at hand, or throws.
@@ -43,10 +49,14 @@ struct Target {
   int64_t l1_cache_bytes = int64_t{32} << 10;
   int64_t l2_cache_bytes = int64_t{512} << 10;
 
-  /// If set, kernels run there, and the rest describes its host.
+  Precision precision = Precision::Float32;
+  /// If set, kernels run there, and the rest describes its host. Only backend_for() and the CUDA
+  /// back end look at it.
   std::optional<Gpu> gpu;
 
   bool has_feature(const std::string& name) const;
+  /// Whether the processor has instructions between float16 and float32.
+  bool converts_float16() const;
   std::string triple() const;
 };
 

@@ -6,7 +6,9 @@
 #include "graph/analysis/inlining.h"
 #include "graph/interpreter/interpreter.h"
 #include "graph/interpreter/primitives.h"
+#include "graph/ir/printer.h"
 #include "graph/ir/traverse.h"
+#include "support/hash.h"
 
 namespace ingot {
 namespace {
@@ -126,6 +128,19 @@ void stream_constant(const Value& constant,
     axis = part;
     take(ingredients.evaluate(piece).bytes());
   }
+}
+
+const std::string& ConstantFingerprints::of(const Value& constant) {
+  if (const auto known = by_id_.find(constant.id()); known != by_id_.end()) return known->second;
+  std::string text =
+      fmt::format("{} {}", to_string(constant.dtype()), to_string(constant.extents()));
+  if (const Compute* recipe = constant.recipe()) {
+    text += Printer(Printer::Names::Canonical).text(Node{*recipe, {constant}, {}});
+    for (const Value& ingredient : ingredients_of(constant)) text += of(ingredient);
+  } else {
+    stream_data(constant.constant(), [&](auto piece) { text += fingerprint(piece); });
+  }
+  return by_id_[constant.id()] = fingerprint(text);
 }
 
 }  // namespace ingot

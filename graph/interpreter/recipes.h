@@ -3,6 +3,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/ir/graph.h"
@@ -30,5 +31,15 @@ Tensor evaluate_constant(const Value& constant);
 /// Hands the bytes of `constant` to `take` in order, a few megabytes at a time.
 void stream_constant(const Value& constant,
                      const std::function<void(std::span<const std::byte>)>& take);
+
+/// Tells constants apart without working out their recipes: by the content of their sources, and by
+/// the form of each step. It remembers what it has hashed.
+class ConstantFingerprints {
+ public:
+  const std::string& of(const Value& constant);
+
+ private:
+  std::unordered_map<uint64_t, std::string> by_id_;
+};
 
 }  // namespace ingot

@@ -57,7 +57,9 @@ class Options(TypedDict, total=False):
     # For the model's only image, or by input. A string is an ImageInput's `frame`.
     image_input: str | ImageInput | Mapping[str, str | ImageInput] | None
     static_name: str | None
-    fast_algorithms: bool | None
+    # True means "safe", and False "none".
+    fast_algorithms: bool | Literal["none", "safe", "all"] | None
+    weights: Literal["packed", "compact"] | None
     max_weight_growth: float | None
     emit: Iterable[str] | None
 

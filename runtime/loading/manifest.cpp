@@ -61,6 +61,12 @@ Level read_level(const Json& json) {
           json["kernels"].items().size()};
 }
 
+std::string read_precision(const Json& target) {
+  if (const Json* precision = target.find("precision")) return precision->string();
+  // The files of release 1 say it only in the target's name.
+  return target["name"].string().find(" -precision=fp16") != std::string::npos ? "fp16" : "fp32";
+}
+
 size_t pick_level(const std::vector<Level>& levels, const std::string& wanted) {
   const std::vector<std::string> present = host_cpu_features();
   for (size_t i = levels.size(); i-- > 0;) {
@@ -83,7 +89,12 @@ Manifest read_metadata(const Json& json, const std::string& wanted_level) {
   }
   for (const Json* item : levels) manifest.levels.push_back(read_level(*item));
   const size_t picked = pick_level(manifest.levels, wanted_level);
-  for (size_t i = 0; i < picked; ++i) manifest.first_kernel += manifest.levels[i].kernel_count;
+  for (size_t i = 0; i < picked; ++i) {
+    const Json* preparation = levels[i]->find("preparation");
+    manifest.first_kernel +=
+        manifest.levels[i].kernel_count +
+        (preparation != nullptr ? (*preparation)["kernels"].items().size() : 0);
+  }
   const Json& level = *levels[picked];
 
   manifest.build = json["build"].string();
@@ -94,9 +105,13 @@ Manifest read_metadata(const Json& json, const std::string& wanted_level) {
   manifest.cpu = manifest.levels[picked].cpu;
   manifest.cpu_features = manifest.levels[picked].cpu_features;
   manifest.threads = target["threads"].integer();
+  manifest.precision = read_precision(target);
   manifest.library = read_file_info(json["files"][file_format::kLibraryFile]);
   manifest.parameters = read_file_info(json["files"][file_format::kParameterFile]);
   manifest.kernels = read_list(level["kernels"], read_kernel);
+  if (const Json* preparation = level.find("preparation")) {
+    manifest.preparation = {read_list((*preparation)["kernels"], read_kernel)};
+  }
   for (const Json& entry : json["model"].members()) {
     manifest.model_metadata.emplace_back(entry.key(), entry.string());
   }

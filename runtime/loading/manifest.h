@@ -121,6 +121,14 @@ struct KernelInfo {
   std::vector<size_t> host_copies;
 };
 
+/// Packs the weights while the model loads. What its plan leaves in its arena takes the place of
+/// the parameter file for the level's own plans.
+struct Preparation {
+  std::vector<KernelInfo> kernels;
+  /// Only calls and plain copies.
+  Plan plan;
+};
+
 struct FileInfo {
   size_t bytes = 0;
   uint64_t checksum = 0;
@@ -154,11 +162,13 @@ struct Manifest {
   std::string cpu;
   std::vector<std::string> cpu_features;
   int64_t threads = 1;
+  /// "fp32", "fp16", "bf16" or "int8": what the operands of float32 products may be rounded to.
+  std::string precision;
   FileInfo library;
   FileInfo parameters;
   /// All that the files hold, the least demanding first.
   std::vector<Level> levels;
-  /// How many kernels the levels before this one have.
+  /// How many kernels the levels before this one have, with those of their preparations.
   size_t first_kernel = 0;
   /// The parameters that only other levels read.
   std::vector<Extent> unused_parameters;
@@ -167,6 +177,7 @@ struct Manifest {
   size_t max_arguments = 0;
   /// At least one. Their ports agree in all but shape.
   std::vector<Plan> plans;
+  std::optional<Preparation> preparation;
   std::vector<std::pair<std::string, std::string>> model_metadata;
 };
 

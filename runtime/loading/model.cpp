@@ -5,6 +5,7 @@
 #include "ingot/file_format.h"
 #include "runtime/cuda/device_model.h"
 #include "runtime/loading/checksum.h"
+#include "runtime/loading/preparation.h"
 #include "runtime/platform/cpu.h"
 #include "runtime/platform/error.h"
 
@@ -70,17 +71,21 @@ Model::Model(const IngotModelFiles& files, int64_t device, const std::string& le
 Model::Model(const IngotLinkedModel& linked, int64_t device, const std::string& level)
     : manifest_(parse_manifest({linked.graph, linked.graph_bytes}, "the linked model", level)),
       parameters_(bytes_at(linked.parameters, linked.parameter_bytes)) {
+  std::vector<KernelInfo> kernels = manifest_.kernels;
+  if (const auto& preparation = manifest_.preparation) {
+    kernels.insert(kernels.end(), preparation->kernels.begin(), preparation->kernels.end());
+  }
   if (parameters_.size() != manifest_.parameters.bytes ||
-      manifest_.first_kernel + manifest_.kernels.size() > linked.kernel_count) {
+      manifest_.first_kernel + kernels.size() > linked.kernel_count) {
     fail(INGOT_ERROR_DAMAGED, {"the linked model is damaged; compile it again"});
   }
   require_machine(device);
   std::map<std::string, void*> addresses;
-  for (size_t i = manifest_.first_kernel; const KernelInfo& info : manifest_.kernels) {
+  for (size_t i = manifest_.first_kernel; const KernelInfo& info : kernels) {
     addresses[info.symbol] = linked.kernels[i++];
   }
   library_ = std::make_unique<Library>(std::move(addresses));
-  find_kernels(device);
+  make_ready(device);
 }
 
 Model::~Model() = default;
@@ -96,7 +101,7 @@ void Model::check_and_link(Bytes library, const std::string& prefix, int64_t dev
   }
   require_machine(device);
   library_ = std::make_unique<Library>(library, prefix.empty() ? "" : library_name);
-  find_kernels(device);
+  make_ready(device);
 }
 
 void Model::require_machine(int64_t device) const {
@@ -110,9 +115,13 @@ void Model::require_machine(int64_t device) const {
   require_cpu(manifest_.architecture, manifest_.cpu_features);
 }
 
-void Model::find_kernels(int64_t device) {
+void Model::make_ready(int64_t device) {
   for (const KernelInfo& info : manifest_.kernels)
     kernels_.push_back(library_->kernel(info.symbol));
+  if (manifest_.preparation) {
+    parameter_storage_ = prepare_weights(*manifest_.preparation, *library_, parameters_);
+    parameters_ = parameter_storage_.bytes();
+  }
   if (manifest_.device == "cuda") {
     on_device_ = std::make_unique<cuda::DeviceModel>(manifest_, *library_, parameters_, device);
   }

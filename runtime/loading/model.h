@@ -33,7 +33,8 @@ class Model {
   /// `prefix` makes a path of a file's name, and is empty for files in memory.
   void check_and_link(Bytes library, const std::string& prefix, int64_t device);
   void require_machine(int64_t device) const;
-  void find_kernels(int64_t device);
+  /// Finds the kernels, and puts the weights where and as they read them.
+  void make_ready(int64_t device);
 
   Manifest manifest_;
   Mapping parameter_storage_;

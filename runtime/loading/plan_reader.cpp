@@ -48,8 +48,21 @@ struct Region {
 
 class PlanReader {
  public:
-  PlanReader(Manifest& manifest, std::vector<Region>& parameters)
-      : manifest_(manifest), parameters_(parameters) {}
+  /// `constants` is the space of addresses that `regions` belong to.
+  PlanReader(Manifest& manifest, const std::vector<KernelInfo>& kernels, std::string_view constants,
+             std::vector<Region>& regions)
+      : manifest_(manifest), kernels_(kernels), constants_(constants), parameters_(regions) {}
+
+  Plan read_preparation(const Json& json) {
+    plan_.arena_bytes = read_size(json["arena_bytes"]);
+    plan_.steps = steps(json["steps"]);
+    for (const Step& step : plan_.steps) {
+      const auto* copy = std::get_if<CopyStep>(&step.action);
+      require(copy != nullptr ? !copy->slot : std::holds_alternative<KernelStep>(step.action),
+              "the preparation has a branch or a loop");
+    }
+    return std::move(plan_);
+  }
 
   Plan read(const Json& json) {
     plan_.inputs = read_list(json["inputs"], read_port);
@@ -69,7 +82,7 @@ class PlanReader {
   Region region(const std::string& space, size_t index) const {
     const size_t first_output = Manifest::kFirstInput + plan_.inputs.size();
     if (space == "arena") return {{Manifest::kArena}, plan_.arena_bytes};
-    if (space == "parameter" && index < parameters_.size()) {
+    if (space == constants_ && index < parameters_.size()) {
       parameters_[index].is_used = true;
       return parameters_[index];
     }
@@ -130,9 +143,9 @@ class PlanReader {
                     read_list(json["outputs"], [&](const Json& item) { return output(item); }),
                     read_strings(json["origins"])};
     if (const Json* bytes = json.find("bytes")) step.bytes = read_size(*bytes);
-    require(step.kernel < manifest_.kernels.size(), "a step names no kernel");
+    require(step.kernel < kernels_.size(), "a step names no kernel");
     for (const Argument& argument : step.outputs) step.addresses.push_back(argument.address);
-    const std::vector<size_t>& copies = manifest_.kernels[step.kernel].host_copies;
+    const std::vector<size_t>& copies = kernels_[step.kernel].host_copies;
     require(copies.empty() || copies.size() == step.addresses.size(),
             "copies do not match their step");
     manifest_.max_arguments = std::max(manifest_.max_arguments, step.addresses.size());
@@ -170,6 +183,8 @@ class PlanReader {
   }
 
   Manifest& manifest_;
+  const std::vector<KernelInfo>& kernels_;
+  std::string_view constants_;
   std::vector<Region>& parameters_;
   Plan plan_;
 };
@@ -205,8 +220,16 @@ void read_plans(const Json& metadata, const Json& level, Manifest& manifest) {
             "a parameter is misplaced");
     return region;
   });
+  std::optional<Preparation>& preparation = manifest.preparation;
+  std::vector<Region> prepared;
+  if (preparation) {
+    preparation->plan = PlanReader(manifest, preparation->kernels, "parameter", parameters)
+                            .read_preparation(level["preparation"]);
+    prepared.push_back({{Manifest::kParameters}, preparation->plan.arena_bytes});
+  }
   manifest.plans = read_list(level["plans"], [&](const Json& item) {
-    return PlanReader(manifest, parameters).read(item);
+    return preparation ? PlanReader(manifest, manifest.kernels, "prepared", prepared).read(item)
+                       : PlanReader(manifest, manifest.kernels, "parameter", parameters).read(item);
   });
   require(!manifest.plans.empty(), "there is no plan");
   for (const Plan& plan : manifest.plans) {

@@ -48,6 +48,13 @@ Mapping::~Mapping() {
   if (data_ != nullptr) munmap(data_, std::max<size_t>(size_, 1));
 }
 
+void Mapping::populate() const {
+  // Both are only hints. The second came with Linux 5.14, and older headers lack its name.
+  constexpr int kPopulateWrite = 23;
+  madvise(data_, size_, MADV_HUGEPAGE);
+  madvise(data_, size_, kPopulateWrite);
+}
+
 void Mapping::discard(size_t offset, size_t count) const {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   const size_t first = (offset + page - 1) / page * page;

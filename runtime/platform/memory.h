@@ -29,6 +29,8 @@ class Mapping {
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
   Bytes bytes() const { return {data_, size_}; }
+  /// Says that every page is about to be written, so that the system can hand them out in bulk.
+  void populate() const;
   /// Gives the whole pages of a stretch back to the system. Nothing may read the stretch again.
   void discard(size_t offset, size_t count) const;
 

@@ -11,7 +11,6 @@
 
 #include "codegen/drawn_schedule.h"
 #include "graph/ir/printer.h"
-#include "graph/pipeline.h"
 #include "runtime/execution/kernel_host.h"
 #include "runtime/loading/library.h"
 #include "support/arithmetic.h"
@@ -99,8 +98,19 @@ int64_t span_bytes(const KernelArgument& argument) {
 class PlanRunner {
  public:
   PlanRunner(const CompiledModel& model, const std::vector<Tensor>& inputs, uint64_t seed)
+      : PlanRunner(model, model.levels[0].kernels, model.levels[0].plans[0], inputs, seed) {
+    if (const auto& preparation = model.levels[0].preparation) {
+      PlanRunner preparer(model, preparation->kernels, preparation->plan, inputs, seed);
+      preparer.run();
+      prepared_ = std::move(preparer.arena_);
+    }
+  }
+
+  PlanRunner(const CompiledModel& model, const std::vector<KernelInfo>& kernels, const Plan& plan,
+             const std::vector<Tensor>& inputs, uint64_t seed)
       : model_(model),
-        plan_(model.plans[0]),
+        kernels_(kernels),
+        plan_(plan),
         library_({model.library.data(), model.library.size()}),
         inputs_(inputs),
         arena_(plan_.arena_bytes, std::byte{kPoison}),
@@ -111,7 +121,7 @@ class PlanRunner {
   RunResult run() {
     execute(plan_.steps);
     for (size_t i = 0; i < outputs_.size(); ++i) result_.outputs.push_back(at_true_size(i));
-    for (const KernelInfo& kernel : model_.kernels) result_.schedules += kernel.schedule + "\n";
+    for (const KernelInfo& kernel : kernels_) result_.schedules += kernel.schedule + "\n";
     return result_;
   }
 
@@ -120,7 +130,8 @@ class PlanRunner {
     switch (ref.space) {
       case BufferRef::Space::Arena: return arena_.data() + ref.offset;
       case BufferRef::Space::Parameter:
-        return model_.parameters[ref.index].data.bytes().data() + ref.offset;
+        return model_.parameters[ref.index].data.constant().bytes().data() + ref.offset;
+      case BufferRef::Space::Prepared: return prepared_.data() + ref.offset;
       case BufferRef::Space::Input: return inputs_[ref.index].bytes().data() + ref.offset;
       default: return outputs_[ref.index].bytes().data() + ref.offset;
     }
@@ -164,7 +175,7 @@ class PlanRunner {
   }
 
   void call(const KernelStep& step) {
-    const KernelInfo& info = model_.kernels[step.kernel];
+    const KernelInfo& info = kernels_[step.kernel];
     std::deque<GuardedMemory> memory;
     std::vector<void*> arguments;
     for (const auto* list : {&step.inputs, &step.outputs}) {
@@ -196,11 +207,13 @@ class PlanRunner {
   }
 
   const CompiledModel& model_;
+  const std::vector<KernelInfo>& kernels_;
   const Plan& plan_;
   engine::Library library_;
   const std::vector<Tensor>& inputs_;
   std::vector<Tensor> outputs_;
   std::vector<std::byte> arena_;
+  std::vector<std::byte> prepared_;
   Dice dice_;
   RunResult result_;
 };
@@ -233,7 +246,12 @@ CompiledModel compile_with(const Graph& graph, const RunOptions& options) {
     return draw_schedule(task, options.target, options.limits, options.fixed,
                          options.schedule_seed != 0 ? &dice : nullptr);
   };
-  return generate({build_program(graph)}, options.target, generation);
+  if (options.schedule_seed % 3 == 2) generation.weights = WeightForm::Compact;
+  Program program = build_program(graph, options.target, options.limits);
+  if (options.forces_fast_algorithms) {
+    for_each_task(program.body, [](Task& task) { task.needs_direct_sums = false; });
+  }
+  return generate({program}, options.target, generation);
 }
 
 // NaNs of both signs and with many payloads, of which each operation may keep any.

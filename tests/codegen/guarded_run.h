@@ -10,10 +10,12 @@ namespace ingot {
 struct RunOptions {
   Target target = parse_target("native");
   AlgorithmLimits limits;
-  /// Answers every choice at random, if not 0.
+  /// Answers every choice at random, if not 0. Every third seed also stores the weights compact.
   uint64_t schedule_seed = 0;
   /// Answers that hold whatever the seed, wherever they are an option.
   Schedule fixed;
+  /// Offers the algorithms that `limits` allow even where the graph needs direct sums.
+  bool forces_fast_algorithms = false;
 };
 
 struct RunResult {

@@ -226,6 +226,8 @@ TEST(ContractionTemplate, PrefetchingTheNextBlock) {
 TEST(ContractionTemplate, Strassen) {
   for_each_case(12, [](Case& c) {
     c.options.fixed = {{"strassen", 1}};
+    c.options.limits.fast_algorithms = FastAlgorithms::All;
+    c.options.forces_fast_algorithms = true;
     const Extents size = {c.dice.between(3, 4), c.dice.between(40, 45)};
     const Geometry g{size, {1, 1}, {1, 1}, {1, 1}, {0, c.dice.between(0, 1)}, {0, 0}};
     const int64_t in = 2 * c.dice.between(80, 99);
@@ -250,7 +252,10 @@ TEST(ContractionTemplate, StrassenKeepsASmallColumnAccurateBesideLargeOnes) {
                                });
                              })});
   const std::vector<Tensor> inputs = random_inputs(graph, 1);
-  const RunResult result = run_guarded(graph, inputs, {.fixed = {{"strassen", 1}}});
+  const RunResult result = run_guarded(graph, inputs,
+                                       {.limits = {FastAlgorithms::All},
+                                        .fixed = {{"strassen", 1}},
+                                        .forces_fast_algorithms = true});
   ASSERT_NE(result.schedules.find("strassen=1"), std::string::npos);
   const Numbers got = result.outputs[0].to_floats();
   const Numbers want = interpret(graph, inputs)[0].to_floats();
@@ -271,7 +276,8 @@ TEST(ContractionTemplate, LimitsRuleOutWinograd) {
   };
   EXPECT_NE(schedules({.max_weight_growth = 4}).find("winograd=4"), std::string::npos);
   EXPECT_EQ(schedules({.max_weight_growth = 3.9}).find("winograd=4"), std::string::npos);
-  EXPECT_EQ(schedules({.fast_algorithms = false}).find("winograd"), std::string::npos);
+  EXPECT_EQ(schedules({.fast_algorithms = FastAlgorithms::None}).find("winograd"),
+            std::string::npos);
 }
 
 // Windows that lie apart share no loads, and are left to the generic kernel.

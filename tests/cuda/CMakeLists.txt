@@ -21,7 +21,8 @@ if(INGOT_CUDA_INCLUDE)
 
   add_executable(cuda_tests emulated_run.cpp driver_test.cpp template_test.cpp
                  ../graph/pipeline/layers.cpp)
-  target_link_libraries(cuda_tests PRIVATE cuda_standin ingot_codegen ingot_engine)
+  target_link_libraries(cuda_tests PRIVATE cuda_standin ingot_codegen ingot_codegen_cuda
+                        ingot_engine)
   target_compile_definitions(cuda_tests PRIVATE NVRTC_STANDIN="$<TARGET_FILE:nvrtc_standin>")
   add_dependencies(cuda_tests nvrtc_standin)
 else()

@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "codegen/artifact/writer.h"
-#include "codegen/cuda/pipeline.h"
 #include "codegen/drawn_schedule.h"
 #include "cuda/standin/driver.h"
 
@@ -12,8 +11,7 @@ namespace ingot {
 
 EmulatedModel::EmulatedModel(const Graph& graph, const GpuOptions& options) {
   const Target target = parse_target(options.target);
-  const std::vector<Program> programs = {
-      build_program(graph, {}, cuda::pipeline_extensions(*target.gpu))};
+  const std::vector<Program> programs = {build_program(graph, target)};
   GenerateOptions generation;
   generation.schedule_for = [&, dice = Dice(options.schedule_seed)](const Task& task) mutable {
     return draw_schedule(task, target, {}, options.fixed,
@@ -30,14 +28,14 @@ EmulatedModel::EmulatedModel(const Graph& graph, const GpuOptions& options) {
   setenv("INGOT_NVRTC", NVRTC_STANDIN, 1);
   model_ = generate(programs, target, generation);
   const Artifact artifact(model_);
-  graph_ = concatenate(artifact.graph());
-  library_ = concatenate(artifact.library());
-  parameters_ = concatenate(artifact.parameters());
+  graph_ = artifact.graph;
+  library_ = artifact.library;
+  parameters_ = artifact.parameters;
 }
 
 std::string EmulatedModel::schedules() const {
   std::string text;
-  for (const KernelInfo& kernel : model_.kernels) text += kernel.schedule + "\n";
+  for (const KernelInfo& kernel : model_.levels[0].kernels) text += kernel.schedule + "\n";
   return text;
 }
 
@@ -59,7 +57,7 @@ std::vector<Tensor> EmulatedModel::run(const std::vector<Tensor>& inputs) const 
   for (size_t i = 0; i < inputs.size(); ++i) executor.bind_input(i, view_of(inputs[i]));
   executor.run();
   std::vector<Tensor> outputs;
-  for (const Port& port : model_.plans[0].outputs) {
+  for (const Port& port : model_.levels[0].plans[0].outputs) {
     const IngotTensor output = executor.output(outputs.size());
     const Tensor& copy =
         outputs.emplace_back(port.dtype, Extents(output.shape, output.shape + output.rank));
@@ -84,7 +82,7 @@ testing::AssertionResult emulates_correctly(const Graph& graph, const GpuOptions
     const std::vector<Tensor> got = model.run(inputs);
     for (size_t i = 0; i < got.size(); ++i) {
       const Comparison comparison =
-          compare(got[i], wanted[i], parse_target(options.target).gpu->half_precision);
+          compare(got[i], wanted[i], parse_target(options.target).precision == Precision::Float16);
       if (!comparison.matches) return failure << "output " << i << ": " << comparison.description;
     }
   } catch (const std::runtime_error& error) {

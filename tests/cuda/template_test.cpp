@@ -210,7 +210,7 @@ void expect_tiles_to_fit(DType type, int64_t rows, int64_t columns, int64_t thre
   Layers layers;
   const Value y = product_of(layers, layers.builder.input("a", type, {1, 1, rows, 64}),
                              layers.builder.input("b", type, {1, 1, 64, columns}));
-  const Task task = make_task(finish(layers.builder, {y}).body.nodes);
+  const Task task = make_task(finish(layers.builder, {y}).body.nodes[0]);
   Target target = parse_target(kSmallest);
   target.gpu->max_threads_per_block = threads;
   Dice dice(1);

@@ -13,10 +13,10 @@
 #include <iostream>
 #include <sstream>
 
-#include "ingot/compiler.hpp"
 #include "compiler/stages.h"
 #include "frontend/onnx/importer.h"
 #include "graph/interpreter/interpreter.h"
+#include "ingot/compiler.hpp"
 #include "random_schedules.h"
 #include "tools/session.h"
 
@@ -91,7 +91,8 @@ class Case {
       const bool is_gpu = engine_.ends_with(" gpu");
       compile_at_random(source, folder_,
                         is_gpu ? target_of({.target = "cuda"}) : random_processor(seed), seed,
-                        {.fast_algorithms = !engine_.ends_with(" direct")});
+                        {.fast_algorithms = engine_.ends_with(" direct") ? FastAlgorithms::None
+                                                                         : FastAlgorithms::Safe});
       is_running_ = true;
       if (!is_gpu) return run_repeatedly(folder_, files, seed);
     } else {

@@ -52,7 +52,7 @@ void compile_at_random(const ModelSource& model, const std::string& folder, cons
     return chooser.answers();
   };
   Reporter silent;
-  write_artifact(generate(build_programs(model, target, silent), target, options), folder);
+  write_artifact(generate(build_programs(model, target, limits, silent), target, options), folder);
 }
 
 std::vector<Tensor> run_repeatedly(const std::string& folder, const InputFiles& inputs,

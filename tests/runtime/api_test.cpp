@@ -63,10 +63,10 @@ TEST(Api, EachThreadHasItsOwnLastError) {
 TEST(Api, ExecutorsReadTheCallersOneCopyOfTheWeights) {
   const CompiledModel compiled = scale_model({1});
   const Artifact artifact(compiled);
-  const std::string graph = concatenate(artifact.graph());
-  const std::string library = concatenate(artifact.library());
-  const engine::Mapping weights(size_of(artifact.parameters()));
-  std::ranges::copy(bytes_of(concatenate(artifact.parameters())), weights.data());
+  const std::string& graph = artifact.graph;
+  const std::string& library = artifact.library;
+  const engine::Mapping weights(artifact.parameters.size());
+  std::ranges::copy(bytes_of(artifact.parameters), weights.data());
   const Model model(IngotModelFiles{graph.data(), graph.size(), library.data(), library.size(),
                                     weights.data(), weights.size()});
   Executor first(model, 1);
@@ -160,16 +160,16 @@ TEST(Api, AThousandLoadsLeakNothing) {
 /// The level "two" multiplies by 2 and needs `features`; the model itself multiplies by 3.
 CompiledModel two_levels(const std::vector<std::string>& features, int64_t weights = 2) {
   CompiledModel model = scale_model({1});
-  model.cpu = "three";
-  CompiledLevel level = model;
+  model.levels[0].cpu = "three";
+  CompiledLevel level = model.levels[0];
   level.cpu = "two";
   level.cpu_features = features;
   level.plans[0].steps = {call(kScale, {{Space::Input}, {Space::Parameter, 1}}, {Space::Output})};
-  model.higher_levels = {level};
+  model.levels.push_back(level);
   const Tensor data(DType::Float32, {weights});
   data.data<float>()[0] = 1;
   data.data<float>()[1] = 2;
-  model.parameters.push_back({"other", data});
+  model.parameters.push_back(parameter("other", data));
   return model;
 }
 

@@ -48,7 +48,7 @@ TEST(Executor, PicksThePlanByTheInputShapes) {
 
 TEST(Executor, RefusesShapesThatAreNotCompiledTogether) {
   CompiledModel model = scale_model({1, 2});
-  for (Plan& plan : model.plans) {
+  for (Plan& plan : model.levels[0].plans) {
     plan.inputs.push_back({"z", DType::Float32, plan.inputs[0].extents});
   }
   Executor executor(load(model));
@@ -98,7 +98,7 @@ TEST(Executor, NamesEachMisuse) {
 
 TEST(Executor, HintsAtAChannelsLastImage) {
   CompiledModel model = scale_model({1});
-  model.plans[0].inputs[0].extents = {1, 3, 4, 5};
+  model.levels[0].plans[0].inputs[0].extents = {1, 3, 4, 5};
   const Floats data(60);
   EXPECT_REFUSAL(Executor(load(model)).set_input(0, {data.data(), {1, 4, 5, 3}}), "channels-last");
 }
@@ -219,9 +219,10 @@ TEST(Executor, PacksAnOutputToItsTrueShape) {
   CompiledModel model = empty_model();
   const BufferRef size{Space::Input, 1};
   const BufferRef other_size{Space::Input, 1, 8};
-  model.plans = {{.inputs = {{"x", DType::Int64, {3, 3, 2}}, {"sizes", DType::Int64, {2}}},
-                  .outputs = {{"y", DType::Int64, {3, 3, 2}, {size, other_size, {}}}},
-                  .steps = {{CopyStep{{Space::Input}, {Space::Output}, 144}}}}};
+  model.levels[0].plans = {
+      {.inputs = {{"x", DType::Int64, {3, 3, 2}}, {"sizes", DType::Int64, {2}}},
+       .outputs = {{"y", DType::Int64, {3, 3, 2}, {size, other_size, {}}}},
+       .steps = {{CopyStep{{Space::Input}, {Space::Output}, 144}}}}};
   Executor executor(load(model));
   EXPECT_TRUE(executor.model().outputs()[0].data_dependent);
   Integers x(18);
@@ -253,11 +254,12 @@ CompiledModel counting_model() {
   const IfStep branch{
       go, {{CopyStep{n, state, 8}}, {loop}}, {{CopyStep{{Space::Parameter}, counter, 8}}}};
   CompiledModel model = empty_model();
-  model.parameters = {{"zero", Tensor(DType::Int64, {})}};
-  model.plans = {{.inputs = {{"go", DType::Bool}, {"n", DType::Int64}, {"trips", DType::Int64}},
-                  .outputs = {{"stack", DType::Int64, {4}, {counter}}, {"count", DType::Int64}},
-                  .arena_bytes = 128,
-                  .steps = {{branch}}}};
+  model.parameters = {parameter("zero", Tensor(DType::Int64, {}))};
+  model.levels[0].plans = {
+      {.inputs = {{"go", DType::Bool}, {"n", DType::Int64}, {"trips", DType::Int64}},
+       .outputs = {{"stack", DType::Int64, {4}, {counter}}, {"count", DType::Int64}},
+       .arena_bytes = 128,
+       .steps = {{branch}}}};
   return model;
 }
 

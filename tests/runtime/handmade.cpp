@@ -4,26 +4,32 @@
 #include "common/helpers.h"
 #include "runtime/platform/cpu.h"
 #include "support/files.h"
+#include "support/hash.h"
 
 namespace ingot::handmade {
 
+Parameter parameter(const std::string& name, const Tensor& data) {
+  return {name, Value(name, data), fingerprint(data.bytes())};
+}
+
 CompiledModel empty_model(int variant) {
   CompiledModel model;
-  model.target = "by hand";
+  CompiledLevel& level = model.levels.emplace_back();
+  level.target = "by hand";
   model.architecture = engine::host_architecture();
-  model.cpu_features = engine::host_cpu_features();
+  level.cpu_features = engine::host_cpu_features();
   const std::string library = read_file(variant == 0 ? KERNELS_0 : KERNELS_1);
   model.library.assign(bytes_of(library).begin(), bytes_of(library).end());
-  model.kernels = {{.symbol = "scale", .thread_scratch_bytes = 4}, {.symbol = "increment"}};
+  level.kernels = {{.symbol = "scale", .thread_scratch_bytes = 4}, {.symbol = "increment"}};
   return model;
 }
 
 CompiledModel scale_model(const std::vector<int64_t>& lengths, int variant) {
   CompiledModel model = empty_model(variant);
   for (int i = 0; const int64_t length : lengths) {
-    model.parameters.push_back(
-        {"weights", Tensor::of_floats(DType::Float32, {2}, {static_cast<double>(length), 3})});
-    model.plans.push_back(
+    model.parameters.push_back(parameter(
+        "weights", Tensor::of_floats(DType::Float32, {2}, {static_cast<double>(length), 3})));
+    model.levels[0].plans.push_back(
         {.inputs = {{"x", DType::Float32, {length}}},
          .outputs = {{"y", DType::Float32, {length}}},
          .steps = {call(kScale, {{Space::Input}, {Space::Parameter, i++}}, {Space::Output})}});

@@ -29,4 +29,6 @@ std::vector<T> values_of(const runtime::TensorView& view) {
   return {view.data<T>(), view.data<T>() + view.size()};
 }
 
+Parameter parameter(const std::string& name, const Tensor& data);
+
 }  // namespace ingot::handmade

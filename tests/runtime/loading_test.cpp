@@ -115,8 +115,8 @@ TEST(Loading, NamesWhatIsWrongWithTheFiles) {
   EXPECT_REFUSAL(load_changed([](Files& f) { f.parameters.clear(); }), "it has 0 bytes");
   EXPECT_REFUSAL(load_changed([](Files& f) { f.graph.resize(100); }), "graph.json is damaged");
   EXPECT_REFUSAL(load_changed([](Files& f) { f.graph = R"({"nodes": []})"; }), "not written by");
-  EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite("\"format\": 1", "\"format\": 2"); }),
-                 "has format 2, and this runtime reads up to 1");
+  EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite("\"format\": 1", "\"format\": 3"); }),
+                 "has format 3, and this runtime reads up to 2");
   EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite(":\"cpu\"", ":\"rocm\""); }), "rocm device");
   EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite("\"output\",0", "\"input\",0"); }),
                  "writes to an input");
@@ -127,7 +127,7 @@ TEST(Loading, NamesWhatIsWrongWithTheFiles) {
 
 TEST(Loading, RefusesCodeForAnotherProcessor) {
   CompiledModel model = scale_model({1});
-  model.cpu_features.emplace_back("amx-future");
+  model.levels[0].cpu_features.emplace_back("amx-future");
   EXPECT_REFUSAL(load(model), "uses amx-future, which this processor lacks");
   model.architecture = "riscv64";
   EXPECT_REFUSAL(load(model), "the code is for riscv64");
@@ -135,7 +135,7 @@ TEST(Loading, RefusesCodeForAnotherProcessor) {
 
 TEST(Artifact, IsTheSameEachTimeAndHasGraphEdges) {
   CompiledModel model = scale_model({1, 2});
-  model.plans[0].inputs[0].name = model.plans[1].inputs[0].name = "\"\\\n\xff";
+  model.levels[0].plans[0].inputs[0].name = model.levels[0].plans[1].inputs[0].name = "\"\\\n\xff";
   const Files files = files_of(model);
   EXPECT_TRUE(files == files_of(model));
   EXPECT_EQ(files.load().inputs()[0].name, "\"\\\n\uFFFD");
@@ -148,7 +148,7 @@ TEST(Artifact, AFailedWriteLeavesTheFolderAsItWas) {
   write_artifact(scale_model({1}), folder.path(), {{"notes.txt", "mine"}});
   const Files before(folder);
   CompiledModel large = scale_model({1}, 1);
-  large.parameters.push_back({"large", Tensor(DType::Int8, {1 << 20})});
+  large.parameters.push_back(parameter("large", Tensor(DType::Int8, {1 << 20})));
   {
     const FileSizeLimit limit(1 << 19);
     EXPECT_REFUSAL(write_artifact(large, folder.path()), "deploy_param.params: File too large");

@@ -43,7 +43,8 @@ def network(tmp_path_factory):
 
 
 def test_each_level_is_what_it_would_be_alone_and_equal_weights_are_shared(ingot, network):
-    model, compiled, _, _ = network
+    model = network[0]
+    compiled = ingot.compile(model, *TARGET, "--weights=packed")
     alone = [ingot.compile(model, f"--target=llvm -mcpu={cpu}", "--threads=1") for cpu in LEVELS]
     assert levels_in(compiled) == [levels_in(folder)[0] for folder in alone]
     counts = [len(metadata(folder)["parameters"]) for folder in alone]

@@ -1,10 +1,10 @@
 #include "tuner/stand_in.h"
 
 #include "codegen/generate.h"
+#include "codegen/lower_task.h"
 #include "common/helpers.h"
 #include "graph/builder/builder.h"
 #include "graph/interpreter/compare.h"
-#include "graph/pipeline.h"
 
 namespace ingot {
 namespace {
@@ -23,7 +23,7 @@ std::vector<Program> equal_layers(int count) {
     });
   }
   builder.output("y", x);
-  return {build_program(std::move(builder).finish())};
+  return {build_program(std::move(builder).finish(), parse_target("native"))};
 }
 
 TEST(StandIn, HasTheSameTasksAndSharesWeightsPastTheBudget) {

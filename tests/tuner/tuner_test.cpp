@@ -1,8 +1,8 @@
 #include "tuner/tuner.h"
 
+#include "codegen/lower_task.h"
 #include "common/helpers.h"
 #include "graph/builder/builder.h"
-#include "graph/pipeline.h"
 #include "support/error.h"
 
 // Whole runs of the tuner, on a real task whose candidates are tampered with.
@@ -15,7 +15,7 @@ std::vector<Program> one_map() {
   GraphBuilder builder;
   const Value x = builder.input("x", DType::Float32, {4096});
   builder.output("y", builder.compute({4096}, [&](const Indices& i) { return x(i) * 3 + 1; }));
-  return {build_program(std::move(builder).finish())};
+  return {build_program(std::move(builder).finish(), parse_target("native"))};
 }
 
 Kernel with_flaw(Kernel kernel, int64_t flaw) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/artifact/writer.h"
 #include "graph/interpreter/compare.h"
+#include "graph/interpreter/recipes.h"
 #include "runtime/loading/manifest.h"
 #include "support/error.h"
 #include "support/hash.h"
@@ -47,12 +47,12 @@ Contestant make_contestant(const Task& task, const Kernel& kernel, const std::st
   const auto library = std::make_shared<std::vector<std::byte>>(link_library({code}));
   result.kernel = {add_pieces(result.payloads, {*library}, library), symbol,
                    kernel.shared_scratch_bytes, kernel.thread_scratch_bytes};
-  result.kernel.runs_on_gpu = kernel.runs_on_gpu;
+  result.kernel.runs_on_gpu = kernel.device == "cuda";
   for (const KernelInput& input : kernel.inputs) {
     const Value& source = task.inputs[input.source];
     worker::Buffer& buffer = result.kernel.inputs.emplace_back();
     if (source.is_constant()) {
-      const Tensor data = input.transform ? input.transform(source.constant()) : source.constant();
+      const Tensor data = evaluate_constant(input.argument_for(source));
       buffer = {runtime_type(data.dtype()), std::ssize(data.bytes()),
                 add_payload(result.payloads, data), true};
     } else {
@@ -74,23 +74,16 @@ Request kernel_request(const Task& task, const Contestant& baseline, const Conte
   return request;
 }
 
-Request model_request(const std::vector<std::shared_ptr<const CompiledModel>>& models,
-                      const worker::Effort& effort) {
-  struct Files {
-    explicit Files(std::shared_ptr<const CompiledModel> source)
-        : model(std::move(source)), artifact(*model) {}
-    std::shared_ptr<const CompiledModel> model;
-    Artifact artifact;
-  };
+Request model_request(const std::vector<std::shared_ptr<const Artifact>>& models,
+                      const std::vector<Port>& inputs, const worker::Effort& effort) {
   Payloads payloads;
   worker::ModelJob job{.effort = effort};
-  for (const auto& model : models) {
-    const auto files = std::make_shared<Files>(model);
-    job.models.push_back({add_pieces(payloads, files->artifact.graph(), files),
-                          add_pieces(payloads, files->artifact.library(), files),
-                          add_pieces(payloads, files->artifact.parameters(), files)});
+  for (const auto& files : models) {
+    job.models.push_back({add_pieces(payloads, {bytes_of(files->graph)}, files),
+                          add_pieces(payloads, {bytes_of(files->library)}, files),
+                          add_pieces(payloads, {bytes_of(files->parameters)}, files)});
   }
-  for (const Port& input : models.front()->plans.front().inputs) {
+  for (const Port& input : inputs) {
     job.inputs.push_back(add_pattern(payloads, input.dtype, job.inputs.size()));
   }
   return {std::move(job), std::move(payloads)};

@@ -4,7 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "codegen/artifact/compiled_model.h"
+#include "codegen/artifact/writer.h"
+#include "codegen/loop/kernel.h"
 #include "codegen/object/object_code.h"
 #include "graph/tasks/task.h"
 #include "support/files.h"
@@ -38,8 +39,8 @@ Contestant make_contestant(const Task& task, const Kernel& kernel, const std::st
 Request kernel_request(const Task& task, const Contestant& baseline, const Contestant& candidate,
                        int64_t other_bytes, const worker::Effort& effort);
 
-Request model_request(const std::vector<std::shared_ptr<const CompiledModel>>& models,
-                      const worker::Effort& effort);
+Request model_request(const std::vector<std::shared_ptr<const Artifact>>& models,
+                      const std::vector<Port>& inputs, const worker::Effort& effort);
 
 /// Returns the blob's id.
 std::string add_payload(Payloads& payloads, const Tensor& tensor);

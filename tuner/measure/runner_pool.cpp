@@ -7,6 +7,7 @@
 #include <deque>
 #include <thread>
 
+#include "codegen/backends.h"
 #include "support/error.h"
 #include "tuner/worker/machine.h"
 
@@ -73,7 +74,7 @@ std::optional<std::string> RunnerPool::misfit(const worker::Machine& machine) co
     return fmt::format("its processor lacks {}{}", feature, remedy);
   }
   // Only the GPUs must be alike then, and require_same_gpu() sees to that.
-  if (target_.gpu) return std::nullopt;
+  if (backend_for(target_).host() != nullptr) return std::nullopt;
   if (machine.cores < target_.threads) {
     return fmt::format("it may use {0} cores, too few to time {1} threads; give --threads {0}",
                        machine.cores, target_.threads);

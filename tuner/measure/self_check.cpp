@@ -10,7 +10,7 @@ Request self_check_request(const Target& target) {
   GraphBuilder builder;
   const Value x = builder.input("x", DType::Float32, {kLength});
   builder.output("y", builder.compute({kLength}, [&](const Indices& i) { return x(i) * 2 + 1; }));
-  const Task task = make_task(std::move(builder).finish().body.nodes);
+  const Task task = make_task(std::move(builder).finish().body.nodes[0]);
 
   Chooser defaults;
   const Kernel kernel = lower_task(task, target, {}, defaults);

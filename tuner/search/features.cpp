@@ -5,6 +5,7 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "codegen/backends.h"
 #include "support/arithmetic.h"
 
 namespace ingot {
@@ -21,8 +22,7 @@ class Counter {
       const auto items = static_cast<double>(std::max<int64_t>(phase.items, 1));
       ++totals_.phases;
       totals_.items += items;
-      const auto cores =
-          static_cast<double>(target_.gpu ? target_.gpu->multiprocessors : target_.threads);
+      const auto cores = static_cast<double>(backend_for(target_).parallel_units(target_));
       totals_.balance = std::min(totals_.balance, items / (std::ceil(items / cores) * cores));
       count_block(phase.body, items * static_cast<double>(phase.threads));
     }
@@ -162,8 +162,7 @@ std::optional<std::string> exceeded_limit(const Statistics& candidate, const Sta
   constexpr double kMostScratch = 128 << 20;
   constexpr double kLargeCode = 5000;
   // One register must remain for an operand.
-  // A GPU's thread has 255 of four bytes, and needs about half of them for other things.
-  const double registers = target.gpu ? 128. * 4 / target.vector_bytes : target.vector_registers;
+  const auto registers = static_cast<double>(backend_for(target).vector_registers(target));
   if (candidate.accumulators > std::max(by_default.accumulators, registers - 1)) {
     return "registers";
   }

@@ -7,7 +7,7 @@
 #include "ingot/kernel_abi.h"
 #include "support/error.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 IngotMathFunction math_function_of(Op op) {
@@ -256,4 +256,4 @@ LLVMValueRef ArithmeticEmitter::horizontal(Op combiner, DType type, LLVMValueRef
   return result;
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

@@ -3,7 +3,7 @@
 #include "codegen/cpu/llvm/llvm_module.h"
 #include "graph/ir/op.h"
 
-namespace ingot {
+namespace ingot::cpu {
 
 /// Emits operations on values in registers, with the meanings of graph/ir/scalar.cpp. Nothing here
 /// lets LLVM call a library function.
@@ -34,7 +34,6 @@ class ArithmeticEmitter {
   LLVMValueRef on_integers(Op op, DType type, LLVMValueRef a, LLVMValueRef b) const;
   LLVMValueRef divide(Op op, DType type, LLVMValueRef a, LLVMValueRef b) const;
   LLVMValueRef shift(Op op, DType type, LLVMValueRef a, LLVMValueRef count) const;
-  bool converts_float16() const;
   LLVMValueRef widen_float16(LLVMValueRef bits) const;
   LLVMValueRef narrow_to_float16(LLVMValueRef value) const;
   LLVMValueRef narrow_to_bfloat16(LLVMValueRef value) const;
@@ -44,4 +43,4 @@ class ArithmeticEmitter {
   LLVMValueRef kernel_context_;
 };
 
-}  // namespace ingot
+}  // namespace ingot::cpu

@@ -8,7 +8,7 @@
 #include "ingot/kernel_abi.h"
 #include "support/error.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 // Lane `lane` of an index that is arithmetic on scalars and the lane's number.
@@ -257,4 +257,4 @@ void ExpressionEmitter::prefetch(const Value& buffer, const Expr& index) {
                          {address_of(buffer, index), number(0), number(2), number(1)});
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

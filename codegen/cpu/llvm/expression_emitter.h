@@ -5,7 +5,7 @@
 #include "codegen/cpu/llvm/arithmetic_emitter.h"
 #include "graph/ir/expr.h"
 
-namespace ingot {
+namespace ingot::cpu {
 
 /// Emits the expressions and memory accesses of one phase.
 class ExpressionEmitter {
@@ -55,4 +55,4 @@ class ExpressionEmitter {
   LLVMValueRef mask_ = nullptr;
 };
 
-}  // namespace ingot
+}  // namespace ingot::cpu

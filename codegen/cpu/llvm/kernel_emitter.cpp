@@ -7,7 +7,7 @@
 #include "ingot/kernel_abi.h"
 #include "support/error.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 // Both architectures have 64-bit pointers, so the host's offsetof() holds for the target.
@@ -163,4 +163,4 @@ void emit_kernel(LlvmModule& module, const Kernel& kernel, const std::string& sy
   LLVMBuildRetVoid(module.builder());
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

@@ -1,8 +1,9 @@
 #include "codegen/cpu/llvm/llvm_module.h"
 
+#include "codegen/object/code_generator.h"
 #include "support/error.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 LLVMTypeRef widened(LLVMTypeRef element, int lanes) {
@@ -141,14 +142,4 @@ int lanes_of(LLVMValueRef value) {
                                                      : 1;
 }
 
-std::string baseline_cpu(const Target& target) {
-  return target.architecture == Target::Architecture::X86_64 ? "x86-64" : "generic";
-}
-
-std::string feature_string(const Target& target) {
-  std::string text;
-  for (const std::string& feature : target.features) text += (text.empty() ? "+" : ",+") + feature;
-  return text;
-}
-
-}  // namespace ingot
+}  // namespace ingot::cpu

@@ -9,7 +9,7 @@
 #include "codegen/target/target.h"
 #include "graph/ir/scalar.h"
 
-namespace ingot {
+namespace ingot::cpu {
 
 /// A module under construction, in a context of its own, with shorthands for building it. This
 /// folder uses LLVM's C interface: it is stable, and its headers are a hundredth the size.
@@ -61,8 +61,4 @@ class LlvmModule {
 
 int lanes_of(LLVMValueRef value);
 
-/// The processor and features that LLVM is told. Only the target's listed features are on.
-std::string baseline_cpu(const Target& target);
-std::string feature_string(const Target& target);
-
-}  // namespace ingot
+}  // namespace ingot::cpu

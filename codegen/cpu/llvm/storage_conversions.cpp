@@ -2,7 +2,7 @@
 
 #include "codegen/cpu/llvm/arithmetic_emitter.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 // Unsigned 32-bit arithmetic on the bits of floats.
@@ -64,14 +64,9 @@ LLVMTypeRef half_type(const LlvmModule& module, int lanes) {
 
 }  // namespace
 
-bool ArithmeticEmitter::converts_float16() const {
-  return module_.target().architecture == Target::Architecture::AArch64 ||
-         module_.target().has_feature("f16c");
-}
-
 LLVMValueRef ArithmeticEmitter::widen_float16(LLVMValueRef bits) const {
   const int lanes = lanes_of(bits);
-  if (converts_float16()) {
+  if (module_.target().converts_float16()) {
     return LLVMBuildFPExt(builder_, LLVMBuildBitCast(builder_, bits, half_type(module_, lanes), ""),
                           module_.register_type(DType::Float32, lanes), "");
   }
@@ -88,7 +83,7 @@ LLVMValueRef ArithmeticEmitter::widen_float16(LLVMValueRef bits) const {
 
 LLVMValueRef ArithmeticEmitter::narrow_to_float16(LLVMValueRef value) const {
   const int lanes = lanes_of(value);
-  if (converts_float16()) {
+  if (module_.target().converts_float16()) {
     return LLVMBuildBitCast(builder_,
                             LLVMBuildFPTrunc(builder_, value, half_type(module_, lanes), ""),
                             module_.memory_type(DType::Float16, lanes), "");
@@ -129,4 +124,4 @@ LLVMValueRef ArithmeticEmitter::to_memory(DType type, LLVMValueRef value) const 
   }
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

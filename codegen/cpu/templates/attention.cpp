@@ -2,17 +2,17 @@
 // softmax needs no work across lanes. It passes over the keys a block at a time, and the scores
 // never leave the first-level cache.
 
-#include "graph/analysis/attention.h"
-
 #include <algorithm>
 #include <limits>
 
-#include "codegen/cpu/templates/nest.h"
-#include "codegen/cpu/templates/register_tile.h"
+#include "codegen/cpu/templates/nest_loops.h"
+#include "codegen/cpu/templates/templates.h"
+#include "codegen/cpu/templates/tile_loop.h"
+#include "codegen/cpu/templates/tile_shape.h"
 #include "graph/analysis/iteration_space.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 constexpr DType kFloat = DType::Float32;
@@ -34,26 +34,28 @@ std::vector<Axis> followed_by(std::vector<Axis> front, const std::vector<Axis>& 
 
 class AttentionKernel {
  public:
-  AttentionKernel(TemplateContext& context, SoftmaxAttention attention)
+  AttentionKernel(TemplateContext& context, const Attention& attention)
       : context_(context),
         builder_(context.builder),
-        a_(std::move(attention)),
-        lanes_(context.lanes_of(kFloat)) {}
+        attention_(attention),
+        product_(attention.softmax->scores),
+        micro_kernel_(plain_micro_kernel(context, kFloat)),
+        lanes_(micro_kernel_.lanes) {}
 
   void emit() {
     choose_tiling();
-    keys_ = pack("keys", a_.key_factor, a_.depth);
-    values_ = pack("values", a_.value, {a_.feature});
+    keys_ = pack("keys", product_.key_factor, product_.depth);
+    values_ = pack("values", cast(kFloat, attention_.value), {attention_.feature()});
     queries_ = builder_.private_scratch("queries", kFloat, depth() * width());
     scores_ = builder_.private_scratch("scores", kFloat, block_keys_ * width());
     sums_ = builder_.private_scratch("sums", kFloat, features() * width());
     state_ = builder_.private_scratch("state", kFloat, kStateRows * width());
 
-    Extents grid = bounds_of(a_.batch);
-    grid.push_back(ceil_div(a_.query.bound(), width()));
-    builder_.parallel_blocks(grid, a_.query.bound() % width() != 0, [&](const Indices& item) {
+    Extents grid = bounds_of(product_.batch);
+    grid.push_back(ceil_div(product_.query.bound(), width()));
+    builder_.parallel_blocks(grid, product_.query.bound() % width() != 0, [&](const Indices& item) {
       emit_item({item.begin(), item.end() - 1},
-                builder_.let("query", block_start(item.back(), width(), a_.query.bound())));
+                builder_.let("query", block_start(item.back(), width(), product_.query.bound())));
     });
   }
 
@@ -66,25 +68,26 @@ class AttentionKernel {
     Expr first_key;
   };
 
-  int64_t depth() const { return count_points(a_.depth); }
-  int64_t features() const { return a_.feature.bound(); }
+  int64_t depth() const { return count_points(product_.depth); }
+  int64_t features() const { return attention_.feature().bound(); }
   int64_t width() const { return int64_t{tile_.vectors} * lanes_; }
 
   void choose_tiling() {
-    const int64_t queries = a_.query.bound();
-    const int64_t batch = count_points(a_.batch);
+    const int64_t queries = product_.query.bound();
+    const int64_t batch = count_points(product_.batch);
     // Wide blocks of queries must leave some for each thread.
     const int64_t widest = std::max(queries * batch / context_.wanted_items(), int64_t{2} * lanes_);
     const auto computed_rows = [&](int rows) { return round_up(features(), rows); };
-    tile_ = choose_tile(context_, {.most_rows = std::min(a_.key.bound(), features()),
-                                   .column_vectors = ceil_div(queries, lanes_),
-                                   .most_vectors = std::min(queries, widest) / lanes_,
-                                   .computed_rows = computed_rows});
+    tile_ = choose_tile(context_, micro_kernel_,
+                        {.most_rows = std::min(product_.key.bound(), features()),
+                         .column_vectors = ceil_div(queries, lanes_),
+                         .most_vectors = std::min(queries, widest) / lanes_,
+                         .computed_rows = computed_rows});
     const auto keys_in = [&](int64_t bytes) {
       const int64_t fit = std::max<int64_t>(bytes / (width() * size_of(kFloat)), 1);
-      return std::min(
-          a_.key.bound(),
-          round_up(ceil_div(a_.key.bound(), ceil_div(a_.key.bound(), fit)), tile_.rows));
+      return std::min(product_.key.bound(),
+                      round_up(ceil_div(product_.key.bound(), ceil_div(product_.key.bound(), fit)),
+                               tile_.rows));
     };
     const int64_t cache = context_.target.l1_cache_bytes;
     block_keys_ = context_.chooser.choose(
@@ -94,7 +97,7 @@ class AttentionKernel {
 
   // A dense copy, as [batch][key][inner], for the items to share.
   Value pack(const std::string& name, const Expr& element, const std::vector<Axis>& inner) {
-    const std::vector<Axis> axes = followed_by(followed_by(a_.batch, {a_.key}), inner);
+    const std::vector<Axis> axes = followed_by(followed_by(product_.batch, {product_.key}), inner);
     Value buffer = builder_.shared_scratch(name, kFloat, count_points(axes));
     emit_parallel_nest(context_, {axes, buffer, position_in(axes), builder_.lower(element)});
     return buffer;
@@ -118,13 +121,13 @@ class AttentionKernel {
   void emit_item(const Indices& batch, const Expr& first_query) {
     const Axis query("query", width());
     const auto here = [&](const Expr& expr) {
-      return substitute(substitute(expr, a_.batch, batch),
-                        {{a_.query.variable, first_query + query.index()}});
+      return substitute(substitute(expr, product_.batch, batch),
+                        {{product_.query.variable, first_query + query.index()}});
     };
-    const std::vector<Axis> panel = followed_by(a_.depth, {query});
+    const std::vector<Axis> panel = followed_by(product_.depth, {query});
     emit_nest(context_,
-              {panel, queries_, position_in(panel), here(builder_.lower(a_.query_factor))});
-    const std::vector<Axis> results = {a_.feature, query};
+              {panel, queries_, position_in(panel), here(builder_.lower(product_.query_factor))});
+    const std::vector<Axis> results = {attention_.feature(), query};
     emit_nest(context_, {results, sums_, position_in(results), literal(kFloat, 0)});
     for (int v = 0; v < tile_.vectors; ++v) {
       store(state_, kLargest, v, literal(kFloat, kMinusInfinity, lanes_));
@@ -132,18 +135,22 @@ class AttentionKernel {
       store(state_, kTotal, v, literal(kFloat, 0, lanes_));
     }
 
-    const Item item{query, here(builder_.lower(a_.score)),
-                    here(position_in(a_.batch)) * a_.key.bound()};
-    for_each_piece(a_.key.bound(), block_keys_, [&](const Expr& first, int64_t count) {
+    const Item item{query, here(builder_.lower(product_.score)),
+                    here(position_in(product_.batch)) * product_.key.bound()};
+    for_each_piece(product_.key.bound(), block_keys_, [&](const Expr& first, int64_t count) {
       emit_scores(item, first, count);
       emit_powers(count);
       emit_weighted_values(item.first_key + first, count);
     });
 
-    const Expr mean = sums_({position_in(results)}) / state_({query.index() + kTotal * width()});
-    const auto location = builder_.locate(context_.task.outputs()[0], a_.output_index);
+    const Expr mean = attention_.softmax->mean(sums_({position_in(results)}),
+                                               state_({query.index() + kTotal * width()}));
+    const Contraction& output = attention_.output;
+    const Expr sum = variable("sum", kFloat);
+    const Expr result = builder_.lower(substitute(output.body, {{output.reduction, sum}}));
+    const auto location = builder_.locate(context_.task.outputs()[0], output.output_index);
     emit_nest(context_, {results, location.buffer, here(location.index),
-                         substitute(here(builder_.lower(a_.result)), {{a_.mean, mean}})});
+                         substitute(here(result), {{sum, mean}})});
   }
 
   // A mask has an element for each query and key. It is first copied, so that its queries lie
@@ -151,9 +158,9 @@ class AttentionKernel {
   Expr with_masks_staged(const Expr& score, const std::vector<Axis>& axes) {
     Substitution masks;
     for_each_subexpression(score, [&](const Expr& user) {
-      if (!depends_on(user, a_.product)) return;
+      if (!depends_on(user, product_.product)) return;
       for (const Expr& part : user.operands()) {
-        if (!depends_on(part, a_.product) && !masks.contains(part))
+        if (!depends_on(part, product_.product) && !masks.contains(part))
           masks.emplace(part, staged(part, axes));
       }
     });
@@ -169,16 +176,28 @@ class AttentionKernel {
     return mask({position_in(axes)});
   }
 
+  // Sums data(row, k) times row k of `columns`, which has an element for each of the item's
+  // queries.
+  TileSums multiply(int64_t rows, int64_t depth, const Value& columns,
+                    const std::function<Expr(int row, const Expr& k)>& data) {
+    const Axis k("k", depth);
+    TileProduct tile{.depth = {k}, .unroll = unroll_};
+    for (int r = 0; r < rows; ++r) tile.data.push_back(data(r, k.variable));
+    for (int v = 0; v < tile_.vectors; ++v) {
+      tile.weights.push_back(columns({k.variable * width() + v * lanes_}));
+    }
+    return emit_tile_loop(builder_, micro_kernel_, tile);
+  }
+
   void emit_scores(const Item& item, const Expr& first_key, int64_t count) {
     const Axis key("key", count);
     const Expr score = with_masks_staged(
-        substitute(item.score, {{a_.key.variable, first_key + key.index()}}), {key, item.query});
+        substitute(item.score, {{product_.key.variable, first_key + key.index()}}),
+        {key, item.query});
     for_each_piece(count, tile_.rows, [&](const Expr& first, int64_t rows) {
-      const RegisterTile tile(builder_, {static_cast<int>(rows), tile_.vectors}, kFloat, lanes_);
       const Expr data = builder_.let("data", (item.first_key + first_key + first) * depth());
-      unrolled_loop(builder_, depth(), unroll_, [&](const Expr& k) {
-        tile.multiply_add([&](int r) { return keys_({data + r * depth() + k}); },
-                          [&](int v) { return load(queries_, k, v); });
+      const TileSums products = multiply(rows, depth(), queries_, [&](int r, const Expr& k) {
+        return keys_({data + r * depth() + k});
       });
       for (int v = 0; v < tile_.vectors; ++v) {
         Expr largest = builder_.let("largest", load(state_, kLargest, v));
@@ -186,7 +205,7 @@ class AttentionKernel {
           const Expr value =
               builder_.let("score", vectorize(substitute(score, {{key.variable, first + r}}),
                                               {item.query.variable, v * lanes_, lanes_},
-                                              {{a_.product, tile.at(r, v)}}));
+                                              {{product_.product, products[r][v]}}));
           store(scores_, first + r, v, value);
           // This ignores a NaN, whose power spoils the total anyway.
           largest = builder_.let("largest", select(gt(value, largest), value, largest));
@@ -221,14 +240,12 @@ class AttentionKernel {
 
   void emit_weighted_values(const Expr& first_key, int64_t count) {
     for_each_piece(features(), tile_.rows, [&](const Expr& first, int64_t rows) {
-      const RegisterTile tile(builder_, {static_cast<int>(rows), tile_.vectors}, kFloat, lanes_);
       const Expr data = builder_.let("data", first_key * features() + first);
-      unrolled_loop(builder_, count, unroll_, [&](const Expr& key) {
-        tile.multiply_add([&](int r) { return values_({data + key * features() + r}); },
-                          [&](int v) { return load(scores_, key, v); });
+      const TileSums sums = multiply(rows, count, scores_, [&](int r, const Expr& key) {
+        return values_({data + key * features() + r});
       });
       for (int v = 0; v < tile_.vectors; ++v) {
-        for (int r = 0; r < rows; ++r) add_corrected(sums_, first + r, v, tile.at(r, v));
+        for (int r = 0; r < rows; ++r) add_corrected(sums_, first + r, v, sums[r][v]);
       }
     });
   }
@@ -240,7 +257,9 @@ class AttentionKernel {
 
   TemplateContext& context_;
   KernelBuilder& builder_;
-  SoftmaxAttention a_;
+  const Attention& attention_;
+  const Scores& product_;
+  MicroKernel micro_kernel_;
   int lanes_;
 
   /// Its vectors run along the queries, and its rows along the keys or the features.
@@ -259,10 +278,17 @@ class AttentionKernel {
 
 }  // namespace
 
-bool emit_attention(TemplateContext& context) {
-  auto attention = match_softmax_attention(context.task.stages);
-  if (attention) AttentionKernel(context, std::move(*attention)).emit();
-  return attention.has_value();
+bool attention_pays(const Attention& attention) {
+  constexpr int64_t kFewestQueries = 32;
+  constexpr int64_t kFewestKeys = 16;
+  return attention.softmax && attention.query().bound() >= kFewestQueries &&
+         attention.key().bound() >= kFewestKeys;
 }
 
-}  // namespace ingot
+bool emit_attention(TemplateContext& context) {
+  const auto* attention = std::get_if<Attention>(&context.task.structure);
+  if (attention != nullptr) AttentionKernel(context, *attention).emit();
+  return attention != nullptr;
+}
+
+}  // namespace ingot::cpu

@@ -1,8 +1,9 @@
 #include <algorithm>
 
-#include "codegen/cpu/templates/nest.h"
+#include "codegen/cpu/templates/nest_loops.h"
+#include "codegen/cpu/templates/templates.h"
 
-namespace ingot {
+namespace ingot::cpu {
 
 bool emit_generic(TemplateContext& context) {
   const std::vector<Node>& stages = context.task.stages;
@@ -30,4 +31,4 @@ bool emit_generic(TemplateContext& context) {
   return true;
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "codegen/schedule/nest.h"
 #include "graph/analysis/iteration_space.h"
 #include "graph/ir/traverse.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 constexpr int64_t kCacheLineBytes = 64;
@@ -75,10 +76,6 @@ void Lookahead::fetch_share(const Expr& step, int64_t steps) const {
   }
 }
 
-bool depends_on_data(const Expr& index) {
-  return !find_all(index, Op::Load).empty() || !find_all(index, Op::CheckedIndex).empty();
-}
-
 bool streams_data(const TemplateContext& context) {
   int64_t bytes = 0;
   for (const auto& [tensor, strides] : context.task.strides) {
@@ -87,9 +84,9 @@ bool streams_data(const TemplateContext& context) {
   return bytes > context.target.l2_cache_bytes * context.target.threads;
 }
 
-void prefetch_range(KernelBuilder& builder, const Value& buffer, const Expr& first, int64_t count) {
-  const int64_t line = kCacheLineBytes / size_of(buffer.dtype());
-  for (int64_t i = 0; i < count; i += line) builder.prefetch(buffer, first + i);
+void prefetch_range(KernelBuilder& builder, const Expr& first, int64_t count) {
+  const int64_t line = kCacheLineBytes / size_of(first.dtype());
+  for (int64_t i = 0; i < count; i += line) builder.prefetch(first.source(), first.operand(0) + i);
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

@@ -4,7 +4,7 @@
 
 #include "codegen/schedule/template.h"
 
-namespace ingot {
+namespace ingot::cpu {
 
 /// Memory that a kernel will soon touch in a burst, as when it copies or transforms a block. Asked
 /// for a little at a time during the arithmetic before, it arrives at no cost.
@@ -33,13 +33,10 @@ class Lookahead {
   std::vector<Region> regions_;
 };
 
-/// Whether working out `index` touches memory or may fail, so that it must not be done ahead.
-bool depends_on_data(const Expr& index);
-
 /// Whether a task's tensors are too large to wait for it in the core's own caches.
 bool streams_data(const TemplateContext& context);
 
-/// Emits prefetches of `count` elements from `first`, one per cache line.
-void prefetch_range(KernelBuilder& builder, const Value& buffer, const Expr& first, int64_t count);
+/// Emits prefetches of `count` elements from the Load `first`, one per cache line.
+void prefetch_range(KernelBuilder& builder, const Expr& first, int64_t count);
 
-}  // namespace ingot
+}  // namespace ingot::cpu

@@ -6,7 +6,7 @@
 #include "graph/ir/linear_form.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 // Instructions, roughly.
@@ -17,25 +17,6 @@ constexpr double kScatteredLane = 2;
 constexpr double kMask = 4;
 constexpr double kHorizontal = 8;
 constexpr double kTransposition = 4;
-
-IterationSpace in_memory_order(IterationSpace space, size_t address) {
-  space = refine_axes(std::move(space));
-  std::unordered_map<Expr, double> strides;
-  for (const Axis& axis : space.axes) {
-    strides[axis.variable] = mean_stride(space.expressions[address], axis);
-  }
-  std::stable_sort(space.axes.begin(), space.axes.end(), [&](const Axis& a, const Axis& b) {
-    return strides[a.variable] > strides[b.variable];
-  });
-  return coalesce_axes(std::move(space));
-}
-
-Expr normalize_reduction(const Expr& reduction) {
-  const Expr& term = reduction.operand(0);
-  const Expr address = largest_address(term);
-  const IterationSpace space = in_memory_order({reduction_axes(reduction), {term, address}}, 1);
-  return reduce(reduction.combiner(), space.axes, space.expressions[0]);
-}
 
 // Visits what is computed per element, leaving out addresses, conditions on them and reductions.
 void for_each_operation(const Expr& root, const std::function<void(const Expr&)>& visit) {
@@ -80,25 +61,6 @@ double busy_lanes(const Axis& axis, int lanes) {
 }
 
 }  // namespace
-
-Expr largest_address(const Expr& lowered) {
-  Expr address = 0;
-  int64_t largest = 0;
-  for (const Expr& load : find_all(lowered, Op::Load)) {
-    if (load.source().count() <= largest) continue;
-    largest = load.source().count();
-    address = load.operand(0);
-  }
-  return address;
-}
-
-Nest normalize(Nest nest) {
-  const IterationSpace space = in_memory_order({nest.axes, {nest.index, nest.value}}, 0);
-  const Expr value = rewrite(space.expressions[1], [](const Expr& expr) {
-    return expr.op() == Op::Reduce ? normalize_reduction(expr) : expr;
-  });
-  return {space.axes, nest.buffer, space.expressions[0], value};
-}
 
 int64_t estimate_work(const Expr& value) {
   double work = 1 + cost_of(value);
@@ -150,4 +112,4 @@ NestPlan plan_nest(const TemplateContext& context, const Nest& nest) {
   return best;
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

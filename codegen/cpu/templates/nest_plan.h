@@ -1,8 +1,8 @@
 #pragma once
 
-#include "codegen/cpu/templates/nest.h"
+#include "codegen/cpu/templates/nest_loops.h"
 
-namespace ingot {
+namespace ingot::cpu {
 
 /// How a nest uses vectors.
 struct NestPlan {
@@ -21,16 +21,10 @@ struct NestPlan {
   int lanes = 1;
 };
 
-/// The index at which `lowered` loads its largest buffer, or 0 if it loads none.
-Expr largest_address(const Expr& lowered);
-
-/// `nest` with its axes, and its reduction's, refined, in memory order and coalesced.
-Nest normalize(Nest nest);
-
 /// The plan with the fewest estimated instructions, for a normalised nest.
 NestPlan plan_nest(const TemplateContext& context, const Nest& nest);
 
 /// Roughly the instructions that one point of a nest takes, with its reduction.
 int64_t estimate_work(const Expr& value);
 
-}  // namespace ingot
+}  // namespace ingot::cpu

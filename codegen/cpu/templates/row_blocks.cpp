@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "codegen/cpu/templates/nest.h"
+#include "codegen/cpu/templates/nest_loops.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 
 int64_t RowBlocks::rows() const { return product(block); }
 
@@ -72,4 +72,4 @@ RowBlocks choose_row_blocks(Chooser& chooser, const std::string& name, const Ext
       chooser.choose(name, options, fit_row_blocks(extents, preferred_rows, tile).rows()));
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

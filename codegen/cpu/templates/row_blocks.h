@@ -5,7 +5,7 @@
 #include "codegen/schedule/chooser.h"
 #include "graph/ir/expr.h"
 
-namespace ingot {
+namespace ingot::cpu {
 
 /// Equal blocks that cover the row axes of a tiled kernel: whole inner axes, and a part of the
 /// next.
@@ -33,4 +33,4 @@ RowBlocks fit_row_blocks(const Extents& extents, int64_t rows, int64_t tile);
 RowBlocks choose_row_blocks(Chooser& chooser, const std::string& name, const Extents& extents,
                             int64_t preferred_rows, int64_t tile);
 
-}  // namespace ingot
+}  // namespace ingot::cpu

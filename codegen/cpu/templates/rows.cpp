@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/cpu/templates/nest.h"
+#include "codegen/cpu/templates/nest_loops.h"
+#include "codegen/cpu/templates/templates.h"
 #include "graph/analysis/iteration_space.h"
-#include "graph/analysis/shared_rows.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 // The smallest step in memory that `axis` of `stage` makes in a tensor at the task's edge.
@@ -154,17 +154,9 @@ class RowKernel {
 }  // namespace
 
 bool emit_rows(TemplateContext& context) {
-  const std::vector<Node>& stages = context.task.stages;
-  const auto is_static_compute = [](const Node& stage) {
-    return stage.as<Compute>() != nullptr && stage.output().is_static();
-  };
-  if (stages.size() < 2 || !std::all_of(stages.begin(), stages.end(), is_static_compute)) {
-    return false;
-  }
-  std::vector<SharedRow> rows = find_shared_rows(stages);
-  if (rows.empty()) return false;
-  RowKernel(context, std::move(rows)).emit();
-  return true;
+  const auto* structure = std::get_if<Rows>(&context.task.structure);
+  if (structure != nullptr) RowKernel(context, structure->rows).emit();
+  return structure != nullptr;
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

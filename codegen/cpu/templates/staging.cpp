@@ -6,7 +6,7 @@
 #include "graph/analysis/iteration_space.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 // A dimension of the copy.
@@ -103,4 +103,4 @@ void announce_block(const TemplateContext& context, const Expr& data,
   ahead.add(axes, footprint.value);
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

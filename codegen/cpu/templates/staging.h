@@ -5,7 +5,7 @@
 #include "codegen/cpu/templates/lookahead.h"
 #include "graph/analysis/patterns.h"
 
-namespace ingot {
+namespace ingot::cpu {
 
 /// A part of an axis: `extent` values of `variable`, from `start`.
 struct AxisRange {
@@ -33,4 +33,4 @@ void announce_block(const TemplateContext& context, const Expr& data,
                     const std::vector<WindowAxis>& window_axes,
                     const std::vector<AxisRange>& ranges, Lookahead& ahead);
 
-}  // namespace ingot
+}  // namespace ingot::cpu

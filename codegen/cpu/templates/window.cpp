@@ -2,17 +2,18 @@
 // innermost window axis, so that neighbouring windows share their loads.
 
 #include <algorithm>
+#include <memory>
 
-#include "codegen/cpu/templates/nest.h"
-#include "codegen/cpu/templates/row_blocks.h"
+#include "codegen/cpu/templates/nest_loops.h"
 #include "codegen/cpu/templates/staging.h"
+#include "codegen/cpu/templates/templates.h"
 #include "codegen/schedule/epilogue.h"
 #include "codegen/schedule/weight_packing.h"
 #include "graph/analysis/iteration_space.h"
 #include "graph/ir/linear_form.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 constexpr int64_t kMostUnrolledTaps = 11;
@@ -36,31 +37,59 @@ Condition split_condition(const Expr& condition, const WindowAxis& along) {
 
 class WindowKernel {
  public:
-  WindowKernel(TemplateContext& context, Window window)
+  WindowKernel(TemplateContext& context, Window window, const Value& destination)
       : context_(context),
         builder_(context.builder),
         w_(std::move(window)),
-        epilogue_(context, w_),
+        epilogue_(builder_, w_, destination),
         channels_(w_.column.bound()),
         lanes_(
             static_cast<int>(std::min<int64_t>(context.lanes_of(w_.reduction.dtype()), channels_))),
         sample_(variable("sample", w_.data.dtype())),
         term_(substitute(w_.reduction.operand(0), {{w_.data, sample_}})) {
     term_ = builder_.lower(with_channels_last(builder_, term_, w_));
-  }
-
-  void emit() {
     is_staged_ = !can_read_in_place() || context_.chooser.choose_flag("stage_data", false);
     choose_tiling();
-    Extents grid = bounds_of(w_.batch);
-    const Extents row_counts = blocks_.counts();
-    grid.insert(grid.end(), row_counts.begin(), row_counts.end());
-    grid.push_back(ceil_div(channels_, block_channels_));
-    const bool overlap = blocks_.overlap() || channels_ % block_channels_ != 0;
-    builder_.parallel_blocks(grid, overlap, [&](const Indices& item) {
-      const auto rows = item.begin() + std::ssize(w_.batch);
-      emit_item({item.begin(), rows}, blocks_.start({rows, item.end() - 1}),
-                block_start(item.back(), block_channels_, channels_));
+  }
+
+  Region region() const {
+    return {.batch = bounds_of(w_.batch),
+            .rows = blocks_,
+            .column_blocks = ceil_div(channels_, block_channels_),
+            .overlaps = blocks_.overlap() || channels_ % block_channels_ != 0};
+  }
+
+  void emit_item(const Region::Item& item) {
+    const Substitution batch = fix_axes(w_.batch, item.batch);
+    const Indices start = blocks_.start(item.row_block);
+    const Expr first_channel = block_start(item.column_block, block_channels_, channels_);
+    std::vector<AxisRange> ranges = {{w_.column.variable, first_channel, block_channels_}};
+    std::vector<Axis> lines;
+    for (size_t d = 0; d < w_.rows.size(); ++d) {
+      ranges.push_back({w_.rows[d].variable, start[d], blocks_.block[d]});
+      if (d + 1 < w_.rows.size()) lines.emplace_back("line", blocks_.block[d]);
+    }
+    for (const Axis& tap : w_.depth) ranges.push_back({tap.variable, 0, tap.bound()});
+    const Expr data = load_block(substitute(w_.data, batch), ranges);
+
+    const int64_t width = blocks_.block.back();
+    builder_.loops(lines, [&](const Indices& line) {
+      builder_.loop("tile", ceil_div(width, tile_), [&](const Expr& tile) {
+        Indices local = line;
+        local.push_back(block_start(tile, tile_, width));
+        builder_.loop("vector", ceil_div(block_channels_, lanes_), [&](const Expr& vector) {
+          const Expr channel = block_start(vector, lanes_, block_channels_);
+          const std::vector<Expr> totals =
+              reduce_tile(data, substitute(term_, batch), local, channel, first_channel + channel);
+          Substitution position = batch;
+          for (size_t d = 0; d < line.size(); ++d)
+            position.emplace(w_.rows[d].variable, start[d] + line[d]);
+          for (int64_t i = 0; i < tile_; ++i) {
+            position[w_.rows.back().variable] = start.back() + local.back() + i;
+            epilogue_.at(position).store(first_channel + channel, totals[i]);
+          }
+        });
+      });
     });
   }
 
@@ -107,40 +136,6 @@ class WindowKernel {
     const int64_t rows = std::min(context_.target.l2_cache_bytes / 4 / bytes_per_row,
                                   product(extents) / ceil_div(context_.wanted_items(), others));
     blocks_ = choose_row_blocks(chooser, "block_rows", extents, rows, tile_);
-  }
-
-  void emit_item(const Indices& batch_index, const Indices& start, const Expr& first_channel) {
-    Substitution batch;
-    for (size_t d = 0; d < w_.batch.size(); ++d)
-      batch.emplace(w_.batch[d].variable, batch_index[d]);
-    std::vector<AxisRange> ranges = {{w_.column.variable, first_channel, block_channels_}};
-    std::vector<Axis> lines;
-    for (size_t d = 0; d < w_.rows.size(); ++d) {
-      ranges.push_back({w_.rows[d].variable, start[d], blocks_.block[d]});
-      if (d + 1 < w_.rows.size()) lines.emplace_back("line", blocks_.block[d]);
-    }
-    for (const Axis& tap : w_.depth) ranges.push_back({tap.variable, 0, tap.bound()});
-    const Expr data = load_block(substitute(w_.data, batch), ranges);
-
-    const int64_t width = blocks_.block.back();
-    builder_.loops(lines, [&](const Indices& line) {
-      builder_.loop("tile", ceil_div(width, tile_), [&](const Expr& tile) {
-        Indices local = line;
-        local.push_back(block_start(tile, tile_, width));
-        builder_.loop("vector", ceil_div(block_channels_, lanes_), [&](const Expr& vector) {
-          const Expr channel = block_start(vector, lanes_, block_channels_);
-          const std::vector<Expr> totals =
-              reduce_tile(data, substitute(term_, batch), local, channel, first_channel + channel);
-          Substitution position = batch;
-          for (size_t d = 0; d < line.size(); ++d)
-            position.emplace(w_.rows[d].variable, start[d] + line[d]);
-          for (int64_t i = 0; i < tile_; ++i) {
-            position[w_.rows.back().variable] = start.back() + local.back() + i;
-            epilogue_.at(position).store(first_channel + channel, totals[i]);
-          }
-        });
-      });
-    });
   }
 
   // The data, with each variable of `ranges` counted from its start.
@@ -240,11 +235,18 @@ class WindowKernel {
 
 }  // namespace
 
-bool emit_window(TemplateContext& context) {
-  const auto* compute = context.task.stages.back().as<Compute>();
-  auto window = compute != nullptr ? match_window(*compute) : std::nullopt;
-  if (window) WindowKernel(context, std::move(*window)).emit();
-  return window.has_value();
+Region window_region(TemplateContext& context, const Window& window, const Value& destination) {
+  const auto kernel = std::make_shared<WindowKernel>(context, window, destination);
+  Region region = kernel->region();
+  region.emit = [kernel](const Region::Item& item) { kernel->emit_item(item); };
+  return region;
 }
 
-}  // namespace ingot
+bool emit_window(TemplateContext& context) {
+  const auto* window = std::get_if<Window>(&context.task.structure);
+  if (window == nullptr) return false;
+  emit_phase(context.builder, window_region(context, *window, context.task.outputs()[0]));
+  return true;
+}
+
+}  // namespace ingot::cpu

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "codegen/cuda/templates/attention_pattern.h"
 #include "codegen/cuda/templates/block_product.h"
 #include "codegen/cuda/templates/rows.h"
 #include "codegen/cuda/templates/templates.h"
@@ -26,10 +25,8 @@ constexpr int64_t kLongestChunk = 256;
 /// In place of a chunk's length: all scores stay in shared memory.
 constexpr int64_t kAllKeys = 0;
 
-Expr without_cast(const Expr& expr) { return expr.op() == Op::Cast ? expr.operand(0) : expr; }
-
-ProductTile tile_for(const Gpu& gpu, int64_t queries, const Expr& left, const Expr& right) {
-  const bool tensor_cores = uses_tensor_cores(gpu, DType::Float32, without_cast(left).dtype(),
+ProductTile tile_for(const Target& target, int64_t queries, const Expr& left, const Expr& right) {
+  const bool tensor_cores = uses_tensor_cores(target, DType::Float32, without_cast(left).dtype(),
                                               without_cast(right).dtype());
   if (tensor_cores) return {DType::Float32, true, queries, kTileColumns, 32, queries, 16};
   return {DType::Float32, false, queries, kTileColumns, 16, queries / 8, 4};
@@ -40,46 +37,43 @@ int64_t pitch_for(int64_t length, DType type = DType::Float32) {
   return round_up(length, 8) + 16 / size_of(type);
 }
 
-int64_t pitch_of(const Attention& attention, const Node& stage) {
-  return &stage == attention.kept.data()
-             ? pitch_for(attention.key_axis().bound(), stage.output().dtype())
-             : count_per_row(stage, attention.rows);
+int64_t pitch_of(const RowStages& stages, const Node& stage) {
+  return &stage == stages.kept.data() ? pitch_for(stages.scores.key.bound(), stage.output().dtype())
+                                      : count_per_row(stage, stages.rows);
 }
 
-bool fits(const Attention& attention, const Gpu& gpu, int64_t queries, int64_t chunk) {
+const Scores& scores_for(const Attention& attention, int64_t chunk) {
+  return chunk == kAllKeys ? attention.row_stages->scores : attention.softmax->scores;
+}
+
+bool fits(const Attention& attention, const Target& target, int64_t queries, int64_t chunk) {
+  const Scores& scores = scores_for(attention, chunk);
   int64_t bytes =
-      tile_for(gpu, queries, attention.query, attention.key).shared_bytes() +
-      tile_for(gpu, queries, attention.output.data, attention.output.weight).shared_bytes();
+      tile_for(target, queries, scores.query_factor, scores.key_factor).shared_bytes() +
+      tile_for(target, queries, attention.output.data, attention.output.weight).shared_bytes();
   const auto add_rows = [&](int64_t pitch, DType type) {
     bytes += round_up(queries * pitch * size_of(type), 64);
   };
   if (chunk == kAllKeys) {
-    for (const Node& stage : attention.kept) {
-      add_rows(pitch_of(attention, stage), stage.output().dtype());
+    for (const Node& stage : attention.row_stages->kept) {
+      add_rows(pitch_of(*attention.row_stages, stage), stage.output().dtype());
     }
   } else {
     for (const int64_t pitch :
-         {pitch_for(chunk), pitch_for(attention.output.column.bound()), int64_t{1}, int64_t{1}}) {
+         {pitch_for(chunk), pitch_for(attention.feature().bound()), int64_t{1}, int64_t{1}}) {
       add_rows(pitch, DType::Float32);
     }
   }
-  return bytes <= most_shared_bytes(gpu) && most_threads(gpu) >= kThreads;
+  return bytes <= most_shared_bytes(*target.gpu) && most_threads(*target.gpu) >= kThreads;
 }
 
-bool can_hold_all_keys(const Attention& attention, const Gpu& gpu) {
-  return fits(attention, gpu, kFewestQueries, kAllKeys);
+bool can_hold_all_keys(const Attention& attention, const Target& target) {
+  return attention.row_stages && fits(attention, target, kFewestQueries, kAllKeys);
 }
 
-bool can_stream(const Attention& attention, const Gpu& gpu) {
-  return attention.logit.has_value() && attention.key_axis().bound() > kTileColumns &&
-         fits(attention, gpu, kFewestQueries, kTileColumns);
-}
-
-std::optional<Attention> match_fitting(const Task& task, const Gpu& gpu) {
-  const std::optional<Attention> attention = match_attention(task);
-  const bool is_possible =
-      attention && (can_hold_all_keys(*attention, gpu) || can_stream(*attention, gpu));
-  return is_possible ? attention : std::nullopt;
+bool can_stream(const Attention& attention, const Target& target) {
+  return attention.softmax && attention.key().bound() > kTileColumns &&
+         fits(attention, target, kFewestQueries, kTileColumns);
 }
 
 class AttentionKernel {
@@ -87,14 +81,14 @@ class AttentionKernel {
   AttentionKernel(TemplateContext& context, const Attention& attention)
       : context_(context),
         builder_(context.builder),
-        gpu_(*context.target.gpu),
+        target_(context.target),
         attention_(attention),
-        keys_(attention.key_axis().bound()) {}
+        keys_(attention.key().bound()) {}
 
   void emit() {
     choose_block();
-    Extents blocks = bounds_of(attention_.batch);
-    blocks.push_back(ceil_div(attention_.query_axis().bound(), queries_));
+    Extents blocks = bounds_of(attention_.output.batch);
+    blocks.push_back(ceil_div(attention_.query().bound(), queries_));
     builder_.parallel(blocks, kThreads, [&](const Indices& block, const Expr& thread) {
       batch_ = {block.begin(), block.end() - 1};
       first_ = block.back() * queries_;
@@ -111,22 +105,22 @@ class AttentionKernel {
   void choose_block() {
     Chooser& chooser = context_.chooser;
     const bool streams =
-        !can_hold_all_keys(attention_, gpu_) ||
-        (can_stream(attention_, gpu_) && chooser.choose_flag("stream_keys", false));
+        !can_hold_all_keys(attention_, target_) ||
+        (can_stream(attention_, target_) && chooser.choose_flag("stream_keys", false));
     chunk_ = streams ? kTileColumns : kAllKeys;
 
-    const int64_t count = attention_.query_axis().bound();
+    const int64_t count = attention_.query().bound();
     int64_t most = kFewestQueries;
-    while (most < std::min(count, kMostQueries) && fits(attention_, gpu_, 2 * most, chunk_)) {
+    while (most < std::min(count, kMostQueries) && fits(attention_, target_, 2 * most, chunk_)) {
       most *= 2;
     }
-    const int64_t batch = count_points(attention_.batch);
-    const bool has_many = batch * ceil_div(count, 32) >= 2 * gpu_.multiprocessors;
+    const int64_t batch = count_points(attention_.output.batch);
+    const bool has_many = batch * ceil_div(count, 32) >= 2 * target_.gpu->multiprocessors;
     queries_ = chooser.choose("block_queries", powers_of_two(kFewestQueries, most),
                               std::min<int64_t>(most, has_many ? 32 : kFewestQueries));
     if (!streams) return;
     while (2 * chunk_ < keys_ && chunk_ < kLongestChunk &&
-           fits(attention_, gpu_, queries_, 2 * chunk_)) {
+           fits(attention_, target_, queries_, 2 * chunk_)) {
       chunk_ *= 2;
     }
     chunk_ = chooser.choose("block_keys", powers_of_two(kTileColumns, chunk_),
@@ -136,45 +130,34 @@ class AttentionKernel {
   /// The neighbouring threads that share a query's row.
   ThreadGroup row_group() const {
     const int64_t size = kThreads / queries_;
-    return {floor_mod(thread_, size), size, lt(first_ + own_row(), attention_.query_axis().bound()),
+    return {floor_mod(thread_, size), size, lt(first_ + own_row(), attention_.query().bound()),
             thread_, kThreads};
   }
   Expr own_row() const { return floor_div(thread_, kThreads / queries_); }
 
   /// Fixes the batch axes of the second contraction.
-  Substitution output_batch() const {
-    Substitution batch;
-    for (size_t r = 0; r < batch_.size(); ++r)
-      batch.emplace(attention_.batch[r].variable, batch_[r]);
-    return batch;
-  }
+  Substitution output_batch() const { return fix_axes(attention_.output.batch, batch_); }
 
-  /// Stores `score`, which has the first contraction inside, for `count` keys from `first_key`.
-  /// `score` and `place` are over the axes of the scores.
-  void emit_scores(const Expr& score, const KernelBuilder::Location& place, const Expr& first_key,
-                   int64_t count) {
-    Substitution batch;
-    for (size_t r = 0; r < batch_.size(); ++r)
-      batch.emplace(attention_.row_axis(r).variable, batch_[r]);
+  /// Stores the scores of `count` keys from `first_key` at `place`, which is over their axes.
+  void emit_scores(const KernelBuilder::Location& place, const Expr& first_key, int64_t count) {
+    const Scores& scores = scores_for(attention_, chunk_);
+    const Substitution batch = fix_axes(scores.batch, batch_);
     const auto lowered = [&](const Expr& expr) { return builder_.lower(substitute(expr, batch)); };
-    const Expr reduction = reduction_of(attention_.scores());
-    const std::vector<Axis> depth = reduction_axes(reduction);
-    const Expr result = variable("result", DType::Float32);
-    const Expr value = lowered(substitute(score, {{reduction, result}}));
-    const Axis& query = attention_.query_axis();
-    const Axis& key = attention_.key_axis();
-    const ProductTile tile = tile_for(gpu_, queries_, attention_.query, attention_.key);
+    const Expr value = lowered(scores.score);
+    const ProductTile tile = tile_for(target_, queries_, scores.query_factor, scores.key_factor);
+    const int64_t steps = ceil_div(count_points(scores.depth), tile.depth);
     builder_.loop("tile", ceil_div(count, kTileColumns), [&](const Expr& number) {
-      emit_block_product(
-          builder_, tile, thread_, {lowered(without_cast(attention_.query)), {query}, depth},
-          {lowered(without_cast(attention_.key)), {key}, depth},
-          {first_, first_key + number * kTileColumns, 0, ceil_div(count_points(depth), tile.depth)},
-          keys_, [&](const Expr& row, const Expr& column, const Expr& sums) {
-            const Substitution at = {{query.variable, row}};
-            const Lanes lanes{key.variable, column, sums.lanes()};
-            store_lanes(builder_, place.buffer, substitute(place.index, at), lanes,
-                        vectorize(substitute(value, at), lanes, {{result, sums}}));
-          });
+      emit_block_product(builder_, tile, thread_,
+                         {lowered(without_cast(scores.query_factor)), {scores.query}, scores.depth},
+                         {lowered(without_cast(scores.key_factor)), {scores.key}, scores.depth},
+                         {first_, first_key + number * kTileColumns, 0, steps}, scores.key.bound(),
+                         [&](const Expr& row, const Expr& column, const Expr& sums) {
+                           const Substitution at = {{scores.query.variable, row}};
+                           const Lanes lanes{scores.key.variable, column, sums.lanes()};
+                           store_lanes(
+                               builder_, place.buffer, substitute(place.index, at), lanes,
+                               vectorize(substitute(value, at), lanes, {{scores.product, sums}}));
+                         });
     });
     barrier(builder_);
   }
@@ -184,7 +167,7 @@ class AttentionKernel {
                     const SumsHandler& finish) {
     const Contraction& output = attention_.output;
     const Expr value = builder_.lower(substitute(attention_.value, output_batch()));
-    const ProductTile tile = tile_for(gpu_, queries_, output.data, output.weight);
+    const ProductTile tile = tile_for(target_, queries_, output.data, output.weight);
     const int64_t features = output.column.bound();
     builder_.loop("tile", ceil_div(features, kTileColumns), [&](const Expr& number) {
       emit_block_product(builder_, tile, thread_, {weight, output.rows, output.depth},
@@ -197,29 +180,31 @@ class AttentionKernel {
   void store_output(const Expr& row, const Expr& column, const Expr& sums) const {
     Substitution position = output_batch();
     position.emplace(attention_.output.rows[0].variable, row);
-    Epilogue(context_, attention_.output).at(position).store(column, sums);
+    Epilogue(builder_, attention_.output, context_.task.outputs()[0])
+        .at(position)
+        .store(column, sums);
   }
 
   void emit_with_all_keys() {
-    for (const Node& stage : attention_.kept) {
-      keep_rows(builder_, stage, attention_.rows, queries_, pitch_of(attention_, stage),
-                [d = attention_.rows.back().at(stage.output()), first = first_](const Indices& at) {
+    const RowStages& stages = *attention_.row_stages;
+    for (const Node& stage : stages.kept) {
+      keep_rows(builder_, stage, stages.rows, queries_, pitch_of(stages, stage),
+                [d = stages.rows.back().at(stage.output()), first = first_](const Indices& at) {
                   return at[d] - first;
                 });
     }
-    const Compute& scores = attention_.scores();
-    emit_scores(scores.body, builder_.locate(attention_.kept[0].output(), indices_of(scores.axes)),
-                0, keys_);
-
+    const Node& scores = stages.kept[0];
+    emit_scores(builder_.locate(scores.output(), indices_of(scores.as<Compute>()->axes)), 0,
+                stages.scores.key.bound());
     Indices row = batch_;
     row.push_back(
-        builder_.let("query", minimum(first_ + own_row(), attention_.query_axis().bound() - 1)));
-    for (size_t i = 1; i < attention_.kept.size(); ++i) {
-      emit_row(builder_, attention_.kept[i], attention_.rows, row, row_group());
+        builder_.let("query", minimum(first_ + own_row(), attention_.query().bound() - 1)));
+    for (size_t i = 1; i < stages.kept.size(); ++i) {
+      emit_row(builder_, stages.kept[i], stages.rows, row, row_group());
       barrier(builder_);
     }
 
-    weigh_values(builder_.lower(substitute(attention_.weight, output_batch())), 0,
+    weigh_values(builder_.lower(substitute(stages.weight, output_batch())), 0,
                  attention_.output.depth[0].bound(),
                  [&](const Expr& query, const Expr& column, const Expr& sums) {
                    store_output(query, column, sums);
@@ -257,16 +242,13 @@ class AttentionKernel {
     const int64_t chunks = ceil_div(keys_, chunk_);
     builder_.loop("chunk", chunks, [&](const Expr& chunk) {
       const Expr first_key = chunk * chunk_;
-      const auto place = [&](const Axis& query, const Axis& key) {
-        return (query.variable - first_) * pitch_for(chunk_) + key.variable - first_key;
-      };
-      emit_scores(attention_.logit,
-                  {running.powers, place(attention_.query_axis(), attention_.key_axis())},
-                  first_key, chunk_);
+      const Expr place = (attention_.query().variable - first_) * pitch_for(chunk_) +
+                         attention_.key().variable - first_key;
+      emit_scores({running.powers, place}, first_key, chunk_);
       exponentiate(running, first_key);
 
       // An element of the sums stays with one thread from chunk to chunk.
-      weigh_values(running.powers({place(output.rows[0], output.depth[0])}), first_key, chunk_,
+      weigh_values(running.powers({place}), first_key, chunk_,
                    [&](const Expr& query, const Expr& column, const Expr& new_sums) {
                      const Expr row = query - first_;
                      const Expr index = row * sums_pitch + column;
@@ -277,7 +259,10 @@ class AttentionKernel {
                      });
                      builder_.when(
                          eq(chunk, chunks - 1),
-                         [&] { store_output(query, column, sums / running.totals({row})); },
+                         [&] {
+                           store_output(query, column,
+                                        attention_.softmax->mean(sums, running.totals({row})));
+                         },
                          [&] { builder_.store(running.sums, index, sums); });
                    });
     });
@@ -324,7 +309,7 @@ class AttentionKernel {
 
   TemplateContext& context_;
   KernelBuilder& builder_;
-  const Gpu& gpu_;
+  const Target& target_;
   const Attention& attention_;
   int64_t keys_;
   int64_t chunk_ = kAllKeys;
@@ -337,12 +322,16 @@ class AttentionKernel {
 
 }  // namespace
 
-bool is_attention(const Task& task, const Gpu& gpu) { return match_fitting(task, gpu).has_value(); }
+bool attention_fits(const Attention& attention, const Target& target) {
+  // Constant values are a layer's weights, which a contraction of its own reads packed.
+  return !attention.output.weight.source().is_constant() &&
+         (can_hold_all_keys(attention, target) || can_stream(attention, target));
+}
 
 bool emit_attention(TemplateContext& context) {
-  const std::optional<Attention> attention = match_fitting(context.task, *context.target.gpu);
-  if (attention) AttentionKernel(context, *attention).emit();
-  return attention.has_value();
+  const auto* attention = std::get_if<Attention>(&context.task.structure);
+  if (attention != nullptr) AttentionKernel(context, *attention).emit();
+  return attention != nullptr;
 }
 
 }  // namespace ingot::cuda

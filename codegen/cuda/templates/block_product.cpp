@@ -292,11 +292,12 @@ int64_t ProductTile::shared_bytes() const {
   return bytes_for(rows) + bytes_for(columns);
 }
 
-int64_t ProductTile::column_at(int64_t position) const {
+Expr ProductTile::column_at(const Expr& position) const {
   if (!interleaved) return position;
   const int64_t group = interleaved_columns(*this);
-  const int64_t within = position % group;
-  return position - within + within % 8 / 2 * (group / 4) + within / 8 * 2 + within % 2;
+  // Within a group, a position is [fragment][thread of four][one of a pair].
+  const Indices digits = unflatten(floor_mod(position, group), {group / 8, 4, 2});
+  return floor_div(position, group) * group + digits[1] * (group / 4) + digits[0] * 2 + digits[2];
 }
 
 void emit_block_product(KernelBuilder& builder, const ProductTile& tile, const Expr& thread,
@@ -336,20 +337,18 @@ void emit_block_product(KernelBuilder& builder, const ProductTile& tile, const E
   });
 }
 
-bool uses_tensor_cores(const Gpu& gpu, DType type, DType left, DType right) {
+bool uses_tensor_cores(const Target& target, DType type, DType left, DType right) {
   const bool is_exact = left == DType::Float16 && right == DType::Float16;
   const auto may_round = [](DType operand) {
     return operand == DType::Float32 || operand == DType::Float16;
   };
-  return gpu.architectures.front() >= 75 && type == DType::Float32 &&
-         (is_exact || (gpu.half_precision && may_round(left) && may_round(right)));
+  return target.gpu->architectures.front() >= 75 && type == DType::Float32 &&
+         (is_exact ||
+          (target.precision == Precision::Float16 && may_round(left) && may_round(right)));
 }
 
 Substitution position_in(const std::vector<Axis>& axes, const Expr& position) {
-  const Indices indices = unflatten(position, bounds_of(axes));
-  Substitution result;
-  for (size_t d = 0; d < axes.size(); ++d) result.emplace(axes[d].variable, indices[d]);
-  return result;
+  return fix_axes(axes, unflatten(position, bounds_of(axes)));
 }
 
 }  // namespace ingot::cuda

@@ -29,7 +29,7 @@ struct ProductTile {
   int64_t threads() const;
   /// At most.
   int64_t shared_bytes() const;
-  int64_t column_at(int64_t position) const;
+  Expr column_at(const Expr& position) const;
 };
 
 /// A matrix whose two dimensions are each some axes, flattened.
@@ -59,7 +59,7 @@ void emit_block_product(KernelBuilder& builder, const ProductTile& tile, const E
                         int64_t columns, const SumsHandler& finish);
 
 /// Whether a reduction of `type` over the product of two loads goes to the tensor cores.
-bool uses_tensor_cores(const Gpu& gpu, DType type, DType left, DType right);
+bool uses_tensor_cores(const Target& target, DType type, DType left, DType right);
 
 /// Gives each of `axes` its index at the row-major `position`.
 Substitution position_in(const std::vector<Axis>& axes, const Expr& position);

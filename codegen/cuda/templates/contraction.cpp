@@ -2,7 +2,6 @@
 // convolution's patches are never laid out in memory.
 
 #include <algorithm>
-#include <cstring>
 
 #include "codegen/cuda/templates/block_product.h"
 #include "codegen/cuda/templates/templates.h"
@@ -32,7 +31,11 @@ struct Problem {
 class TileChooser {
  public:
   TileChooser(const TemplateContext& context, const Problem& problem, const ProductTile& kind)
-      : chooser_(context.chooser), gpu_(*context.target.gpu), problem_(problem), tile_(kind) {}
+      : context_(context),
+        chooser_(context.chooser),
+        gpu_(*context.target.gpu),
+        problem_(problem),
+        tile_(kind) {}
 
   ProductTile choose() {
     choose_sides();
@@ -97,8 +100,9 @@ class TileChooser {
                                          std::clamp(area / (warps ? 4 : 128), least, most));
     const int64_t narrowest = std::max(least_side, part / tallest);
     const int64_t broadest = std::min(widest, part / least_side);
+    const int64_t preferred = warps ? context_.shared_or("part_columns", 32) : 4;
     tile_.part_columns = chooser_.choose("part_columns", powers_of_two(narrowest, broadest),
-                                         std::clamp<int64_t>(warps ? 32 : 4, narrowest, broadest));
+                                         std::clamp(preferred, narrowest, broadest));
     tile_.part_rows = part / tile_.part_columns;
   }
 
@@ -123,37 +127,12 @@ class TileChooser {
                           chooser_.choose_flag("double_buffer", true);
   }
 
+  const TemplateContext& context_;
   Chooser& chooser_;
   const Gpu& gpu_;
   Problem problem_;
   ProductTile tile_;
 };
-
-// [batch][depth][columns], with zeros up to the extents of `padded`.
-Tensor pack(const Tensor& weight, const Contraction& contraction, const ProductTile& tile,
-            const Problem& padded) {
-  const Tensor source = converted(weight, tile.operand_type());
-  const Tensor packed(source.dtype(), {padded.batch * padded.depth * padded.columns});
-  const std::vector<int64_t> batches = element_offsets(contraction.weight, contraction.batch);
-  const std::vector<int64_t> depths = element_offsets(contraction.weight, contraction.depth);
-  const std::vector<int64_t> columns = element_offsets(contraction.weight, {contraction.column});
-  const int64_t bytes = size_of(source.dtype());
-  const std::byte* from = source.data<std::byte>() + first_offset(contraction.weight) * bytes;
-  std::vector<int64_t> order(padded.columns);
-  for (int64_t position = 0; position < padded.columns; ++position)
-    order[position] = tile.column_at(position);
-  for (int64_t b = 0; b < padded.batch; ++b) {
-    for (int64_t k = 0; k < std::ssize(depths); ++k) {
-      std::byte* to = packed.data<std::byte>() + (b * padded.depth + k) * padded.columns * bytes;
-      for (const int64_t column : order) {
-        if (column < std::ssize(columns))
-          std::memcpy(to, from + (batches[b] + depths[k] + columns[column]) * bytes, bytes);
-        to += bytes;
-      }
-    }
-  }
-  return packed;
-}
 
 class ContractionKernel {
  public:
@@ -164,7 +143,7 @@ class ContractionKernel {
         problem_{count_points(contraction_.batch), count_points(contraction_.rows),
                  contraction_.column.bound(), count_points(contraction_.depth)},
         data_(builder_.lower(contraction_.data)),
-        epilogue_(context, contraction_) {
+        epilogue_(builder_, contraction_, context.task.outputs()[0]) {
     // The depth runs in the order of the data in memory: for a convolution, channels last.
     if (const Expr load = largest_load(data_); load.has_value()) {
       std::stable_sort(contraction_.depth.begin(), contraction_.depth.end(),
@@ -173,7 +152,7 @@ class ContractionKernel {
                        });
     }
     ProductTile kind{contraction_.reduction.dtype()};
-    kind.tensor_cores = uses_tensor_cores(*context.target.gpu, kind.type, contraction_.data.dtype(),
+    kind.tensor_cores = uses_tensor_cores(context.target, kind.type, contraction_.data.dtype(),
                                           contraction_.weight.dtype());
     kind.interleaved = kind.tensor_cores && contraction_.weight.source().is_constant();
     tile_ = TileChooser(context, problem_, kind).choose();
@@ -252,17 +231,45 @@ class ContractionKernel {
     if (!weight.is_constant()) {
       return {builder_.lower(contraction_.weight), {contraction_.column}, contraction_.depth};
     }
-    const Axis depth("depth", splits_ * steps_ * tile_.depth);
-    const Axis column("column", round_up(problem_.columns, tile_.columns));
-    const Problem padded{problem_.batch, 0, column.bound(), depth.bound()};
+    // Padding with zeros spares the loads their conditions, unless another kernel has fixed less.
+    const Axis depth("depth", shared_extent("depth", {.least = problem_.depth,
+                                                      .own = splits_ * steps_ * tile_.depth}));
+    const Axis column(
+        "column", shared_extent("columns", {.least = problem_.columns,
+                                            .own = round_up(problem_.columns, tile_.columns),
+                                            .unit = tile_.interleaved ? tile_.part_columns : 1}));
+    if (tile_.interleaved) builder_.note_packing("part_columns", tile_.part_columns);
+    std::vector<Axis> natural = contraction_.batch;
+    natural.insert(natural.end(), contraction_.depth.begin(), contraction_.depth.end());
+    natural.push_back(contraction_.column);
+    const Value matrix = rearranged(natural, converted(contraction_.weight, tile_.operand_type()));
+
+    Indices index = indices_of(contraction_.batch);
+    for (const Expr& part : unflatten(depth.index(), bounds_of(contraction_.depth))) {
+      index.push_back(part);
+    }
+    index.push_back(tile_.column_at(column.index()));
+    const Expr exists = lt(depth.index(), problem_.depth) & lt(index.back(), problem_.columns);
     std::vector<Axis> axes = contraction_.batch;
     axes.insert(axes.end(), {depth, column});
-    const Value packed = builder_.packed_input(
-        weight, tile_.operand_type(), count_points(axes),
-        [contraction = contraction_, tile = tile_, padded](const Tensor& data) {
-          return pack(data, contraction, tile, padded);
-        });
+    const Value packed =
+        builder_.packed_input(weight, rearranged(axes, guard(exists, matrix(index), 0)));
     return {packed({position_in(axes)}), {column}, {depth}};
+  }
+
+  struct PaddedExtent {
+    int64_t least;
+    int64_t own;
+    int64_t unit = 1;
+  };
+
+  // The extent that another kernel has padded the weights to, if it suits this one.
+  int64_t shared_extent(const std::string& name, const PaddedExtent& padded) {
+    const int64_t shared = context_.shared_or(name, padded.own);
+    const int64_t extent =
+        shared >= padded.least && shared % padded.unit == 0 ? shared : padded.own;
+    builder_.note_packing(name, extent);
+    return extent;
   }
 
   TemplateContext& context_;
@@ -280,10 +287,9 @@ class ContractionKernel {
 }  // namespace
 
 bool emit_contraction(TemplateContext& context) {
-  const auto* compute = context.task.stages.back().as<Compute>();
-  auto contraction = compute != nullptr ? match_contraction(*compute) : std::nullopt;
-  if (!contraction || !has_only_prologues(context.task)) return false;
-  ContractionKernel(context, std::move(*contraction)).emit();
+  const auto* contraction = std::get_if<Contraction>(&context.task.structure);
+  if (contraction == nullptr) return false;
+  ContractionKernel(context, *contraction).emit();
   return true;
 }
 

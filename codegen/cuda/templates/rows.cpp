@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "codegen/cpu/templates/nest_plan.h"
 #include "codegen/cuda/templates/templates.h"
 #include "graph/analysis/inlining.h"
 #include "support/arithmetic.h"
@@ -15,12 +14,6 @@ namespace {
 
 // For the alignment of each buffer, and for what warps hand to each other.
 constexpr int64_t kSpareBytesPerStage = 128;
-
-Extents extents_of_one_row(const Value& value, const std::vector<SharedRow>& rows) {
-  Extents extents = value.extents();
-  for (const SharedRow& row : rows) extents[row.at(value)] = 1;
-  return extents;
-}
 
 // Whether a reduction runs along the innermost dimension of a tensor from outside.
 bool has_adjacent_terms(const Task& task) {
@@ -127,10 +120,6 @@ class RowKernel {
 
 }  // namespace
 
-int64_t count_per_row(const Node& stage, const std::vector<SharedRow>& rows) {
-  return product(extents_of_one_row(stage.output(), rows));
-}
-
 void keep_rows(KernelBuilder& builder, const Node& stage, const std::vector<SharedRow>& rows,
                int64_t count, int64_t pitch, std::function<Expr(const Indices&)> slot_of) {
   const Value& value = stage.output();
@@ -158,16 +147,10 @@ void emit_row(KernelBuilder& builder, const Node& stage, const std::vector<Share
 }
 
 bool emit_rows(TemplateContext& context) {
-  const std::vector<Node>& stages = context.task.stages;
-  const auto is_static_compute = [](const Node& stage) {
-    return stage.as<Compute>() != nullptr && stage.output().is_static() &&
-           stage.output().count() > 0;
-  };
-  if (stages.size() < 2 || !std::all_of(stages.begin(), stages.end(), is_static_compute))
-    return false;
-  std::vector<SharedRow> rows = find_shared_rows(stages);
-  if (rows.empty()) return false;
-  RowKernel kernel(context, std::move(rows));
+  const auto* structure = std::get_if<Rows>(&context.task.structure);
+  const auto is_empty = [](const Node& stage) { return stage.output().count() == 0; };
+  if (structure == nullptr || std::ranges::any_of(context.task.stages, is_empty)) return false;
+  RowKernel kernel(context, structure->rows);
   if (kernel.capacity(false) == 0) return false;
   kernel.emit();
   return true;

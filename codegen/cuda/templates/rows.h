@@ -5,9 +5,6 @@
 
 namespace ingot::cuda {
 
-/// The elements of `stage` in one row.
-int64_t count_per_row(const Node& stage, const std::vector<SharedRow>& rows);
-
 /// Keeps `count` rows of `stage` in shared memory, `pitch` elements apart. `slot_of` tells from an
 /// element's indices which of them it is in.
 void keep_rows(KernelBuilder& builder, const Node& stage, const std::vector<SharedRow>& rows,

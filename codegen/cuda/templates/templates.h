@@ -20,7 +20,7 @@ bool emit_scatter(TemplateContext& context);
 bool emit_scan(TemplateContext& context);
 bool emit_arg_sort(TemplateContext& context);
 
-/// Whether emit_attention() takes `task`.
-bool is_attention(const Task& task, const Gpu& gpu);
+/// Whether emit_attention() finds room for `attention` in shared memory.
+bool attention_fits(const Attention& attention, const Target& target);
 
 }  // namespace ingot::cuda

@@ -4,8 +4,6 @@
 #include <bit>
 #include <numeric>
 
-#include "codegen/cpu/templates/nest_plan.h"
-#include "graph/analysis/inlining.h"
 #include "graph/analysis/iteration_space.h"
 #include "graph/ir/linear_form.h"
 #include "support/arithmetic.h"
@@ -180,10 +178,6 @@ Expr largest_load(const Expr& expr) {
     if (!largest.has_value() || load.source().count() > largest.source().count()) largest = load;
   }
   return largest;
-}
-
-bool has_only_prologues(const Task& task) {
-  return std::all_of(task.stages.begin(), task.stages.end() - 1, is_map);
 }
 
 void barrier(KernelBuilder& builder) { builder.together({Collective::Kind::Barrier}); }

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "codegen/cpu/templates/nest.h"
+#include "codegen/schedule/nest.h"
+#include "codegen/schedule/template.h"
 
 // Binds loops to threads.
 namespace ingot::cuda {
@@ -26,9 +27,6 @@ int vector_lanes(DType type, int64_t extent);
 Expr some_lanes(const Expr& vector, int first, int count);
 /// The Load in `expr` of the largest buffer, or no expression.
 Expr largest_load(const Expr& expr);
-
-/// Whether every stage but the last is a map, which a load computes in place.
-bool has_only_prologues(const Task& task);
 
 void barrier(KernelBuilder& builder);
 

@@ -18,7 +18,10 @@ constexpr int64_t kMostUnrolledTaps = 7;
 class WindowKernel {
  public:
   WindowKernel(TemplateContext& context, const Window& window)
-      : context_(context), builder_(context.builder), window_(window), epilogue_(context, window) {
+      : context_(context),
+        builder_(context.builder),
+        window_(window),
+        epilogue_(builder_, window, context.task.outputs()[0]) {
     const Expr term = with_channels_last(builder_, window.reduction.operand(0), window);
     data_ = builder_.lower(window.data);
     term_ = builder_.lower(substitute(term, {{window.data, element_}}));
@@ -104,9 +107,8 @@ class WindowKernel {
 }  // namespace
 
 bool emit_window(TemplateContext& context) {
-  const auto* compute = context.task.stages.back().as<Compute>();
-  const auto window = compute != nullptr ? match_window(*compute) : std::nullopt;
-  if (!window || !has_only_prologues(context.task)) return false;
+  const auto* window = std::get_if<Window>(&context.task.structure);
+  if (window == nullptr) return false;
   WindowKernel(context, *window).emit();
   return true;
 }

@@ -62,6 +62,7 @@ struct CompileOptions {
   /// Stages to write as text beside the three files: "graph", "loops", "llvm", "asm", "cuda".
   std::set<std::string> emit;
   /// Whether to allow algorithms that round differently from the definition, such as Winograd's.
+  /// False is the same as "none" in `which_fast_algorithms`.
   bool fast_algorithms = true;
   /// How many times their size a kernel's weights may grow by a transform.
   double max_weight_growth = std::numeric_limits<double>::infinity();
@@ -69,6 +70,13 @@ struct CompileOptions {
   std::string precision;
   /// With NAME here, NAME_model.o and NAME_model.h are written too, to link into a program.
   std::string static_name;
+  /// "safe": Winograd's, where its errors cannot change what a result means. "all": Winograd's
+  /// everywhere, and Strassen's. Or "none".
+  std::string which_fast_algorithms = "safe";
+  /// "packed" stores weights as kernels read them. "compact" stores each once, no larger than its
+  /// source, and packs it while the model loads. Empty means "compact" for a target of several
+  /// levels and where packing would widen 16-bit weights, and otherwise "packed".
+  std::string weights;
 };
 
 /// Writes deploy_lib.so, deploy_graph.json and deploy_param.params into `folder`. After a failure

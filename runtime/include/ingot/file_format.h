@@ -6,7 +6,8 @@
 
 namespace ingot::file_format {
 
-inline constexpr int kVersion = 1;
+/// The newest. A model is written in the oldest format that can hold it.
+inline constexpr int kVersion = 2;
 
 inline constexpr std::string_view kGraphFile = "deploy_graph.json";
 inline constexpr std::string_view kLibraryFile = "deploy_lib.so";
@@ -18,7 +19,8 @@ inline constexpr size_t kDigits = 16;
 /// The graph file ends with the checksum of all that comes before it, and then this.
 inline constexpr std::string_view kGraphEnding = "\"\n }\n}\n";
 
-/// A stamp is this and the build id. It ends the library, and names the first parameter.
+/// A stamp is this and the build id. It ends the library, and names the first parameter. Its form
+/// is the same in every format.
 inline constexpr std::string_view kStampPrefix = "ingot format 1 build ";
 inline constexpr size_t kStampBytes = kStampPrefix.size() + kDigits;
 inline constexpr size_t kParameterStampOffset = 32;

@@ -73,7 +73,8 @@ struct IngotLinkedModel {
   uint64_t graph_bytes;
   const void* parameters;
   uint64_t parameter_bytes;
-  /* The address of each kernel's symbol, in the graph's order, level after level. */
+  /* The address of each kernel's symbol, in the graph's order, level after level. The kernels
+   * of a level's preparation follow its own. */
   void* const* kernels;
   uint64_t kernel_count;
 };

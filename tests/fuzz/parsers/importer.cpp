@@ -2,8 +2,8 @@
 
 #include "frontend/onnx/importer.h"
 
+#include "codegen/lower_task.h"
 #include "entry.h"
-#include "graph/pipeline.h"
 
 namespace ingot {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 void import_and_optimize(std::string_view bytes) {
   const OnnxModel model = OnnxModel::parse(bytes, "model.onnx");
   for (const Declaration& input : model.summary().inputs) type_and_shape(input);
-  for (Graph& graph : model.import()) build_program(std::move(graph));
+  for (Graph& graph : model.import()) build_program(std::move(graph), parse_target("llvm"));
 }
 
 }  // namespace

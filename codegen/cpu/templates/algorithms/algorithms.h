@@ -2,7 +2,7 @@
 
 #include "codegen/schedule/template.h"
 
-namespace ingot {
+namespace ingot::cpu {
 
 // The templates of the primitives that are algorithms, under the contract in template.h.
 
@@ -11,4 +11,4 @@ bool emit_scan(TemplateContext& context);
 bool emit_arg_sort(TemplateContext& context);
 bool emit_non_max_suppression(TemplateContext& context);
 
-}  // namespace ingot
+}  // namespace ingot::cpu

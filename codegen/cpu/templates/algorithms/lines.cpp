@@ -7,7 +7,7 @@
 #include "codegen/schedule/heap.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 /// The indices of the element at a position of the current line.
@@ -91,4 +91,4 @@ bool emit_arg_sort(TemplateContext& context) {
   return true;
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

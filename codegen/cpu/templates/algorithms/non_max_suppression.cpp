@@ -5,7 +5,7 @@
 #include "codegen/schedule/heap.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 /// Two lower coordinates, then the two upper.
@@ -145,4 +145,4 @@ bool emit_non_max_suppression(TemplateContext& context) {
   return true;
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

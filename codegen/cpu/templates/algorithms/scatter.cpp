@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "codegen/cpu/templates/algorithms/algorithms.h"
-#include "codegen/cpu/templates/nest.h"
+#include "codegen/cpu/templates/nest_loops.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 void copy_base(TemplateContext& context, const Value& base, const Value& output) {
@@ -65,4 +65,4 @@ bool emit_scatter(TemplateContext& context) {
   return true;
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

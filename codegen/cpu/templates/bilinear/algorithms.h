@@ -3,15 +3,19 @@
 #include "codegen/schedule/template.h"
 #include "graph/analysis/patterns.h"
 
-namespace ingot {
+namespace ingot::cpu {
 
-// Algorithms that trade multiplications for additions, for float32 and constant weights. Each asks
-// whether to be used where it applies. If so, it writes the kernel and returns true.
+// Algorithms that trade multiplications for additions, for float32 and constant weights. Where the
+// limits and the task allow it, each asks whether to be used. If so, it writes the kernel and
+// returns true.
 
 /// For 3x3 convolutions of stride 1 or 2.
+bool suits_winograd(const Contraction& contraction);
 bool emit_winograd(TemplateContext& context, const Contraction& contraction);
 
-/// For matrix products and pointwise convolutions: one level, seven products for eight.
+/// For matrix products and pointwise convolutions: one level, seven products for eight. It pairs
+/// neighbours along the last row axis.
+bool suits_strassen(const Contraction& contraction);
 bool emit_strassen(TemplateContext& context, const Contraction& contraction);
 
-}  // namespace ingot
+}  // namespace ingot::cpu

@@ -2,66 +2,23 @@
 
 #include <algorithm>
 
-#include "codegen/cpu/templates/nest.h"
+#include "codegen/schedule/nest.h"
+#include "codegen/schedule/weight_packing.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 constexpr DType kFloat = DType::Float32;
 // One cache line between planes keeps their equal offsets out of the same cache set.
 constexpr int64_t kPlanePadding = 16;
 
-struct WeightPacker {
-  BilinearForm form;
-  ColumnPanels panels;
-  int64_t chunk_panels;
-  WeightTransform prepare;
-
-  int64_t count() const { return panels.count() * panels.width() * form.depth * form.planes(); }
-
-  Tensor operator()(const Tensor& weights) const {
-    const Tensor source = prepare(weights);
-    std::vector<int64_t> columns = panels.columns_by_position();
-    for (int64_t& column : columns) column = form.column_offsets[column];
-    const auto first = [&](int slot) { return form.first_plane(slot).constant().as_integer(); };
-
-    Tensor packed(kFloat, {count()});
-    float* next = packed.data<float>();
-    for (int64_t chunk = 0; chunk < panels.count(); chunk += chunk_panels) {
-      for (int slot = 0; slot < form.slots; ++slot) {
-        const int64_t begin = first(slot);
-        const int64_t end = first(slot + 1);
-        for (int64_t panel = chunk; panel < chunk + chunk_panels; ++panel) {
-          for (int64_t plane = begin; plane < end; ++plane) {
-            next = write_segment(source.data<float>(), form.factors[plane],
-                                 &columns[panel * panels.width()], next);
-          }
-        }
-      }
-    }
-    return packed;
-  }
-
-  float* write_segment(const float* source, const std::vector<double>& factors,
-                       const int64_t* columns, float* next) const {
-    std::vector<std::pair<double, int64_t>> terms;
-    for (size_t t = 0; t < factors.size(); ++t) {
-      if (factors[t] != 0) terms.emplace_back(factors[t], form.term_offsets[t]);
-    }
-    for (const int64_t depth : form.depth_offsets) {
-      for (int64_t j = 0; j < panels.width(); ++j) {
-        double sum = 0;
-        for (const auto& [factor, offset] : terms)
-          sum += factor * source[offset + depth + columns[j]];
-        *next++ = static_cast<float>(sum);
-      }
-    }
-    return next;
-  }
-};
-
 }  // namespace
+
+bool has_transformable_weights(const Contraction& contraction) {
+  return contraction.batch.empty() && contraction.reduction.dtype() == kFloat &&
+         contraction.weight.source().is_constant() && is_float(contraction.weight.dtype());
+}
 
 double product_cost(double weight_vectors, int64_t rows) {
   constexpr double kFetch = 10;
@@ -72,7 +29,9 @@ SlotProducts::SlotProducts(TemplateContext& context, BilinearForm form)
     : context_(context),
       builder_(context.builder),
       form_(std::move(form)),
-      panels_(form_.columns, context.lanes_of(kFloat), 1) {
+      micro_kernel_(plain_micro_kernel(context, kFloat)),
+      panels_(form_.columns, micro_kernel_.lanes, 1) {
+  micro_kernel_.lanes = panels_.lanes;
   choose_blocks();
   choose_chunks();
   unroll_ = tile_.choose_unroll(context.chooser);
@@ -96,13 +55,16 @@ void SlotProducts::choose_blocks() {
   const auto computed_rows = [&](int rows) {
     return fit_row_blocks({form_.tiles}, tiles, rows).computed_rows(rows);
   };
-  tile_ = choose_tile(context_, {.most_rows = form_.tiles,
-                                 .column_vectors = panels_.count(),
-                                 .fewest_panels = context_.target.threads /
-                                                  ceil_div(form_.tiles, tiles + tiles / 4),
-                                 .rows_are_near = true,
-                                 .computed_rows = computed_rows});
+  tile_ = choose_tile(
+      context_, micro_kernel_,
+      {.most_rows = form_.tiles,
+       .column_vectors = panels_.count(),
+       .fewest_panels = context_.target.threads / ceil_div(form_.tiles, tiles + tiles / 4),
+       .rows_are_near = true,
+       .matches_panels = true,
+       .computed_rows = computed_rows});
   panels_.vectors = tile_.vectors;
+  builder_.note_packing("panel_vectors", tile_.vectors);
   blocks_ = choose_row_blocks(context_.chooser, "block_tiles", {form_.tiles}, tiles, tile_.rows);
   prefetches_weights_ = context_.chooser.choose_flag("prefetch_weights", weight_bytes > cache / 2);
 }
@@ -128,7 +90,10 @@ void SlotProducts::choose_chunks() {
         !shares_planes_ || blocks * panels_.count() / panels >= context_.wanted_items();
     if (slot_bytes <= budget && leaves_items) preferred = panels;
   }
-  chunk_panels_ = context_.chooser.choose("chunk_panels", options, preferred);
+  const int64_t shared = context_.shared_or("chunk_panels", preferred);
+  chunk_panels_ = context_.chooser.choose("chunk_panels", options,
+                                          panels_.count() % shared == 0 ? shared : preferred);
+  builder_.note_packing("chunk_panels", chunk_panels_);
 }
 
 int64_t SlotProducts::plane_size() const {
@@ -137,10 +102,39 @@ int64_t SlotProducts::plane_size() const {
 
 int64_t SlotProducts::slot_size() const { return block() * chunk_width() + kPlanePadding; }
 
-void SlotProducts::emit(const Value& weights, const WeightTransform& prepare,
-                        Transforms& transforms) {
-  const WeightPacker packer{form_, panels_, chunk_panels_, prepare};
-  weights_ = builder_.packed_input(weights, kFloat, packer.count(), packer);
+Value SlotProducts::transformed_weights() const {
+  const Axis term("term", std::ssize(form_.factors[0]));
+  const Axis chunk("chunk", panels_.count() / chunk_panels_);
+  const Axis plane("plane", form_.planes());
+  const Axis panel("panel", chunk_panels_);
+  const Axis k("k", form_.depth);
+  const Axis vector("vector", panels_.vectors);
+  const Axis lane("lane", panels_.lanes);
+  // The weights are first gathered into panels, so that the transform works on whole vectors.
+  const std::vector<Axis> gathered_axes = {chunk, term, panel, k, vector, lane};
+  const Expr column = panels_.column_at(chunk.index() * chunk_panels_ + panel.index(),
+                                        vector.index(), lane.index());
+  const Value gathered = rearranged(gathered_axes, form_.weight(term.index(), k.index(), column));
+
+  std::vector<double> flat;
+  for (const std::vector<double>& row : form_.factors)
+    flat.insert(flat.end(), row.begin(), row.end());
+  const Value factors("factors",
+                      Tensor::of_floats(DType::Float64, {plane.bound(), term.bound()}, flat));
+  const Value scales("scales", Tensor::of_floats(DType::Float64, {plane.bound()}, form_.scales));
+  const Expr sum = reduce(Op::Add, {term},
+                          factors({plane.index(), term.index()}) *
+                              cast(DType::Float64, gathered(indices_of(gathered_axes))));
+  return rearranged({chunk, plane, panel, k, vector, lane},
+                    cast(kFloat, sum * scales({plane.index()})));
+}
+
+Expr SlotProducts::first_weight(const Expr& chunk, const Expr& plane, const Expr& panel) const {
+  return ((chunk * form_.planes() + plane) * chunk_panels_ + panel) * form_.depth * panels_.width();
+}
+
+void SlotProducts::emit(const Value& weights, Transforms& transforms) {
+  weights_ = builder_.packed_input(weights, transformed_weights());
   planes_ = shares_planes_
                 ? builder_.shared_scratch("planes", kFloat, form_.planes() * plane_size())
                 : builder_.private_scratch("planes", kFloat, form_.planes() * plane_size());
@@ -188,13 +182,9 @@ void SlotProducts::emit_chunk(const Block& tiles, const Expr& chunk, Transforms&
                                results);
   }
   builder_.loop("slot", form_.slots, [&](const Expr& slot) {
-    const Expr before = form_.first_plane(slot);
-    const Expr segments = form_.first_plane(slot + 1) - before;
     builder_.loop("panel", chunk_panels_, [&](const Expr& panel) {
-      const Expr first_segment = builder_.let(
-          "segment", (chunk * form_.planes() + before) * chunk_panels_ + panel * segments);
-      builder_.loop("tile", ceil_div(block(), tile_.rows), [&](const Expr& tile) {
-        emit_product(tiles, slot, first_segment, panel, tile, results);
+      builder_.loop("tile", ceil_div(block(), tile_.rows), [&](const Expr& row_tile) {
+        emit_product(tiles, {chunk, slot, panel, row_tile}, results);
       });
     });
   });
@@ -212,48 +202,58 @@ void SlotProducts::emit_chunk(const Block& tiles, const Expr& chunk, Transforms&
   });
 }
 
-void SlotProducts::emit_product(const Block& tiles, const Expr& slot, const Expr& first_segment,
-                                const Expr& panel, const Expr& tile, const Lookahead& results) {
-  const int lanes = panels_.lanes;
+void SlotProducts::emit_product(const Block& tiles, const TilePlace& place,
+                                const Lookahead& results) {
   const int64_t width = panels_.width();
   const int64_t depth = form_.depth;
-  const Expr row = block_start(tile, tile_.rows, block());
-  const Expr first_plane = form_.first_plane(slot);
-  // No slot has more planes than the first.
+  const Expr row = block_start(place.row_tile, tile_.rows, block());
+  // A slot sums the products of one or more planes, its segments. None has more than the first.
   const int64_t most_segments = form_.first_plane(1).constant().as_integer();
-  const Expr segments = clamp(form_.first_plane(slot + 1) - first_plane, 1, most_segments);
+  const Expr first_plane = form_.first_plane(place.slot);
+  const Expr segments = clamp(form_.first_plane(place.slot + 1) - first_plane, 1, most_segments);
+  const Axis segment(index_variable("segment", most_segments), segments);
+  const Axis k("k", depth);
+  const Expr segment_weights = first_weight(0, segment.index(), 0);
 
-  const RegisterTile sums(builder_, tile_, kFloat, lanes);
-  builder_.loop("segment", segments, [&](const Expr& segment) {
-    const Expr data = builder_.let(
-        "data", (first_plane + segment) * plane_size() + (tiles.first_row + row) * depth);
-    const Expr weights = builder_.let("weights", (first_segment + segment) * depth * width);
-    const int64_t row_tiles = ceil_div(block(), tile_.rows);
-    const int64_t passes = form_.planes() * chunk_panels_ * row_tiles;
-    const Expr pass = builder_.let("pass", first_segment * row_tiles + tile * segments + segment);
-    tiles.upcoming.fetch_share(pass, passes * panels_.count() / chunk_panels_);
-    results.fetch_share(floor_mod(pass, passes), passes);
+  TileProduct tile{.depth = {k}, .unroll = unroll_};
+  if (most_segments > 1) tile.depth.insert(tile.depth.begin(), segment);
+  const Expr data =
+      builder_.let("data", first_plane * plane_size() + (tiles.first_row + row) * depth);
+  for (int r = 0; r < tile_.rows; ++r) {
+    tile.data.push_back(planes_({data + segment.index() * plane_size() + r * depth + k.index()}));
+  }
+  const Expr weights = builder_.let("weights", first_weight(place.chunk, first_plane, place.panel));
+  for (int v = 0; v < tile_.vectors; ++v) {
+    tile.weights.push_back(
+        weights_({weights + segment_weights + k.index() * width + v * panels_.lanes}));
+  }
 
-    const auto multiply_add = [&](const Expr& k) {
-      sums.multiply_add(
-          [&](int r) { return planes_({data + r * depth + k}); },
-          [&](int v) { return load_lanes(weights_, weights + k * width + v * lanes, lanes); });
-    };
-    // Each tile fetches its share of the weights to come.
+  // The passes of register tiles over segments are numbered in their order, within the chunk.
+  const int64_t row_tiles = ceil_div(block(), tile_.rows);
+  const int64_t passes = form_.planes() * chunk_panels_ * row_tiles;
+  const Expr pass =
+      builder_.let("pass", first_plane * chunk_panels_ * row_tiles +
+                               (place.panel * row_tiles + place.row_tile) * segments) +
+      segment.index();
+  tile.prefetches.add_share(tiles.upcoming, place.chunk * passes + pass,
+                            passes * panels_.count() / chunk_panels_);
+  tile.prefetches.add_share(results, pass, passes);
+  if (prefetches_weights_) {
+    // Each tile fetches its share of the next panel, which may be the next slot's first.
+    const Expr skipped = select(eq(place.panel, chunk_panels_ - 1), segments - 1, 0);
+    const Expr next = builder_.let("next", weights + first_weight(0, skipped, 1));
     const int64_t per_step = ceil_div(width, row_tiles);
-    unrolled_loop(builder_, depth, unroll_, multiply_add, [&](const Expr& k) {
-      if (!prefetches_weights_) return;
-      prefetch_range(builder_, weights_,
-                     weights + most_segments * depth * width + (tile * depth + k) * per_step,
-                     unroll_ * per_step);
-    });
-  });
-  const Expr first = slot * slot_size() + row * chunk_width() + panel * width;
+    const Expr fetched = (place.row_tile * depth + k.index()) * per_step;
+    tile.prefetches.add_stream(weights_({next + segment_weights + fetched}), per_step);
+  }
+
+  const TileSums sums = emit_tile_loop(builder_, micro_kernel_, tile);
+  const Expr first = place.slot * slot_size() + row * chunk_width() + place.panel * width;
   for (int r = 0; r < tile_.rows; ++r) {
     for (int v = 0; v < tile_.vectors; ++v) {
-      builder_.store(slots_, first + r * chunk_width() + v * lanes, sums.at(r, v));
+      builder_.store(slots_, first + r * chunk_width() + v * panels_.lanes, sums[r][v]);
     }
   }
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

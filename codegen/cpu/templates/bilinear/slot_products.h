@@ -3,11 +3,12 @@
 #include <functional>
 #include <vector>
 
-#include "codegen/cpu/templates/lookahead.h"
-#include "codegen/cpu/templates/register_tile.h"
+#include "codegen/cpu/templates/panels.h"
 #include "codegen/cpu/templates/row_blocks.h"
+#include "codegen/cpu/templates/tile_loop.h"
+#include "codegen/cpu/templates/tile_shape.h"
 
-namespace ingot {
+namespace ingot::cpu {
 
 /// What Winograd's and Strassen's algorithms share. Each cuts the output into tiles, and for a
 /// block of them transforms the data into planes, multiplies each plane by its own combination of
@@ -22,15 +23,18 @@ struct BilinearForm {
   /// Planes are numbered slot by slot. Defined for `slots` too, where it gives their count.
   std::function<Expr(const Expr& slot)> first_plane;
 
-  /// The weights of plane p at (k, column) are the sum over t of
-  /// factors[p][t] * weights[term_offsets[t] + depth_offsets[k] + column_offsets[column]].
+  /// The weights of plane p at (k, column) are scales[p] times the sum over t of factors[p][t] *
+  /// weight(t, k, column). Factors are 0 or powers of two, so that the sum is exact in float64 in
+  /// any order, and a model gives the same bits wherever its weights are packed.
   std::vector<std::vector<double>> factors;
-  std::vector<int64_t> term_offsets;
-  std::vector<int64_t> depth_offsets;
-  std::vector<int64_t> column_offsets;
+  std::vector<double> scales;
+  std::function<Expr(const Expr& term, const Expr& k, const Expr& column)> weight;
 
   int64_t planes() const { return std::ssize(factors); }
 };
+
+/// Whether the weights are constant, and neither they nor the sums are integers.
+bool has_transformable_weights(const Contraction& contraction);
 
 /// Estimates, in vector multiply-adds, a product that uses each of `weight_vectors` for `rows`
 /// rows. Weights that come from memory hide behind the arithmetic only if there is enough of that.
@@ -59,8 +63,8 @@ class SlotProducts {
   /// Asks the choices.
   SlotProducts(TemplateContext& context, BilinearForm form);
 
-  /// `prepare` gives the float32 tensor that the form's offsets are in.
-  void emit(const Value& weights, const WeightTransform& prepare, Transforms& transforms);
+  /// `weights` is the task's input that the form's weights come from.
+  void emit(const Value& weights, Transforms& transforms);
 
  private:
   /// Tiles that are multiplied together.
@@ -72,11 +76,21 @@ class SlotProducts {
     Lookahead upcoming;
   };
 
+  /// Which product a register tile is part of. `panel` counts within the chunk.
+  struct TilePlace {
+    Expr chunk;
+    Expr slot;
+    Expr panel;
+    Expr row_tile;
+  };
+
   void choose_blocks();
   void choose_chunks();
   void emit_chunk(const Block& tiles, const Expr& chunk, Transforms& transforms);
-  void emit_product(const Block& tiles, const Expr& slot, const Expr& first_segment,
-                    const Expr& panel, const Expr& tile, const Lookahead& results);
+  void emit_product(const Block& tiles, const TilePlace& place, const Lookahead& results);
+  Value transformed_weights() const;
+  /// The position in `weights_` of one plane's weights for one panel.
+  Expr first_weight(const Expr& chunk, const Expr& plane, const Expr& panel) const;
 
   int64_t block() const { return blocks_.rows(); }
   int64_t chunk_width() const { return chunk_panels_ * panels_.width(); }
@@ -87,6 +101,7 @@ class SlotProducts {
   KernelBuilder& builder_;
   BilinearForm form_;
 
+  MicroKernel micro_kernel_;
   RowBlocks blocks_;
   TileShape tile_;
   ColumnPanels panels_;
@@ -98,7 +113,7 @@ class SlotProducts {
   bool prefetches_weights_ = false;
   bool prefetches_data_ = false;
 
-  /// In the order of use: [chunk][slot][panel][plane of the slot][depth][position in panel].
+  /// [chunk][plane][panel of the chunk][depth][position in panel]
   Value weights_;
   /// [plane][tile][depth]
   Value planes_;
@@ -106,4 +121,4 @@ class SlotProducts {
   Value slots_;
 };
 
-}  // namespace ingot
+}  // namespace ingot::cpu

@@ -2,18 +2,18 @@
 // are cut in halves.
 
 #include <algorithm>
-#include <cmath>
+#include <limits>
 
 #include "codegen/cpu/templates/bilinear/algorithms.h"
 #include "codegen/cpu/templates/bilinear/slot_products.h"
 #include "codegen/cpu/templates/bilinear/winograd_matrices.h"
-#include "codegen/cpu/templates/nest.h"
 #include "codegen/schedule/epilogue.h"
+#include "codegen/schedule/nest.h"
 #include "codegen/schedule/weight_packing.h"
 #include "graph/analysis/iteration_space.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 constexpr DType kFloat = DType::Float32;
@@ -37,7 +37,7 @@ Matrix result_combinations() {
       {1, 0, 0, 1, -1, 0, 1}, {0, 0, 1, 0, 1, 0, 0}, {0, 1, 0, 1, 0, 0, 0}, {1, -1, 1, 0, 0, 1, 0}};
 }
 
-// Pairs lie along the last row axis, so that two images or sequences of a batch never mix.
+// Pairs lie along the last row axis. A task where that may be a batch needs direct sums.
 Extents grid_of(const Contraction& c) {
   Extents grid = bounds_of(c.rows);
   grid.back() = ceil_div(grid.back(), 2);
@@ -55,42 +55,16 @@ double relative_cost(const Contraction& c) {
 }
 
 // Columns share their rounding errors, so a small one would drown beside a large one. Each is
-// scaled by a power of two, which is exact, to have its largest weight near 1.
-struct ColumnScaling {
-  std::vector<int64_t> depth_offsets;
-  std::vector<int64_t> column_offsets;
-
-  Tensor scales(const Tensor& weights) const {
-    const Tensor source = converted(weights, kFloat);
-    const float* data = source.data<float>();
-    Tensor result(kFloat, {std::ssize(column_offsets)});
-    float* largest = result.data<float>();
-    for (const int64_t depth : depth_offsets) {
-      for (size_t j = 0; j < column_offsets.size(); ++j) {
-        largest[j] = std::max(largest[j], std::abs(data[depth + column_offsets[j]]));
-      }
-    }
-    for (float& x : std::span(largest, column_offsets.size())) {
-      if (x != 0) x = std::isfinite(x) ? std::ldexp(1.0F, std::ilogb(x)) : 1;
-    }
-    return result;
-  }
-
-  /// Row-major [depth][column].
-  Tensor scaled(const Tensor& weights) const {
-    const Tensor source = converted(weights, kFloat);
-    const Tensor divisors = scales(source);
-    Tensor result(kFloat, {std::ssize(depth_offsets), std::ssize(column_offsets)});
-    float* next = result.data<float>();
-    for (const int64_t depth : depth_offsets) {
-      for (size_t j = 0; j < column_offsets.size(); ++j) {
-        const float divisor = divisors.data<float>()[j];
-        *next++ = source.data<float>()[depth + column_offsets[j]] / (divisor != 0 ? divisor : 1);
-      }
-    }
-    return result;
-  }
-};
+// divided by a power of two, which is exact, to have its largest weight near 1. This gives those
+// powers, and 0 for a column of zeros.
+Value column_scales(const Contraction& c) {
+  const Expr largest = reduce(Op::Max, c.depth, unary(Op::Abs, cast(kFloat, c.weight)));
+  const Expr exponent_bits = integer_literal(DType::Int32, 0x7F800000);
+  const Expr power = bitcast(kFloat, bitcast(DType::Int32, largest) & exponent_bits);
+  const Expr normal =
+      clamp(power, literal(kFloat, std::numeric_limits<float>::min()), literal(kFloat, 0x1p127));
+  return rearranged({c.column}, select(eq(largest, 0), 0, normal));
+}
 
 class StrassenKernel : SlotProducts::Transforms {
  public:
@@ -98,35 +72,34 @@ class StrassenKernel : SlotProducts::Transforms {
       : context_(context),
         builder_(context.builder),
         c_(contraction),
-        epilogue_(context, c_),
+        epilogue_(builder_, c_, context.task.outputs()[0]),
         lanes_(context.lanes_of(kFloat)),
         half_depth_(c_.depth[0].bound() / 2),
         half_columns_(c_.column.bound() / 2) {}
 
   void emit() {
-    ColumnScaling scaling{element_offsets(c_.weight, c_.depth),
-                          element_offsets(c_.weight, {c_.column})};
-    for (int64_t& offset : scaling.depth_offsets) offset += first_offset(c_.weight);
-    scales_ = builder_.packed_input(c_.weight.source(), kFloat, c_.column.bound(),
-                                    std::bind_front(&ColumnScaling::scales, scaling));
-    SlotProducts(context_, form())
-        .emit(c_.weight.source(), std::bind_front(&ColumnScaling::scaled, scaling), *this);
+    const Value scales = column_scales(c_);
+    scales_ = builder_.packed_input(c_.weight.source(), scales);
+    const Expr scale = scales({c_.column.variable});
+    const Value scaled = rearranged({c_.depth[0], c_.column},
+                                    cast(kFloat, c_.weight) / select(eq(scale, 0), 1, scale));
+    SlotProducts(context_, form_over(scaled)).emit(c_.weight.source(), *this);
   }
 
  private:
-  BilinearForm form() const {
-    const int64_t width = 2 * half_columns_;
-    BilinearForm form{.tiles = product(grid_of(c_)),
-                      .depth = half_depth_,
-                      .columns = half_columns_,
-                      .slots = kProducts,
-                      .first_plane = [](const Expr& slot) { return slot; },
-                      .factors = weight_combinations(),
-                      .term_offsets = {0, half_columns_, half_depth_ * width,
-                                       half_depth_ * width + half_columns_}};
-    for (int64_t k = 0; k < half_depth_; ++k) form.depth_offsets.push_back(k * width);
-    for (int64_t j = 0; j < half_columns_; ++j) form.column_offsets.push_back(j);
-    return form;
+  BilinearForm form_over(const Value& weights) const {
+    return {.tiles = product(grid_of(c_)),
+            .depth = half_depth_,
+            .columns = half_columns_,
+            .slots = kProducts,
+            .first_plane = [](const Expr& slot) { return slot; },
+            .factors = weight_combinations(),
+            .scales = std::vector<double>(kProducts, 1),
+            .weight =
+                [=, this](const Expr& quadrant, const Expr& k, const Expr& column) {
+                  return weights({floor_div(quadrant, 2) * half_depth_ + k,
+                                  floor_mod(quadrant, 2) * half_columns_ + column});
+                }};
   }
 
   // A last row without a partner stands for both.
@@ -194,17 +167,26 @@ class StrassenKernel : SlotProducts::Transforms {
 
 }  // namespace
 
+bool suits_strassen(const Contraction& c) {
+  return has_transformable_weights(c) && !c.rows.empty() && c.depth.size() == 1;
+}
+
 bool emit_strassen(TemplateContext& context, const Contraction& c) {
   const auto halves = [&](const Axis& axis) {
     return axis.bound() % 2 == 0 && axis.bound() / 2 >= context.lanes_of(kFloat);
   };
-  if (context.limits.max_weight_growth < kProducts / 4.0 || c.rows.empty() || c.depth.size() != 1 ||
-      !halves(c.depth[0]) || !halves(c.column) || relative_cost(c) > 1 ||
-      !context.chooser.choose_flag("strassen", relative_cost(c) < 0.94)) {
+  const AlgorithmLimits& limits = context.limits;
+  if (limits.fast_algorithms != FastAlgorithms::All || limits.max_weight_growth < kProducts / 4.0 ||
+      context.task.needs_direct_sums || !suits_strassen(c) || !halves(c.depth[0]) ||
+      !halves(c.column) || relative_cost(c) > 1) {
     return false;
   }
+  const bool pays = context.shared_or("strassen", relative_cost(c) < 0.94 ? 1 : 0) != 0;
+  const bool is_used = context.chooser.choose_flag("strassen", pays);
+  context.builder.note_packing("strassen", is_used ? 1 : 0);
+  if (!is_used) return false;
   StrassenKernel(context, c).emit();
   return true;
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

@@ -5,14 +5,13 @@
 #include "codegen/cpu/templates/bilinear/algorithms.h"
 #include "codegen/cpu/templates/bilinear/slot_products.h"
 #include "codegen/cpu/templates/bilinear/winograd_matrices.h"
-#include "codegen/cpu/templates/nest.h"
 #include "codegen/schedule/epilogue.h"
-#include "codegen/schedule/weight_packing.h"
+#include "codegen/schedule/nest.h"
 #include "graph/analysis/iteration_space.h"
 #include "graph/ir/linear_form.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 constexpr DType kFloat = DType::Float32;
@@ -47,18 +46,12 @@ std::optional<Convolution> match_convolution(const Contraction& c, int lanes) {
   const auto fills_lanes = [&](const Axis& axis) {
     return axis.bound() >= lanes || (axis.bound() == lanes / 2 && lanes >= 8);
   };
-  if (c.window_axes.size() != 2 || c.depth.size() != 3 || !fills_lanes(c.column))
-    return std::nullopt;
   const WindowAxis& y = c.window_axes[0];
   const WindowAxis& x = c.window_axes[1];
-  const auto fits = [&](const WindowAxis& window_axis) {
-    return window_axis.tap.bound() == 3 && window_axis.dilation == 1 &&
-           window_axis.stride == y.stride && window_axis.stride <= 2;
-  };
   const Axis& channel = *std::find_if(c.depth.begin(), c.depth.end(), [&](const Axis& axis) {
     return axis.variable != y.tap.variable && axis.variable != x.tap.variable;
   });
-  if (!fits(y) || !fits(x) || !fills_lanes(channel)) return std::nullopt;
+  if (!fills_lanes(c.column) || !fills_lanes(channel)) return std::nullopt;
   std::vector<Axis> others = c.rows;
   std::erase_if(others, [&](const Axis& axis) {
     return axis.variable == y.position.variable || axis.variable == x.position.variable;
@@ -95,7 +88,10 @@ int choose_outputs(const TemplateContext& context, const Convolution& v, int lan
     // The largest tile rounds the most and gains little, so it is left for a measurement to find.
     if (outputs < 6 && cost < estimate_cost(v, best, lanes)) best = outputs;
   }
-  return static_cast<int>(context.chooser.choose("winograd", options, best));
+  const int64_t outputs =
+      context.chooser.choose("winograd", options, context.shared_or("winograd", best));
+  context.builder.note_packing("winograd", outputs);
+  return static_cast<int>(outputs);
 }
 
 // Whether a condition that holds at two opposite corners of a rectangle holds all over it.
@@ -130,20 +126,22 @@ BilinearForm bilinear_form(const Convolution& v, const WinogradForm& form) {
                       .depth = v.channel.bound(),
                       .columns = v.column.bound(),
                       .slots = form.slots() * form.slots(),
-                      .first_plane =
-                          [form](const Expr& slot) {
-                            if (form.doubled_slots == 0) return slot;
-                            return planes_before(form, floor_div(slot, form.slots()),
-                                                 floor_mod(slot, form.slots()));
-                          },
-                      .term_offsets = element_offsets(v.weight, {v.y.tap, v.x.tap}),
-                      .depth_offsets = element_offsets(v.weight, {v.channel}),
-                      .column_offsets = element_offsets(v.weight, {v.column})};
-  for (int64_t& offset : result.term_offsets) offset += first_offset(v.weight);
+                      .first_plane = [form](const Expr& slot) {
+                        if (form.doubled_slots == 0) return slot;
+                        return planes_before(form, floor_div(slot, form.slots()),
+                                             floor_mod(slot, form.slots()));
+                      }};
+  result.weight = [&v](const Expr& tap, const Expr& k, const Expr& column) {
+    return substitute(v.weight, {v.y.tap, v.x.tap, v.channel, v.column},
+                      {floor_div(tap, 3), floor_mod(tap, 3), k, column});
+  };
   result.factors.resize(form.input.size() * form.input.size());
+  result.scales.resize(result.factors.size());
   for (int i = 0; i < form.products(); ++i) {
     for (int j = 0; j < form.products(); ++j) {
-      std::vector<double>& factors = result.factors[plane_of(form, i, j).constant().as_integer()];
+      const int64_t plane = plane_of(form, i, j).constant().as_integer();
+      result.scales[plane] = 1 / (form.norms[i] * form.norms[j]);
+      std::vector<double>& factors = result.factors[plane];
       for (int tap = 0; tap < 9; ++tap)
         factors.push_back(form.filter[i][tap / 3] * form.filter[j][tap % 3]);
     }
@@ -159,7 +157,7 @@ class WinogradTransforms : public SlotProducts::Transforms {
         v_(convolution),
         form_(form),
         grid_(v_.grid(form.outputs())),
-        epilogue_(context, v_),
+        epilogue_(builder_, v_, context.task.outputs()[0]),
         lanes_(context.lanes_of(kFloat)),
         input_lanes_(lanes_for(v_.channel, lanes_)),
         output_lanes_(lanes_for(v_.column, lanes_)),
@@ -313,7 +311,20 @@ class WinogradTransforms : public SlotProducts::Transforms {
 
 }  // namespace
 
+bool suits_winograd(const Contraction& c) {
+  const auto fits = [&](const WindowAxis& axis) {
+    return axis.tap.bound() == 3 && axis.dilation == 1 && axis.stride <= 2 &&
+           axis.stride == c.window_axes[0].stride;
+  };
+  return has_transformable_weights(c) && c.window_axes.size() == 2 && c.depth.size() == 3 &&
+         std::ranges::all_of(c.window_axes, fits);
+}
+
 bool emit_winograd(TemplateContext& context, const Contraction& contraction) {
+  if (context.limits.fast_algorithms == FastAlgorithms::None || context.task.needs_direct_sums ||
+      !suits_winograd(contraction)) {
+    return false;
+  }
   const int lanes = context.lanes_of(kFloat);
   const auto convolution = match_convolution(contraction, lanes);
   const int outputs = convolution ? choose_outputs(context, *convolution, lanes) : 0;
@@ -321,10 +332,8 @@ bool emit_winograd(TemplateContext& context, const Contraction& contraction) {
   const WinogradForm form(outputs, convolution->stride());
   WinogradTransforms transforms(context, *convolution, form);
   SlotProducts(context, bilinear_form(*convolution, form))
-      .emit(
-          contraction.weight.source(),
-          [](const Tensor& weights) { return converted(weights, kFloat); }, transforms);
+      .emit(contraction.weight.source(), transforms);
   return true;
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

@@ -7,7 +7,7 @@
 
 #include "support/error.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 using Row = std::vector<double>;
@@ -47,11 +47,6 @@ Basis basis_at(const Row& points, double own) {
     if (!std::isinf(own)) basis.norm *= own - root;
   }
   return basis;
-}
-
-Row scaled(Row row, double divisor) {
-  for (double& x : row) x /= divisor;
-  return row;
 }
 
 // `row` at every second place from `phase`, in a row of `size`.
@@ -125,13 +120,15 @@ WinogradForm::WinogradForm(int outputs, int stride)
     const double point = order[slot];
     for (int i = 0; i < outputs; ++i) output[i].push_back(powers(point, outputs)[i]);
     const Basis basis = basis_at(points, point);
-    const Row weights = scaled(powers(point, taps), basis.norm);
+    const Row weights = powers(point, taps);
+    norms.push_back(basis.norm);
     input.push_back(stride == 1 ? basis.coefficients : spread(basis.coefficients, 0, samples));
     filter.push_back(stride == 1 ? weights : spread(weights, 0, 3));
     if (slot >= doubled_slots) continue;
     const Basis odd = basis_at(odd_points, point);
     input.push_back(spread(odd.coefficients, 1, samples));
-    filter.push_back({0, 1 / odd.norm, 0});
+    filter.push_back({0, 1, 0});
+    norms.push_back(odd.norm);
   }
 }
 
@@ -160,4 +157,4 @@ std::vector<Expr> multiply(KernelBuilder& builder, Matrix matrix, std::vector<Ex
   return results;
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

@@ -5,12 +5,12 @@
 
 #include "codegen/loop/kernel_builder.h"
 
-namespace ingot {
+namespace ingot::cpu {
 
 using Matrix = std::vector<std::vector<double>>;
 
 /// Winograd's minimal filtering with three taps, along one dimension:
-///   products = (filter * taps) .* (input * samples)
+///   products = (filter * taps ./ norms) .* (input * samples)
 ///   outputs = output * (the products, summed by slot)
 ///
 /// At stride 1 each slot has one product. At stride 2, taps 0 and 2 see the even samples, as a
@@ -33,6 +33,7 @@ struct WinogradForm {
 
   Matrix input;
   Matrix filter;
+  std::vector<double> norms;
   Matrix output;
   int doubled_slots = 0;
 };
@@ -40,4 +41,4 @@ struct WinogradForm {
 /// Emits `matrix` times `values`, sharing the sums and differences that its symmetries allow.
 std::vector<Expr> multiply(KernelBuilder& builder, Matrix matrix, std::vector<Expr> values);
 
-}  // namespace ingot
+}  // namespace ingot::cpu

@@ -1,4 +1,4 @@
-#include "codegen/cpu/templates/nest.h"
+#include "codegen/cpu/templates/nest_loops.h"
 
 #include <algorithm>
 #include <set>
@@ -8,7 +8,7 @@
 #include "graph/ir/linear_form.h"
 #include "support/arithmetic.h"
 
-namespace ingot {
+namespace ingot::cpu {
 namespace {
 
 // A longer float32 sum would lose digits, so it is kept in float64.
@@ -266,27 +266,6 @@ Extents choose_chunk(const TemplateContext& context, const Nest& nest, const Nes
 
 }  // namespace
 
-Expr accumulate(Op combiner, const Expr& total, const Expr& term) {
-  if (combiner == Op::Add && term.op() == Op::Mul) {
-    return mul_add(term.operand(0), term.operand(1), total);
-  }
-  return binary(combiner, total, term);
-}
-
-bool blocks_overlap(const Extents& extents, const Extents& block) {
-  return !std::ranges::equal(extents, block,
-                             [](int64_t extent, int64_t size) { return extent % size == 0; });
-}
-
-Nest nest_of(KernelBuilder& builder, const Node& stage, std::vector<Axis> axes,
-             const Indices& indices) {
-  const Compute& compute = *stage.as<Compute>();
-  for (Axis& axis : axes) axis.extent = builder.lower(axis.extent);
-  const KernelBuilder::Location location = builder.locate(stage.output(), indices);
-  return {std::move(axes), location.buffer, location.index,
-          builder.lower(substitute(compute.body, compute.axes, indices))};
-}
-
 void emit_nest(const TemplateContext& context, Nest nest, const NestSchedule& schedule) {
   if (count_points(nest.axes) == 0) return;
   nest = normalize(std::move(nest));
@@ -323,4 +302,4 @@ void emit_parallel_nest(const TemplateContext& context, Nest nest, const NestSch
   });
 }
 
-}  // namespace ingot
+}  // namespace ingot::cpu

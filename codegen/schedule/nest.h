@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "codegen/loop/vectorize.h"
-#include "codegen/schedule/template.h"
 
 namespace ingot {
 
@@ -20,19 +19,17 @@ struct Nest {
 Nest nest_of(KernelBuilder& builder, const Node& stage, std::vector<Axis> axes,
              const Indices& indices);
 
-struct NestSchedule {
-  /// Vectors per iteration of the innermost loop.
-  int64_t unroll = 4;
-  /// About how many operations make a work item.
-  int64_t grain = int64_t{1} << 16;
-};
+/// The index at which `lowered` loads its largest buffer, or 0 if it loads none.
+Expr largest_address(const Expr& lowered);
 
-/// Emits loops, vectorised along whichever axis is the cheapest.
-void emit_nest(const TemplateContext& context, Nest nest, const NestSchedule& schedule = {});
+/// `nest` with its axes, and its reduction's, refined, in memory order and coalesced.
+Nest normalize(Nest nest);
 
-/// The same, as a phase of its own.
-void emit_parallel_nest(const TemplateContext& context, Nest nest,
-                        const NestSchedule& schedule = {});
+/// Gives each of `axes` the index at the same position.
+Substitution fix_axes(const std::vector<Axis>& axes, const Indices& indices);
+
+/// Whether working out `index` touches memory or may fail, so that it must not be done ahead.
+bool depends_on_data(const Expr& index);
 
 /// `total` combined with `term`, by a fused multiply-add where it can be.
 Expr accumulate(Op combiner, const Expr& total, const Expr& term);

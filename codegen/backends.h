@@ -1,0 +1,16 @@
+#pragma once
+
+#include "codegen/schedule/backend.h"
+
+// The only code that knows which back ends there are.
+namespace ingot {
+
+const Backend& backend_for(const Target& target);
+
+/// The one that made `kernel`: the target's, or its host's.
+const Backend& backend_of(const Kernel& kernel, const Target& target);
+
+/// The target's processor alone, without its GPU.
+Target host_of(Target target);
+
+}  // namespace ingot

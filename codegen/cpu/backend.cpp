@@ -1,0 +1,61 @@
+#include "codegen/cpu/backend.h"
+
+#include <array>
+
+#include "codegen/cpu/direct_sums.h"
+#include "codegen/cpu/llvm/compile_kernel.h"
+#include "codegen/cpu/templates/algorithms/algorithms.h"
+#include "codegen/cpu/templates/templates.h"
+
+namespace ingot::cpu {
+namespace {
+
+constexpr auto kTemplates = std::to_array<Template>({
+    {"attention", 1, emit_attention},
+    {"contraction", 1, emit_contraction},
+    {"window", 1, emit_window},
+    {"rows", 1, emit_rows},
+    {"generic", 1, emit_generic},
+    {"scatter", 1, emit_scatter},
+    {"scan", 1, emit_scan},
+    {"sort", 1, emit_arg_sort},
+    {"nms", 1, emit_non_max_suppression},
+});
+
+class CpuBackend : public Backend {
+ public:
+  std::string device() const override { return "cpu"; }
+  const Backend* host() const override { return nullptr; }
+  bool offers(Precision precision) const override { return precision == Precision::Float32; }
+  bool offers(Listing listing) const override { return listing != Listing::Cuda; }
+
+  void adapt_graph(Graph& /*graph*/, const Target& /*target*/) const override {}
+
+  bool attention_pays(const Attention& attention, const Target& /*target*/) const override {
+    return cpu::attention_pays(attention);
+  }
+
+  void annotate_tasks(Program& program, const Graph& graph,
+                      const AlgorithmLimits& limits) const override {
+    mark_direct_sums(program, graph, limits);
+  }
+
+  std::span<const Template> templates() const override { return kTemplates; }
+
+  ObjectCode build_object(const Kernel& kernel, const std::string& symbol, const Target& target,
+                          const Listings& listings) const override {
+    return compile_kernel(kernel, symbol, target, listings);
+  }
+
+  int64_t parallel_units(const Target& target) const override { return target.threads; }
+  int64_t vector_registers(const Target& target) const override { return target.vector_registers; }
+};
+
+}  // namespace
+
+const Backend& backend() {
+  static const CpuBackend instance;
+  return instance;
+}
+
+}  // namespace ingot::cpu

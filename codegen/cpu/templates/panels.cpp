@@ -1,0 +1,70 @@
+#include "codegen/cpu/templates/panels.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "codegen/cpu/templates/nest_loops.h"
+#include "codegen/schedule/weight_packing.h"
+#include "graph/analysis/iteration_space.h"
+#include "support/arithmetic.h"
+
+namespace ingot::cpu {
+
+ColumnPanels::ColumnPanels(int64_t columns, int register_lanes, int vectors)
+    : columns(columns),
+      vectors(vectors),
+      lanes(static_cast<int>(std::min<uint64_t>(register_lanes, std::bit_ceil<uint64_t>(columns)))),
+      used_lanes(static_cast<int>(std::min<int64_t>(lanes, columns))) {}
+
+int64_t ColumnPanels::count() const { return ceil_div(columns, width()); }
+
+Expr ColumnPanels::first_column(const Expr& vector) const {
+  return block_start(vector, used_lanes, columns);
+}
+
+Expr ColumnPanels::column_at(const Expr& panel, const Expr& vector, const Expr& lane) const {
+  return first_column(panel * vectors + vector) + minimum(lane, used_lanes - 1);
+}
+
+PackedWeights::PackedWeights(const TemplateContext& context, const MicroKernel& micro_kernel,
+                             const Contraction& contraction, const std::vector<Axis>& depth,
+                             const ColumnPanels& tiles) {
+  KernelBuilder& builder = context.builder;
+  ColumnPanels panels = tiles;
+  panels.vectors = static_cast<int>(context.shared_or("panel_vectors", tiles.vectors));
+  builder.note_packing("panel_vectors", panels.vectors);
+  const std::vector<Axis> order = packed_depth_order(context, depth, contraction.depth);
+  step_ = position_in(order);
+  steps_ = count_points(order);
+  panels_ = panels.count();
+  vectors_ = panels.vectors;
+  vector_size_ = panels.lanes;
+  needs_clamp_ = tiles.count() * tiles.vectors > panels_ * vectors_;
+
+  const Axis panel("panel", panels_);
+  const Axis vector("vector", vectors_);
+  const Axis lane("lane", panels.lanes);
+  std::vector<Axis> axes = contraction.batch;
+  axes.push_back(panel);
+  axes.insert(axes.end(), order.begin(), order.end());
+  axes.insert(axes.end(), {vector, lane});
+  const Expr column = panels.column_at(panel.index(), vector.index(), lane.index());
+  const Expr weight = substitute(contraction.weight, {{contraction.column.variable, column}});
+  const DType type = micro_kernel.weight_type;
+  if (const Value& source = contraction.weight.source(); source.is_constant()) {
+    buffer_ = builder.packed_input(source, rearranged(axes, converted(weight, type)));
+    return;
+  }
+  buffer_ = builder.shared_scratch("panels", type, count_points(axes));
+  emit_parallel_nest(context,
+                     {axes, buffer_, position_in(axes), cast(type, builder.lower(weight))});
+}
+
+Expr PackedWeights::load(const Expr& batch_number, const Expr& vector, const Expr& step) const {
+  const Expr stored = needs_clamp_ ? minimum(vector, panels_ * vectors_ - 1) : vector;
+  const Expr panel = batch_number * panels_ + floor_div(stored, vectors_);
+  return buffer_(
+      {panel * panel_size() + step * step_size() + floor_mod(stored, vectors_) * vector_size_});
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+
+#include "codegen/cpu/templates/row_blocks.h"
+#include "codegen/loop/kernel_builder.h"
+
+namespace ingot::cpu {
+
+/// A tiled reduction whose choices are made, for a caller that owns the parallel loop. Its results
+/// go wherever the builder locates its destination, so a caller can keep them in scratch memory and
+/// feed them to the next region while they are in the cache.
+struct Region {
+  /// One block of the result.
+  struct Item {
+    Indices batch;
+    /// A position within `rows.counts()`.
+    Indices row_block;
+    Expr column_block;
+  };
+
+  Extents batch;
+  RowBlocks rows;
+  int64_t column_blocks = 1;
+  /// Whether two items may write the same elements.
+  bool overlaps = false;
+  /// Whether neighbouring items should share their columns, and not their rows.
+  bool columns_outermost = false;
+  std::function<void(const Item&)> emit;
+};
+
+/// A phase with a work item for each of the region's.
+void emit_phase(KernelBuilder& builder, const Region& region);
+
+}  // namespace ingot::cpu

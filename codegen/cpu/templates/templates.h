@@ -1,0 +1,29 @@
+#pragma once
+
+#include "codegen/cpu/templates/region.h"
+#include "codegen/schedule/template.h"
+
+// The CPU's templates. codegen/cpu/backend.cpp lists them.
+namespace ingot::cpu {
+
+/// Two products with a softmax between them.
+bool emit_attention(TemplateContext& context);
+/// Whether that kernel takes `attention`, and is faster than separate ones.
+bool attention_pays(const Attention& attention);
+
+/// Matrix products and convolutions.
+bool emit_contraction(TemplateContext& context);
+/// The direct form of one, whose results go to `destination`.
+Region contraction_region(TemplateContext& context, const Contraction& contraction,
+                          const Value& destination);
+
+/// Pooling and depthwise convolutions.
+bool emit_window(TemplateContext& context);
+Region window_region(TemplateContext& context, const Window& window, const Value& destination);
+
+/// Stages over shared rows, such as softmax and layer normalisation.
+bool emit_rows(TemplateContext& context);
+/// Any Compute stages: maps, reductions, gathers.
+bool emit_generic(TemplateContext& context);
+
+}  // namespace ingot::cpu

@@ -1,0 +1,82 @@
+#include "codegen/cpu/templates/tile_loop.h"
+
+#include "codegen/schedule/nest.h"
+#include "graph/analysis/iteration_space.h"
+#include "support/arithmetic.h"
+
+namespace ingot::cpu {
+namespace {
+
+// The operands of the shorter side stay in registers while those of the other pass through.
+void emit_step(KernelBuilder& builder, const MicroKernel& micro_kernel, const TileProduct& tile,
+               const Substitution& position, const TileSums& sums) {
+  const size_t rows = tile.data.size();
+  const size_t vectors = tile.weights.size();
+  std::vector<Expr> data(rows);
+  std::vector<Expr> weights(vectors);
+  for (size_t i = 0; i < rows * vectors; ++i) {
+    const size_t r = vectors <= rows ? i / vectors : i % rows;
+    const size_t v = vectors <= rows ? i % vectors : i / rows;
+    if (!weights[v].has_value()) {
+      weights[v] =
+          builder.let("weights", micro_kernel.load_weights(substitute(tile.weights[v], position)));
+    }
+    if (!data[r].has_value()) {
+      data[r] = builder.let("data", micro_kernel.load_data(substitute(tile.data[r], position)));
+    }
+    builder.assign(sums[r][v], micro_kernel.step(data[r], weights[v], sums[r][v]));
+  }
+}
+
+// How many of the axes get loops of their own. The others make up the innermost loop: short axes,
+// such as the taps of a first layer, are unrolled together.
+size_t count_outer_axes(const TileProduct& tile) {
+  const std::span<const Axis> depth = tile.depth;
+  size_t outer = depth.size() - 1;
+  int64_t steps = depth.back().bound();
+  while (outer > 0 && depth[outer - 1].is_static() &&
+         steps * depth[outer - 1].bound() <= 8 * tile.unroll) {
+    steps *= depth[--outer].bound();
+  }
+  return outer;
+}
+
+}  // namespace
+
+TileSums emit_tile_loop(KernelBuilder& builder, const MicroKernel& micro_kernel,
+                        const TileProduct& tile) {
+  tile.prefetches.emit_before_loops(builder, tile.depth);
+  TileSums sums(tile.data.size());
+  for (std::vector<Expr>& row : sums) {
+    while (row.size() < tile.weights.size()) {
+      row.push_back(builder.local("sum", literal(micro_kernel.sum_type, 0, micro_kernel.lanes)));
+    }
+  }
+
+  const auto first_inner = tile.depth.begin() + static_cast<ptrdiff_t>(count_outer_axes(tile));
+  const std::vector<Axis> outer(tile.depth.begin(), first_inner);
+  const std::vector<Axis> inner(first_inner, tile.depth.end());
+  const int64_t steps = count_points(inner);
+  const bool unrolls_all = inner.size() > 1 || steps < 2 * tile.unroll + 2;
+  const int64_t unroll = unrolls_all ? steps : tile.unroll;
+  builder.loops(outer, [&](const Indices& point) {
+    const auto position_at = [&](const Expr& step) {
+      Substitution position = fix_axes(outer, point);
+      position.merge(fix_axes(inner, unflatten(step, bounds_of(inner))));
+      return position;
+    };
+    tile.prefetches.emit_before_innermost_loop(tile.depth, position_at(0));
+    builder.loop("step", steps / unroll, [&](const Expr& iteration) {
+      tile.prefetches.emit_in_iteration(builder, position_at(iteration * unroll), unroll);
+      for (int64_t i = 0; i < unroll; ++i) {
+        emit_step(builder, micro_kernel, tile, position_at(iteration * unroll + i), sums);
+      }
+    });
+    for (int64_t step = steps - steps % unroll; step < steps; ++step) {
+      emit_step(builder, micro_kernel, tile, position_at(step), sums);
+    }
+  });
+  return sums;
+}
+
+}  // namespace ingot::cpu

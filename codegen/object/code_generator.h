@@ -1,0 +1,35 @@
+#pragma once
+
+#include <llvm-c/TargetMachine.h>
+
+#include <memory>
+#include <string>
+
+#include "codegen/object/object_code.h"
+
+namespace ingot {
+
+/// LLVM's back end for one target.
+class CodeGenerator {
+ public:
+  explicit CodeGenerator(const Target& target);
+
+  LLVMTargetMachineRef machine() const { return machine_.get(); }
+  /// Both change `module`.
+  ObjectCode object_of(LLVMModuleRef module) const;
+  std::string assembly_of(LLVMModuleRef module) const;
+
+ private:
+  std::string generate(LLVMModuleRef module, LLVMCodeGenFileType kind) const;
+
+  std::unique_ptr<LLVMOpaqueTargetMachine, void (*)(LLVMTargetMachineRef)> machine_;
+};
+
+/// The processor and features that LLVM is told. Only the target's listed features are on.
+std::string baseline_cpu(const Target& target);
+std::string feature_string(const Target& target);
+
+/// The text of a message from LLVM, which is freed.
+std::string take_message(char* text);
+
+}  // namespace ingot
