@@ -11,6 +11,7 @@ Result = dict[str, Any]
 BASELINES = ["onnxruntime", "openvino"]
 COLUMNS = ["Model", "Threads", "Engine", "ms", "Speed (quartiles)", "Of peak"]
 COLUMNS += ["Compile s", "Compile MB", "Load ms", "Peak MB"]
+ACCURACY_COLUMNS = ["Agreement", "Relative error"]
 
 
 def speeds(result: Result) -> dict[str, list[float]]:
@@ -49,6 +50,14 @@ def figures(result: Result, name: str) -> list[str]:
     ]
 
 
+def accuracy(entry: dict[str, Any]) -> list[str]:
+    if "agreement" not in entry:
+        return ["", ""]
+    agreement = entry["agreement"]
+    figure = f"{agreement:.4f}" if entry["measure"] == "cosine" else f"{agreement * 100:.1f}"
+    return [f"{figure} {entry['measure']} on {entry['samples']}", f"{entry['relative_error']:.4f}"]
+
+
 def summary(results: list[Result]) -> list[str]:
     medians = defaultdict(list)
     for result in results:
@@ -65,6 +74,9 @@ def table(results: list[Result]) -> str:
     entries = [(result, name) for result in results for name in result["engines"]]
     rows = [COLUMNS]
     rows += [[r["model"], str(r["threads"]), name, *figures(r, name)] for r, name in entries]
+    accuracies = [accuracy(result["engines"][name]) for result, name in entries]
+    if any(map(any, accuracies)):
+        rows = [row + more for row, more in zip(rows, [ACCURACY_COLUMNS, *accuracies], strict=True)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]

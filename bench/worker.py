@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import pickle
 import re
 import resource
 import signal
@@ -17,6 +18,8 @@ from typing import Any
 import numpy as np
 
 from bench import engines
+from bench.accuracy import answer_samples
+from bench.samples import Kind
 
 PR_SET_PDEATHSIG = 1
 PREPARE_LIMIT_SECONDS = 1200
@@ -100,6 +103,10 @@ class Service:
         np.savez(outputs_file, *outputs)
         return {"load_ms": load_ms, "peak_mb": peak_mb}
 
+    def answer(self, kind: dict[str, Any], files: list[str], answers_file: str) -> None:
+        answers = answer_samples(self.run, self.job.inputs, Kind(**kind), list(map(Path, files)))
+        Path(answers_file).write_bytes(pickle.dumps(answers))
+
     def time(self, seconds: float) -> float:
         """The median run of one round, in milliseconds, after a run that warms the caches."""
         self.run()
@@ -121,6 +128,8 @@ def main(name: str, description: str) -> None:
     job.update(
         model=Path(job["model"]), folder=Path(job["folder"]), inputs=dict(np.load(job["inputs"]))
     )
+    if job.get("avx2"):
+        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
     service = Service(name, engines.Job(**job))
     for line in sys.stdin:
         request, *arguments = json.loads(line)

@@ -48,6 +48,12 @@ def prepare(job: Job) -> None:
     for name, array in job.inputs.items():
         if array.ndim:
             command += ["--input-shape", f"{name}={'x'.join(map(str, array.shape))}"]
+    if job.precision != "fp32":
+        command += ["--precision", job.precision]
+    if job.calibration:
+        command += ["--calibrate", job.calibration]
+    if job.avx2:
+        command += ["--target", "llvm -mcpu=x86-64-v3"]
     if job.tune_seconds:
         command += ["--database", str(job.folder / "tuning.jsonl")]
         command += ["--time", f"{job.tune_seconds}s"]

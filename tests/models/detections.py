@@ -1,43 +1,22 @@
 """Photos in, and the comparison of boxes whose order or number rounding may change."""
 
 import numpy as np
-from PIL import Image
 
+from bench.accuracy import decode, overlap
+from bench.samples import fit
 from harness import assert_matches
 
 
 def letterbox(path, height, width):
     """RGB values from 0 to 255, as float32 [1, 3, height, width]."""
-    photo = Image.open(path).convert("RGB")
-    scale = min(width / photo.width, height / photo.height)
-    photo = photo.resize((round(photo.width * scale), round(photo.height * scale)), Image.BILINEAR)
-    canvas = Image.new("RGB", (width, height), (114, 114, 114))
-    canvas.paste(photo, ((width - photo.width) // 2, (height - photo.height) // 2))
-    return np.ascontiguousarray(np.asarray(canvas, np.float32).transpose(2, 0, 1)[None])
-
-
-def overlap(box, others):
-    """Intersection over union, of boxes given as x1, y1, x2, y2."""
-    sides = np.minimum(box[2:4], others[:, 2:4]) - np.maximum(box[:2], others[:, :2])
-    shared = sides.clip(0).prod(axis=1)
-    areas = (others[:, 2:4] - others[:, :2]).prod(axis=1)
-    return shared / ((box[2:4] - box[:2]).prod() + areas - shared)
-
-
-def decode(raw, threshold):
-    """Rows of x1, y1, x2, y2, score and class, from a YOLO's raw [1, 84, anchors]."""
-    centres, sizes, scores = np.split(raw[0].T, [2, 4], axis=1)
-    rows = np.column_stack(
-        [centres - sizes / 2, centres + sizes / 2, scores.max(axis=1), scores.argmax(axis=1)]
-    )
-    return rows[rows[:, 4] > threshold]
+    return fit(path, height, width, crop=False)
 
 
 def assert_same_objects(got, want):
     """Each confident box of either raw output is in the other: same class, place and score."""
     for one, other in ((got, want), (want, got)):
-        candidates = decode(other, 0.1)
-        for row in decode(one, 0.7):
+        candidates = decode(other, 80, 0.1)
+        for row in decode(one, 80, 0.7):
             alike = candidates[(candidates[:, 5] == row[5]) & (overlap(row, candidates) > 0.9)]
             assert np.any(abs(alike[:, 4] - row[4]) < 0.05), f"only one side has {row}"
 

@@ -5,8 +5,9 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from detections import assert_same_objects, assert_same_rows, decode, letterbox
+from detections import assert_same_objects, assert_same_rows, letterbox
 
+from bench.accuracy import decode
 from bench.match import model_mismatch
 from harness import BIN, exported, reference_session
 
@@ -141,7 +142,7 @@ def test_int8_yolo_finds_the_same_objects(ingot, shared):
     for got, want in results:
         assert_same_objects(got[0], want[0])
     for label, (got, _) in zip(photos.values(), results, strict=False):
-        assert label in decode(got[0], 0.7)[:, 5]
+        assert label in decode(got[0], 80, 0.7)[:, 5]
 
 
 def test_private_operators_are_listed_with_the_remedy(ingot, shared, tmp_path):
