@@ -12,11 +12,7 @@ MODELS = [path for name in FOLDERS for path in sorted((SHARED / "faults" / name)
 
 @pytest.mark.skipif(not MODELS, reason="../shared is absent")
 @pytest.mark.parametrize("path", MODELS, ids=[f"{path.parent.name}/{path.stem}" for path in MODELS])
-def test_fault_is_mended(ingot, request, path):
-    if path.stem.startswith(("strassen_", "winograd_")):
-        request.applymarker(
-            pytest.mark.xfail(strict=True, reason="a fast algorithm is the default")
-        )
+def test_fault_is_mended(ingot, path):
     graph = onnx.load(path).graph
     arrays = np.load(path.with_suffix(".npz"))
     got = ingot.run(ingot.compile(path), {port.name: arrays[port.name] for port in graph.input})

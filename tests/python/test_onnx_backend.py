@@ -68,7 +68,7 @@ def test_what_it_cannot_do_is_refused():
 
 @pytest.mark.slow
 def test_onnxs_own_runner_drives_it():
-    chosen = r"test_(Conv2d|add|if$|loop11|nonmax|operator_|range_|reduce_sum_|reshape|slice|top_k)"
+    chosen = r"test_(add|conv_|gemm_|if$|loop11|nonmax|range_|reduce_sum_|reshape|slice|top_k)"
     with warnings.catch_warnings(action="ignore"):
         tests = onnx.backend.test.BackendTest(backend).tests
     names = [name for name in dir(tests) if re.match(chosen, name.removesuffix("_cpu"))]
