@@ -4,10 +4,21 @@
 #include "codegen/cuda/backend.h"
 
 namespace ingot {
+namespace {
+
+const Backend& gpu_backend() {
+  static const std::unique_ptr<const Backend> backend = cuda::make_backend(cpu::backend());
+  return *backend;
+}
+
+}  // namespace
 
 const Backend& backend_for(const Target& target) {
-  static const std::unique_ptr<const Backend> gpu_backend = cuda::make_backend(cpu::backend());
-  return target.gpu ? *gpu_backend : cpu::backend();
+  return target.gpu ? gpu_backend() : cpu::backend();
+}
+
+const Backend& backend_for_device(const std::string& device) {
+  return device == gpu_backend().device() ? gpu_backend() : cpu::backend();
 }
 
 const Backend& backend_of(const Kernel& kernel, const Target& target) {

@@ -6,6 +6,8 @@
 namespace ingot {
 
 const Backend& backend_for(const Target& target);
+/// The one whose device() a compiled folder names.
+const Backend& backend_for_device(const std::string& device);
 
 /// The one that made `kernel`: the target's, or its host's.
 const Backend& backend_of(const Kernel& kernel, const Target& target);

@@ -25,8 +25,8 @@ Bindings read_bindings(const ModelSource& model, const std::vector<Declaration>&
 
 }  // namespace
 
-std::vector<Graph> import_graphs(const ModelSource& model, Reporter& reporter,
-                                 const InputCheck& check) {
+std::vector<Graph> import_graphs(const ModelSource& model, const Backend& backend,
+                                 Reporter& reporter, const InputCheck& check) {
   reporter.progress("reading the model", 0, 0);
   const auto bindings_for = [&](const std::vector<Declaration>& inputs) {
     if (check) check(inputs);
@@ -39,7 +39,8 @@ std::vector<Graph> import_graphs(const ModelSource& model, Reporter& reporter,
     graphs.push_back(translate_kernel_file(text, model.path, bindings));
   } else {
     const OnnxModel onnx = OnnxModel::open(model.path);
-    graphs = onnx.import(bindings_for(onnx.summary().inputs));
+    graphs = onnx.import(bindings_for(onnx.summary().inputs),
+                         {.keeps_half_intermediates = backend.keeps_half_intermediates()});
   }
   for (Graph& graph : graphs) take_frames(graph, model.image_inputs);
   return graphs;
@@ -47,7 +48,7 @@ std::vector<Graph> import_graphs(const ModelSource& model, Reporter& reporter,
 
 std::vector<Program> build_programs(const ModelSource& model, const Target& target,
                                     const AlgorithmLimits& limits, Reporter& reporter) {
-  std::vector<Graph> graphs = import_graphs(model, reporter);
+  std::vector<Graph> graphs = import_graphs(model, backend_for(target), reporter);
   std::vector<Program> programs;
   for (Graph& graph : graphs) {
     reporter.progress("optimising", programs.size(), graphs.size() > 1 ? graphs.size() : 0);

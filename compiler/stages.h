@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include "codegen/backends.h"
 #include "compiler/options.h"
 #include "frontend/onnx/importer.h"
 #include "ingot/compiler.hpp"
@@ -14,8 +15,8 @@ namespace ingot {
 using InputCheck = std::function<void(const std::vector<Declaration>&)>;
 
 /// One graph for each set of input shapes, as the model defines it.
-std::vector<Graph> import_graphs(const ModelSource& model, Reporter& reporter,
-                                 const InputCheck& check = {});
+std::vector<Graph> import_graphs(const ModelSource& model, const Backend& backend,
+                                 Reporter& reporter, const InputCheck& check = {});
 
 /// Those graphs, optimised and fused into tasks.
 std::vector<Program> build_programs(const ModelSource& model, const Target& target,

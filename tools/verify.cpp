@@ -127,7 +127,8 @@ Graph import_for(const engine::Manifest& manifest, const engine::Plan& plan, Mod
     if (image) model.image_inputs[input.name] = *image;
   }
   const auto check = [&](const auto& declared) { require_same_inputs(declared, plan, model); };
-  Graph graph = std::move(import_graphs(model, reporter, check).front());
+  const Backend& backend = backend_for_device(manifest.device);
+  Graph graph = std::move(import_graphs(model, backend, reporter, check).front());
   bool same =
       graph.input_names == names_of(plan.inputs) && graph.output_names == names_of(plan.outputs);
   for (size_t i = 0; same && i < plan.inputs.size(); ++i) {

@@ -43,6 +43,9 @@ class CudaBackend : public Backend {
   }
   bool offers(Listing /*listing*/) const override { return true; }
 
+  // Tensor cores take only half operands.
+  bool keeps_half_intermediates() const override { return true; }
+
   void adapt_graph(Graph& graph, const Target& target) const override {
     if (target.precision == Precision::Float16) store_operands_as_half(graph.body);
   }

@@ -24,6 +24,8 @@ class Backend {
 
   // Its steps in the way of a model, in order.
 
+  /// Whether a model of a half type is imported with each operator's result rounded to that type.
+  virtual bool keeps_half_intermediates() const { return false; }
   /// Rewrites the graph after the passes that suit every target.
   virtual void adapt_graph(Graph& graph, const Target& target) const = 0;
   /// Whether it has a kernel for `attention` that is better than separate ones.
