@@ -1,5 +1,6 @@
 #include "codegen/target/processors.h"
 
+#include <fmt/format.h>
 #include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/AArch64TargetParser.h>
@@ -101,15 +102,35 @@ Architecture host_architecture() {
                                                               : Architecture::X86_64;
 }
 
+std::optional<Architecture> architecture_named(const std::string& name) {
+  if (name == "x86_64" || name == "amd64" || name == "x64") return Architecture::X86_64;
+  if (name == "aarch64" || name == "arm64") return Architecture::AArch64;
+  return std::nullopt;
+}
+
+// A triple is ARCHITECTURE[-VENDOR]-linux[-ENVIRONMENT]. Kernels call no library, so the vendor and
+// the C library do not matter. Other environments change the size of a pointer (gnux32, gnu_ilp32)
+// or reserve a register (android, ohos).
 Architecture architecture_of(const std::string& triple) {
-  const bool is_linux =
-      triple.find("linux") != std::string::npos || triple.find('-') == std::string::npos;
-  if (is_linux && triple.starts_with("x86_64")) return Architecture::X86_64;
-  if (is_linux && (triple.starts_with("aarch64") || triple.starts_with("arm64")) &&
-      !triple.starts_with("aarch64_")) {
-    return Architecture::AArch64;
+  const std::vector<std::string> parts = split_text(triple, '-');
+  const auto reject = [&](const std::string& reason) {
+    refuse("-mtriple={} is not supported: {}. Use x86_64-linux-gnu or aarch64-linux-gnu", triple,
+           reason);
+  };
+  const std::optional<Architecture> architecture = architecture_named(parts[0]);
+  if (!architecture) reject("Ingot makes code only for x86-64 and AArch64");
+  if (parts.size() == 1) return architecture.value();
+  const auto system = std::find(parts.begin(), parts.end(), "linux");
+  if (system == parts.end() || system - parts.begin() > 2) {
+    reject("Ingot makes code only for Linux");
   }
-  refuse("-mtriple={} is not supported; use x86_64-linux-gnu or aarch64-linux-gnu", triple);
+  const std::string environment = fmt::format("{}", fmt::join(system + 1, parts.end(), "-"));
+  if (!environment.empty() && environment != "gnu" && environment != "musl" &&
+      environment != "uclibc") {
+    reject(fmt::format("Ingot makes code for Linux's usual 64-bit ABI, and '{}' is another",
+                       environment));
+  }
+  return architecture.value();
 }
 
 std::optional<std::string> options_for_processor(const std::string& name) {

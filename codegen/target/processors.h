@@ -11,7 +11,10 @@ namespace ingot {
 
 Target::Architecture host_architecture();
 
-/// Throws UserError unless `triple` is Linux on a supported one.
+/// By any of its usual names, such as "aarch64" or "arm64".
+std::optional<Target::Architecture> architecture_named(const std::string& name);
+
+/// Throws UserError unless `triple` is Linux, with its usual ABI, on a supported architecture.
 Target::Architecture architecture_of(const std::string& triple);
 
 /// Such as "-mtriple=aarch64-linux-gnu -mcpu=cortex-a76", if any architecture has that processor.

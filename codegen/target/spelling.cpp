@@ -104,6 +104,48 @@ TargetSpelling read_json(const std::string& text) {
   return spelling;
 }
 
+/// Takes the words that other tools use for a device, and an architecture or a triple alone.
+void expand_plain_word(TargetSpelling& spelling) {
+  const std::string word = spelling.kind;
+  if (word == "cpu" || word == "host") spelling.kind = "native";
+  if (word == "gpu" || word == "nvidia") spelling.kind = "cuda";
+  if (!architecture_named(word.substr(0, word.find('-')))) return;
+  const std::string& triple = spelling.options.try_emplace("mtriple", word).first->second;
+  if (architecture_of(word) != architecture_of(triple)) {
+    refuse("the target '{}' contradicts its -mtriple={}; give only one of them", word, triple);
+  }
+  spelling.kind = "portable";
+}
+
+/// Refuses a word that names part of a target, or a machine that Ingot makes no code for.
+void refuse_known_mistake(const std::string& word) {
+  const auto is_one_of = [&](std::initializer_list<std::string_view> words) {
+    return std::ranges::find(words, word) != words.end();
+  };
+  if (const auto options = options_for_processor(word)) {
+    refuse("the target '{}' is only a processor's name; write \"llvm {}\"", word, *options);
+  }
+  if (word.starts_with("sm_")) {
+    refuse("the target '{0}' is only a GPU's architecture; write \"cuda -arch={0}\"", word);
+  }
+  if (is_one_of({"avx2", "avx512", "avx512f"})) {
+    refuse("the target '{}' is only an instruction set; write \"x86_64 -mcpu=x86-64-{}\"", word,
+           word == "avx2" ? "v3" : "v4");
+  }
+  if (is_one_of({"arm", "armv8", "armv9", "neon", "x86", "intel"})) {
+    refuse("the target '{}' may mean 32 bits or 64; write {} for the 64 that Ingot needs", word,
+           word == "x86" || word == "intel" ? "x86_64" : "arm64");
+  }
+  if (is_one_of({"android", "armhf", "armv7", "armv7l", "hip", "i386", "i686", "ios", "macos",
+                 "metal", "opencl", "riscv64", "rocm", "vulkan", "wasm", "webgpu", "windows"}) ||
+      word.find("-linux") != std::string::npos) {
+    refuse(
+        "the target '{}' is not supported: Ingot makes code for Linux on x86-64 and AArch64, and "
+        "for NVIDIA's GPUs; {}",
+        word, kExamples);
+  }
+}
+
 void expand_tag(TargetSpelling& spelling) {
   std::map<std::string, std::string>& options = spelling.options;
   if (spelling.kind == "portable") {
@@ -126,15 +168,14 @@ void expand_tag(TargetSpelling& spelling) {
 }
 
 void require_known_kind(const std::string& kind) {
-  std::vector<std::string> kinds = {"native", "portable", "llvm", "cuda"};
+  std::vector<std::string> kinds = {"native", "portable", "llvm",    "cuda",  "cpu",
+                                    "gpu",    "arm64",    "aarch64", "x86_64"};
   for (const std::vector<std::string>& tags : {cpu_tags(), gpu_tags()}) {
     kinds.insert(kinds.end(), tags.begin(), tags.end());
   }
   if (std::find(kinds.begin(), kinds.end(), kind) != kinds.end()) return;
   if (kind.empty()) refuse("the target's kind is unknown; {}", kExamples);
-  if (const auto options = options_for_processor(kind)) {
-    refuse("the target '{}' is only a processor's name; write \"llvm {}\"", kind, *options);
-  }
+  refuse_known_mistake(kind);
   const std::string nearest = nearest_name(kind, kinds);
   const std::string maker = nearest.substr(0, nearest.find('/')) + "/";
   std::erase_if(kinds, [&](const std::string& name) { return !name.starts_with(maker); });
@@ -146,6 +187,7 @@ TargetSpelling read_without_host(const std::string& text) {
   const size_t start = text.find_first_not_of(" \t\r\n");
   TargetSpelling spelling =
       start != std::string::npos && text[start] == '{' ? read_json(text) : read_words(text);
+  expand_plain_word(spelling);
   require_known_kind(spelling.kind);
   expand_tag(spelling);
   // TVM's hints to its own schedules and packaging.

@@ -107,6 +107,46 @@ TEST(Target, MistakesAreNamed) {
   EXPECT_REFUSAL(parse_target(""), "unknown");
 }
 
+TEST(Target, OnlyLinuxsUsualAbiIsTaken) {
+  for (const std::string triple :
+       {"aarch64-linux-android", "aarch64-unknown-linux-android24", "x86_64-linux-android",
+        "x86_64-linux-gnux32", "x86_64-pc-linux-muslx32", "aarch64-linux-gnu_ilp32",
+        "aarch64-linux-ohos", "aarch64_be-linux-gnu", "arm64_32-linux-gnu", "arm64ec",
+        "arm64-apple-darwin", "x86_64-pc-windows-msvc", "aarch64-none-elf", "i686-linux-gnu",
+        "x86_64-linux-gnu-elf", ""}) {
+    EXPECT_REFUSAL(parse_target("llvm -mtriple=" + triple), "is not supported");
+  }
+  for (const std::string triple : {"aarch64-poky-linux", "aarch64-none-linux-gnu",
+                                   "aarch64-alpine-linux-musl", "arm64-linux", "arm64"}) {
+    EXPECT_EQ(parse_target("llvm -mtriple=" + triple).triple(), "aarch64-linux-gnu");
+  }
+}
+
+TEST(Target, PlainWordsAreTakenOrGetAdviceThatWorks) {
+  const auto levels = [](const std::string& text) {
+    std::string list;
+    for (const Target& level : parse_levels(text, [] { return Gpu{{86}}; })) {
+      list += to_string(level) + "\n";
+    }
+    return list;
+  };
+  EXPECT_EQ(levels("cpu"), levels("native"));
+  EXPECT_EQ(levels("gpu"), levels("cuda -arch=sm_86"));
+  for (const char* word : {"arm64", "aarch64", "aarch64-linux-gnu"}) {
+    EXPECT_EQ(levels(word), levels("portable -mtriple=aarch64-linux-gnu"));
+  }
+  EXPECT_EQ(levels("amd64"), levels("portable -mtriple=x86_64-linux-gnu"));
+  EXPECT_REFUSAL(levels("arm64 -mtriple=x86_64"), "contradicts");
+  EXPECT_REFUSAL(levels("aarch64-linux-android"), "'android' is another");
+  EXPECT_REFUSAL(levels("arm-linux-gnueabihf"), "is not supported");
+  EXPECT_REFUSAL(levels("rocm"), "is not supported");
+  EXPECT_REFUSAL(levels("GPU"), "the nearest name is gpu.");
+  EXPECT_REFUSAL(levels("arm"), "write arm64");
+  EXPECT_REFUSAL(levels("sm_86"), "write \"cuda -arch=sm_86\"");
+  EXPECT_REFUSAL(levels("avx2"), "write \"x86_64 -mcpu=x86-64-v3\"");
+  EXPECT_EQ(levels("x86_64 -mcpu=x86-64-v3"), "llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v3\n");
+}
+
 TEST(Target, DeepJsonIsRefused) {
   const std::string deep = std::string(200'000, '[') + std::string(200'000, ']');
   EXPECT_REFUSAL(parse_target(R"({"mcpu": )" + deep + R"(, "kind": "llvm"})"), "must be a text");
