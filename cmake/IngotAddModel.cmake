@@ -43,6 +43,11 @@ function(_ingot_find_triple result language)
     message(FATAL_ERROR "Ingot compiles for 64-bit x86-64 and AArch64, and this build is for "
                         "'${machine}'.")
   endif()
+  # The compiler knows which systems it makes code for, and refuses Android and the like.
+  if(machine MATCHES "-")
+    set(${result} ${machine} PARENT_SCOPE)
+    return()
+  endif()
   set(${result} ${architecture}-linux-gnu PARENT_SCOPE)
 endfunction()
 

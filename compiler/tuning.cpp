@@ -2,6 +2,7 @@
 
 #include "codegen/artifact/static_model.h"
 #include "codegen/backends.h"
+#include "codegen/target/spelling.h"
 #include "compiler/notes.h"
 #include "compiler/stages.h"
 #include "support/error.h"
@@ -66,7 +67,10 @@ TuningSettings settings_of(const CompileOptions& options, const TuneOptions& tun
 
 }  // namespace
 
-bool is_native(const CompileOptions& options) { return options.target == "native"; }
+bool is_native(const CompileOptions& options) {
+  const TargetSpelling spelling = read_target_spelling(options.target);
+  return spelling.kind == "native" && spelling.options.empty();
+}
 
 TuningResult tune(const ModelSource& model, const CompileOptions& options,
                   const TuneOptions& tuning, Reporter& reporter, TuningObserver& observer) {
