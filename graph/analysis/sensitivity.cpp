@@ -11,13 +11,16 @@ namespace {
 
 enum class Sign : uint8_t { Any, NotNegative, Positive };
 
+// A smaller constant counts as zero: an epsilon stops a NaN, but a sum's error still dwarfs it.
+constexpr double kClearOfZero = 1.0 / 16;
+
 Sign sign_of(const Expr& expr, int depth = 4) {
   if (!is_float(expr.dtype()) || depth == 0) return Sign::Any;
   const auto operand = [&](size_t i) { return sign_of(expr.operand(i), depth - 1); };
   switch (expr.op()) {
     case Op::Const: {
       const double value = expr.constant().as_float();
-      return value > 0 ? Sign::Positive : value == 0 ? Sign::NotNegative : Sign::Any;
+      return value >= kClearOfZero ? Sign::Positive : value >= 0 ? Sign::NotNegative : Sign::Any;
     }
     case Op::Exp:
     case Op::Sigmoid: return Sign::Positive;

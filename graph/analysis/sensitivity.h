@@ -11,7 +11,7 @@ namespace ingot {
 /// zero into a small number or change a sign, and so change what the result means.
 ///
 /// A comparison that only joins two pieces of a continuous function, as in LeakyRelu, does not
-/// count. Nor does a root, logarithm or divisor that is positive whatever the sum, as in Softplus.
+/// count. Nor does a root, logarithm or divisor that stays well above zero, as in Softplus.
 std::unordered_set<Value> find_sensitive_sums(const Block& block);
 
 }  // namespace ingot

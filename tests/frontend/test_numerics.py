@@ -77,6 +77,20 @@ def test_quantizing_rounds_to_even_and_saturates(runner):
     runner.check(*single_node("QuantizeLinear", 21, x, np.float32(1), np.int8(1)), [want])
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    ["b = Max(a, e) y = Div(a, b)", "b = Add(a, e) y = Log(b)", "b = Add(a, e) y = Sqrt(b)"],
+)
+def test_zeros_of_a_convolution_stay_exact_before_an_epsilon(runner, nodes):
+    model = parse(f"""g (float[1,32,24,24] x) => (float[1,32,24,24] y) <float e = {{1e-12}}> {{
+        s = Conv<pads = [1, 1, 1, 1]>(x, w) a = Abs(s) {nodes} }}""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(floats(32, 32, 3, 3) / 16, "w"))
+    x = floats(1, 32, 24, 24)
+    x[..., 9:] = 0
+    (got,), (want,) = (runner.run(model, [x], engine=e) for e in ("compiled", "interpreter"))
+    np.testing.assert_allclose(got[..., 10:], want[..., 10:], 1e-5)
+
+
 EMPTY = floats(0, 3, 4)
 
 
