@@ -6,18 +6,21 @@
 //            refused|failed|bug, then the message: from compiling, from the run, or a fault of ours
 //
 // ENGINE is "interpreter", "compiled", a GPU target, or "random SEED" for random schedules. After
-// that, " direct" leaves out the fast algorithms, and " gpu" takes this machine's GPU.
+// that, " direct" leaves out the fast algorithms, " all" allows every one, and " gpu" takes this
+// machine's GPU.
 
 #include <algorithm>
 #include <fstream>
 #include <iostream>
 #include <sstream>
 
+#include "codegen/artifact/writer.h"
 #include "compiler/stages.h"
 #include "frontend/onnx/importer.h"
 #include "graph/interpreter/interpreter.h"
 #include "ingot/compiler.hpp"
 #include "random_schedules.h"
+#include "support/files.h"
 #include "tools/session.h"
 
 namespace ingot {
@@ -30,9 +33,15 @@ struct Input {
   bool is_bound;
 };
 
+/// The latest model under random schedules, which is often asked for again with other inputs.
+struct Compilation {
+  std::string key;
+  CompiledModel model;
+};
+
 class Case {
  public:
-  explicit Case(const std::string& request) {
+  Case(const std::string& request, Compilation& latest) : latest_(latest) {
     std::istringstream fields(request);
     for (std::string* field : {&engine_, &model_, &folder_}) std::getline(fields, *field, '\t');
     for (std::string field; std::getline(fields, field, '\t');) arguments_.push_back(field);
@@ -89,10 +98,12 @@ class Case {
     if (engine_.starts_with(kRandom)) {
       const uint64_t seed = std::stoull(engine_.substr(kRandom.size()));
       const bool is_gpu = engine_.ends_with(" gpu");
-      compile_at_random(source, folder_,
-                        is_gpu ? target_of({.target = "cuda"}) : random_processor(seed), seed,
-                        {.fast_algorithms = engine_.ends_with(" direct") ? FastAlgorithms::None
-                                                                         : FastAlgorithms::Safe});
+      if (const std::string key = what_is_compiled(); key != latest_.key) {
+        const Target target = is_gpu ? target_of({.target = "cuda"}) : random_processor(seed);
+        latest_ = {key,
+                   compile_at_random(source, target, seed, {.fast_algorithms = fast_algorithms()})};
+      }
+      write_artifact(latest_.model, folder_);
       is_running_ = true;
       if (!is_gpu) return run_repeatedly(folder_, files, seed);
     } else {
@@ -104,6 +115,19 @@ class Case {
     session.read_inputs(files, silent);
     session.executor().run();
     return session.outputs();
+  }
+
+  FastAlgorithms fast_algorithms() const {
+    if (engine_.ends_with(" direct")) return FastAlgorithms::None;
+    return engine_.ends_with(" all") ? FastAlgorithms::All : FastAlgorithms::Safe;
+  }
+
+  std::string what_is_compiled() const {
+    std::string key = engine_ + read_file(model_);
+    for (const Input& input : inputs_) {
+      key += input.is_bound ? read_file(input.path) : to_string(input.tensor.extents());
+    }
+    return key;
   }
 
   std::string save(const std::vector<Tensor>& outputs) const {
@@ -122,6 +146,7 @@ class Case {
     return text;
   }
 
+  Compilation& latest_;
   std::string engine_;
   std::string model_;
   std::string folder_;
@@ -138,8 +163,9 @@ int main(int argc, char** argv) {
     std::cout << ingot::operator_manual();
     return 0;
   }
+  ingot::Compilation latest;
   for (std::string request; std::getline(std::cin, request);) {
-    std::cout << ingot::Case(request).reply() << '\n' << std::flush;
+    std::cout << ingot::Case(request, latest).reply() << '\n' << std::flush;
   }
   return 0;
 }

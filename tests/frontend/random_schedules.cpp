@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "codegen/artifact/writer.h"
 #include "codegen/lower_task.h"
 #include "compiler/stages.h"
 #include "support/error.h"
@@ -38,13 +37,15 @@ Target random_processor(uint64_t seed) {
   return target;
 }
 
-void compile_at_random(const ModelSource& model, const std::string& folder, const Target& target,
-                       uint64_t seed, const AlgorithmLimits& limits) {
+CompiledModel compile_at_random(const ModelSource& model, const Target& target, uint64_t seed,
+                                const AlgorithmLimits& limits) {
   // From no choice to all of them leave their defaults.
   const size_t boldness = draw(seed, "boldness", 5);
   GenerateOptions options = {.limits = limits};
   options.schedule_for = [&](const Task& task) {
     Chooser chooser([&](const Choice& choice) {
+      // Few tasks are offered it, and its default is mostly no.
+      if (choice.name == "strassen") return choice.options.back();
       if (draw(seed, "leave " + choice.name, 4) >= boldness) return choice.preferred;
       return choice.options[draw(seed, choice.name, choice.options.size())];
     });
@@ -52,7 +53,7 @@ void compile_at_random(const ModelSource& model, const std::string& folder, cons
     return chooser.answers();
   };
   Reporter silent;
-  write_artifact(generate(build_programs(model, target, limits, silent), target, options), folder);
+  return generate(build_programs(model, target, limits, silent), target, options);
 }
 
 std::vector<Tensor> run_repeatedly(const std::string& folder, const InputFiles& inputs,

@@ -1,5 +1,6 @@
 """A slice of `scripts/fuzz graphs`, and the hunt's own parts."""
 
+import itertools
 from contextlib import closing
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ import pytest
 from cases import Runner
 from random_graphs import planted
 from random_graphs.builder import Builder
-from random_graphs.generator import generate
+from random_graphs.generator import MOTIFS, generate
 from random_graphs.hunt import Hunt
 
 from harness import BIN
@@ -21,16 +22,19 @@ def hunt(tmp_path):
         yield Hunt(runner)
 
 
-@pytest.mark.parametrize("first", range(0, 120, 20))
-def test_random_graphs_give_right_results(hunt, first):
+@pytest.mark.parametrize(
+    ("motifs", "first"), [("all", 0), ("all", 20), ("all", 40), ("numerics", 0), ("quantised", 0)]
+)
+def test_random_graphs_give_right_results(hunt, motifs, first):
+    hunt.motifs = motifs
     reports = [hunt.check(seed, BIN.parent / "failures") for seed in range(first, first + 20)]
     assert not any(reports), "\n".join(filter(None, reports))
 
 
 def test_a_seed_gives_one_valid_model():
-    for seed in range(20):
-        model = generate(seed).model()
-        assert model == generate(seed).model()
+    for seed, motifs in itertools.product(range(10), MOTIFS):
+        model = generate(seed, motifs).model()
+        assert model == generate(seed, motifs).model()
         onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
 
 
@@ -40,7 +44,7 @@ def test_a_wrong_value_is_found_and_shrunk_to_its_node(hunt, tmp_path):
     spoiled = np.array(case.values[name])
     spoiled.flat[-1] = 0 if spoiled.flat[-1] else 100
     case = replace(case, values=case.values | {name: spoiled})
-    assert f"against ONNX Runtime: {name}" in hunt.check(0, tmp_path, case)
+    assert f"against reference: {name}" in hunt.check(0, tmp_path, case)
     assert list(onnx.load(tmp_path / "0" / "model.onnx").graph.node) == [case.nodes[-1]]
 
 
@@ -55,8 +59,10 @@ def test_a_plane_of_one_element_normalises_to_its_bias(hunt):
 def test_a_row_of_close_elements_is_judged_by_the_exact_result(hunt):
     g = Builder(0)
     x = np.float32([[2.25, 2.25 + 2**-8]])
-    y = g.node("LayerNormalization", g.input(x), g.constant([1, 1], np.float32), axis=-1)
-    np.testing.assert_allclose(y.data[0, 1], 2**-9 / np.sqrt(2**-18 + 1e-5), 1e-6)
+    y = g.node(
+        "LayerNormalization", g.input(x), g.constant([1, 1], np.float32), axis=-1, epsilon=1e-6
+    )
+    np.testing.assert_allclose(y.data[0, 1], 2**-9 / np.sqrt(2**-18 + 1e-6), 1e-6)
     assert hunt.fault_in(g.finish(), 1) is None
 
 

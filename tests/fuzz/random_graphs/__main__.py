@@ -10,6 +10,7 @@ from cases import Runner
 
 from harness import BIN
 
+from .generator import MOTIFS
 from .hunt import Hunt
 
 
@@ -17,12 +18,13 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/fuzz graphs")
     parser.add_argument("--count", type=int, default=5000, help="how many graphs (default: 5000)")
     parser.add_argument("--seed", type=int, default=0, help="the first graph's seed (default: 0)")
+    parser.add_argument("--motifs", choices=MOTIFS, default="all", help="which (default: all)")
     parser.add_argument("--failures", type=Path, default=BIN.parent / "failures", metavar="DIR")
     parser.add_argument("--gpu", action="store_true", help="compile for this machine's GPU")
     options = parser.parse_args()
     wrong = 0
     with tempfile.TemporaryDirectory() as folder, closing(Runner(Path(folder))) as runner:
-        hunt = Hunt(runner, options.gpu)
+        hunt = Hunt(runner, options.gpu, options.motifs)
         for done in range(1, options.count + 1):
             if report := hunt.check(options.seed + done - 1, options.failures):
                 wrong += 1

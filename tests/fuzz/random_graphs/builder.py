@@ -6,17 +6,22 @@ whose shadow strays by over a quarter of the tolerance is not added, and an oper
 takes only operands that are exact or far from the jump.
 """
 
+import contextlib
 import math
 import random
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 from onnx import helper
 
 from bench.match import TOLERANCES
 
+from . import samples
 from .case import Case, names_read
-from .reference import Reference, Unsuitable, is_half
+from .data import KINDS
+from .quantised_reference import reference_for, unrounded
+from .reference import GROUP, Unsuitable, attributes_of, is_float, is_half
 
 MOST_ELEMENTS = 150_000
 NOISE = {"float64": 2e-15, "float32": 2e-6, "float16": 3e-4, "bfloat16": 2.5e-3}
@@ -27,16 +32,33 @@ EXACT_NAMES = """Abs Add Ceil Clip Compress Concat DepthToSpace Expand Flatten F
     GatherElements GlobalMaxPool Identity Max MaxPool Min Neg Pad ReduceMax ReduceMin Relu Reshape
     Round Sign Slice SpaceToDepth Split Sub Tile TopK Transpose Trilu Unsqueeze Where"""
 EXACT = set(EXACT_NAMES.split())
+SUM_NAMES = """Attention AveragePool BatchNormalization Conv ConvTranspose CumSum Einsum GRU Gemm
+    GlobalAveragePool If LSTM Loop MatMul RNN ReduceMean ReduceSum"""
+SUMS = set(SUM_NAMES.split())
 
 
-def is_float(dtype):
-    return np.dtype(dtype).name in TOLERANCES
+def takes_plain_mean(node):
+    """docs/importing.md says that these lose the digits of a row with little spread."""
+    if node.op_type != "LayerNormalization":
+        return False
+    return attributes_of(node).get("epsilon", 1e-5) >= np.float32(1e-5)
+
+
+def lowest(dtype):
+    return ml_dtypes.finfo(dtype).min
+
+
+def is_masked(array):
+    """Where a mask has put minus infinity or the lowest float."""
+    if not is_float(array.dtype):
+        return np.zeros(array.shape, bool)
+    return array <= lowest(array.dtype) / 2
 
 
 def root_mean_square(array):
-    """Without the minus infinities that a mask puts in."""
-    wide = np.asarray(array, np.float64)
-    return math.sqrt(np.mean(np.square(np.where(wide == -np.inf, 0, wide))))
+    """Without what a mask puts in."""
+    array = np.asarray(array)
+    return math.sqrt(np.mean(np.square(np.where(is_masked(array), 0, array.astype(np.float64)))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +100,14 @@ class Builder(random.Random):
         self.constants = set()
         # What later nodes may read: inputs, and results whose shapes do not depend on data.
         self.pool = []
+        self.is_delicate = False
+        self._is_precise = False
+        self._has_realistic_data = self.one_in(2)
+        self._changed_samples = self.getrandbits(16)
+        self._reaches = {}
+        self._rounded = set()
+        # Results that may well be rounded the other way, and all that depends on them.
+        self._unsettled = set()
 
     def one_in(self, count):
         return self.randrange(count) == 0
@@ -102,10 +132,22 @@ class Builder(random.Random):
         low, high = max(limits.min, -reach), min(limits.max, reach)
         return np.asarray(self.numbers.integers(low, high, shape, dtype, endpoint=True))
 
-    def input(self, data):
+    def input(self, data, sample_axis=0):
         require(data.size <= MOST_ELEMENTS)
-        self.pool.append(self._named(data, data))
-        return self.pool[-1]
+        value = self._named(data, data)
+        self._reaches[value.name] = samples.reach_of_input(data, sample_axis, self._changed_samples)
+        self.pool.append(value)
+        return value
+
+    def fresh(self, shape, dtype, sample_axis=0):
+        """A new input. In half of the graphs, most floats are of one or two realistic kinds."""
+        if not (self._has_realistic_data and is_float(dtype) and shape) or self.one_in(4):
+            return self.input(self.array(shape, dtype), sample_axis)
+        data = self.array(shape, np.float64)
+        for kind in self.sample(KINDS, self.pick(1, 1, 2)):
+            data = kind(self, data)
+        self.is_delicate = True
+        return self.input(np.clip(data, -3e4, 3e4).astype(dtype), sample_axis)
 
     def constant(self, data, dtype=None):
         data = np.asarray(data, dtype)
@@ -130,30 +172,52 @@ class Builder(random.Random):
         others = [v for v in self.pool if v is not x and v.dtype == x.dtype and accept(v)]
         if others and not self.one_in(5):
             return self.choice(others)
-        return self.input(self.array(x.shape, x.dtype))
+        return self.fresh(x.shape, x.dtype)
 
-    def node(self, op, *operands, exact=None, pooled=True, **attributes):
+    def node(self, op, *operands, **options):
         """The one result of a new node. An operand may be None."""
-        return self.results(op, 1, *operands, exact=exact, pooled=pooled, **attributes)[0]
+        return self.results(op, 1, *operands, **options)[0]
 
-    def results(self, op, count, *operands, exact=None, pooled=True, **attributes):
-        """The `count` results of a new node. Raises Unsuitable, and adds nothing, if unfair."""
+    def results(self, op, count, *operands, exact=None, pooled=True, rounds=False, **attributes):
+        """The `count` results of a new node. Raises Unsuitable, and adds nothing, if unfair.
+
+        `exact` overrides whether exact operands give one right result. `rounds` says that the first
+        result is quantised, and is to be judged as rounding.py says.
+        """
         names = [f"v{len(self.values) + i}" for i in range(count)]
         node = helper.make_node(op, [v.name if v else "" for v in operands], names, **attributes)
-        read = [self.values[name] for name in names_read(node) if name in self.values]
-        data = {value.name: value.data for value in read}
-        reference = Reference(node, data)
-        results = shadows = reference(data)
-        require(all(0 < array.size <= MOST_ELEMENTS for array in results))
-        if not all(value.is_exact for value in read):
-            shadows = reference({value.name: value.shadow for value in read})
-        if not (op in EXACT if exact is None else exact):
-            shadows = [self._with_noise(array) for array in shadows]
-        shadows = [_steady(result, shadow) for result, shadow in zip(results, shadows, strict=True)]
-        self.nodes.append(node)
-        values = [self._named(*pair) for pair in zip(results, shadows, strict=True)]
-        self.pool += [v for v in values if pooled and np.isfinite(v.data).all()]
-        return values
+        return self._add(node, op in EXACT if exact is None else exact, pooled, rounds)
+
+    def group(self, nodes):
+        """The result of the last of `nodes`. The others' results stay out of sight."""
+        name = nodes[-1].output[0] = f"v{len(self.values)}"
+        node = helper.make_node(GROUP, [], [name], body=helper.make_graph(nodes, name, [], []))
+        return self._add(node, is_exact=False, pooled=True, rounds=False)[0]
+
+    @contextlib.contextmanager
+    def attempt(self):
+        """A motif that stops halfway leaves a valid graph, and often a near miss."""
+        with contextlib.suppress(Unsuitable), np.errstate(all="ignore"):
+            yield
+
+    @contextlib.contextmanager
+    def unpooled(self):
+        """Later motifs do not read what is made within."""
+        known = len(self.pool)
+        try:
+            yield
+        finally:
+            del self.pool[known:]
+
+    @contextlib.contextmanager
+    def precisely(self):
+        """Within, each element's error is in proportion to its own terms, so a zero stays one."""
+        self.is_delicate = self._is_precise = True
+        try:
+            with self.unpooled():
+                yield
+        finally:
+            self._is_precise = False
 
     def finish(self):
         """Most values that nothing reads become outputs, and a few others."""
@@ -163,37 +227,110 @@ class Builder(random.Random):
         outputs += made[-1:]
         if self.one_in(20):
             outputs.append(self.choice(outputs + [self.pool[0].name]))
-        arrays = {name: value.data for name, value in self.values.items()}
-        return Case(tuple(self.nodes), arrays, frozenset(self.constants), tuple(outputs))
+        return Case(
+            nodes=tuple(self.nodes),
+            values={name: value.data for name, value in self.values.items()},
+            constants=frozenset(self.constants),
+            outputs=tuple(outputs),
+            reaches=self._reaches,
+            rounded=frozenset(self._rounded),
+            unsettled=frozenset(self._rounded & self._unsettled),
+            is_delicate=self.is_delicate or bool(self._rounded),
+        ).showing(self._rounded & self._unsettled)
+
+    def _add(self, node, is_exact, pooled, rounds):
+        read = [self.values[name] for name in names_read(node) if name in self.values]
+        arrays = {value.name: value.data for value in read}
+        reference = reference_for(node, arrays)
+        results = reference(arrays)
+        require(all(0 < array.size <= MOST_ELEMENTS for array in results))
+        shadows = self._shadows(node, read, reference, results, is_exact)
+        if rounds:
+            shadows[0] = results[0]
+        shadows = [_steady(*pair, pooled) for pair in zip(results, shadows, strict=True)]
+        reaches = {name: self._reaches.get(name) for name in arrays}
+        reaches = samples.reach_of_results(node, arrays, reaches, results, reference)
+        if self._unsettled.intersection(arrays) or (rounds and _is_near_halfway(node, read)):
+            self._unsettled.update(node.output)
+        if rounds:
+            self._rounded.add(node.output[0])
+        self._reaches.update(zip(node.output, reaches, strict=True))
+        self.nodes.append(node)
+        values = [self._named(*pair) for pair in zip(results, shadows, strict=True)]
+        self.pool += [v for v in values if pooled and not is_masked(v.data).any()]
+        return values
+
+    def _shadows(self, node, read, reference, results, is_exact):
+        """A half type's shadow is in float32, since a CPU keeps such values so."""
+        operands = {value.name: value.shadow for value in read}
+        if (node.op_type in SUMS or takes_plain_mean(node)) and not is_exact:
+            # What cancels in a sum leaves its error behind.
+            operands = {n: self._with_noise(a, a.dtype, spreads=False) for n, a in operands.items()}
+        is_same = all(operands[value.name] is value.data for value in read)
+        if is_same and not any(is_half(result.dtype) for result in results):
+            shadows = list(results)
+        else:
+            shadows = reference.before_narrowing(operands)
+        pairs = list(zip(results, shadows, strict=True))
+        if is_exact and is_same and all(np.array_equal(*pair) for pair in pairs):
+            return list(results)
+        if is_exact and not (node.op_type in ("Add", "Sub") and is_half(results[0].dtype)):
+            return shadows
+        return [self._with_noise(s, r.dtype, spreads=not self._is_precise) for r, s in pairs]
 
     def _named(self, data, shadow):
         value = Value(f"v{len(self.values)}", data, shadow)
         self.values[value.name] = value
         return value
 
-    def _with_noise(self, array):
-        if not is_float(array.dtype):
+    def _with_noise(self, array, dtype, spreads):
+        """Noise that `spreads` is as large in small elements as in typical ones."""
+        if not is_float(dtype):
             return array
         wide = array.astype(np.float64)
-        # A half type's error is its own rounding. A sum's is in proportion to its terms.
-        size = np.abs(wide) if is_half(array.dtype) else root_mean_square(wide)
-        noise = NOISE[array.dtype.name] * size * self.numbers.standard_normal(array.shape)
-        return np.where(np.isfinite(wide), wide + noise, wide).astype(array.dtype)
+        size = np.abs(wide)
+        # A half type's error is its own rounding.
+        if spreads and not is_half(dtype):
+            size = np.maximum(size, root_mean_square(array))
+        noise = NOISE[dtype.name] * size * self.numbers.standard_normal(array.shape)
+        return np.where(is_masked(array), wide, wide + noise).astype(array.dtype)
 
 
-def _steady(result, shadow):
+def is_near_halfway(steps, error):
+    """Whether one of `steps` could be rounded the other way, if it is off by about `error`."""
+    return bool((np.abs(steps - np.floor(steps) - 0.5) < error).any())
+
+
+def error_of(real, shadow):
+    """A generous guess at how far an engine's `real` is off, for each element."""
+    least = NOISE["float32"] / 2 * np.maximum(np.abs(real), root_mean_square(real))
+    return np.maximum(least, root_mean_square(shadow - real) / 2)
+
+
+def _is_near_halfway(node, read):
+    steps = unrounded(node, {value.name: value.data for value in read}, with_zero_point=False)
+    shadow = steps
+    if not all(value.is_exact for value in read):
+        shadow = unrounded(
+            node, {value.name: value.shadow for value in read}, with_zero_point=False
+        )
+    return is_near_halfway(steps, error_of(steps, shadow))
+
+
+def _steady(result, shadow, pooled):
     """The shadow to keep for `result`, if the two are close."""
     require(result.shape == shadow.shape)
     if not is_float(result.dtype):
         require(np.array_equal(result, shadow))
         return result
     wide = result.astype(np.float64)
-    size = root_mean_square(wide)
+    size = root_mean_square(result)
     # Tiny values would hide behind the tolerance's absolute term.
-    require(1e-2 < size < 1e3)
+    require(size < 1e8 and (size > 1e-2 or not pooled))
     if shadow is not result:
         # One draw of noise says little about a few elements, so they get more room.
         room = 4 if result.size > 16 else 16
-        strayed = root_mean_square(np.where(shadow == result, 0, shadow.astype(np.float64) - wide))
+        is_same = (shadow == result) | (is_masked(result) & (shadow <= lowest(result.dtype) / 2))
+        strayed = root_mean_square(np.where(is_same, 0, shadow.astype(np.float64) - wide))
         require(room * strayed <= TOLERANCES[result.dtype.name][0] * size)
     return shadow

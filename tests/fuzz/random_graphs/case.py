@@ -15,10 +15,19 @@ def names_read(node):
 
 @dataclass(frozen=True)
 class Case:
+    """Apart from `nodes`, all is by the values' names."""
+
     nodes: tuple
     values: dict
     constants: frozenset
     outputs: tuple
+    # The elements that may change with the other samples; see samples.py.
+    reaches: dict
+    # Quantised results that may be rounded either way, and those of them that are likely to be.
+    rounded: frozenset
+    unsettled: frozenset
+    # Whether it needs what only the default algorithms promise, such as exact zeros.
+    is_delicate: bool
 
     def sources(self):
         """The names that are read and that no node makes."""
@@ -47,7 +56,15 @@ class Case:
             if needed.intersection(node.output):
                 needed.update(names_read(node))
                 kept.append(node)
-        return replace(self, nodes=tuple(reversed(kept)), outputs=tuple(outputs))
+        return replace(self, nodes=tuple(reversed(kept)), outputs=tuple(outputs)).showing(
+            self.unsettled
+        )
+
+    def showing(self, names):
+        """With those of `names` that its nodes make as further outputs."""
+        made = [name for node in self.nodes for name in node.output]
+        hidden = [name for name in made if name in names and name not in self.outputs]
+        return replace(self, outputs=self.outputs + tuple(hidden))
 
     def without(self, node):
         """What `node` made becomes an input."""

@@ -39,7 +39,7 @@ def branch(g, x):
 
 
 def loop(g, x):
-    """Carries two values, which may change places, and stacks one."""
+    """Carries two values, which may change places, and stacks one. Its body may end it early."""
     require(x.dtype == np.float32 and x.data.size < 5000 and x.rank < 5)
     count, go, go_on, a, b, fresh, kept, row = (
         f"{name}{len(g.nodes)}" for name in ("count", "go", "on", "a", "b", "fresh", "kept", "row")
@@ -47,8 +47,13 @@ def loop(g, x):
     changed, other = g.sample([a, b], 2)
     nodes = subgraph_chain(g, x, changed, fresh) + [
         helper.make_node("Identity", [source], [result])
-        for source, result in [(go, go_on), (other, kept), (g.pick(a, b, fresh), row)]
+        for source, result in [(other, kept), (g.pick(a, b, fresh), row)]
     ]
+    if g.one_in(2):
+        nodes.append(helper.make_node("Identity", [go], [go_on]))
+    else:
+        last = g.operand(np.int64(g.randint(0, 9)))
+        nodes.append(helper.make_node("Less", [count, last.name], [go_on]))
 
     def scalar(name, element):
         return helper.make_tensor_value_info(name, element, [])
@@ -61,8 +66,7 @@ def loop(g, x):
         [scalar(go_on, TensorProto.BOOL)] + [declare(name, x.data) for name in (fresh, kept, row)],
     )
     trips = g.integers(g.pick(1, 3, 9, 10))
-    *carried, _ = g.results(
-        "Loop", 3, trips, g.constant(True), x, g.like(x), body=body, pooled=False
-    )
+    condition = g.pick(g.constant(True), None)
+    *carried, _ = g.results("Loop", 3, trips, condition, x, g.like(x), body=body, pooled=False)
     g.pool += carried
     return g.choice(carried)

@@ -1,13 +1,22 @@
 """Strings motifs together into a graph."""
 
-import contextlib
+from typing import NamedTuple
 
 import numpy as np
-from onnx import helper
 
-from . import attention, control_flow, indexing, maps, products, reductions, views
+from . import (
+    attention,
+    control_flow,
+    indexing,
+    maps,
+    numerics,
+    products,
+    quantised,
+    reductions,
+    views,
+)
 from .builder import Builder, require
-from .reference import Unsuitable
+from .reference import attributes_of
 
 
 def twin(g, x):
@@ -17,7 +26,7 @@ def twin(g, x):
     node = g.choice(candidates)
     operands = [g.values.get(name) for name in node.input]
     require(all(v is None or v in g.pool or v.name in g.constants for v in operands))
-    attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
+    attributes = attributes_of(node)
     if "axis" in attributes and g.one_in(2):
         attributes["axis"] = g.axis(operands[0])
     elif g.one_in(2):
@@ -31,7 +40,22 @@ def twin(g, x):
 TWINNED = {"Add", "Concat", "Conv", "MatMul", "Mul", "Sigmoid", "Softmax", "Sub"}
 
 # Each motif, with how often it is tried.
-MOTIFS = {
+QUANTISED = {quantised.network: 8, quantised.integer_product: 1, quantised.dynamic_layers: 1}
+NUMERICS = {
+    numerics.one_signed_filter: 1,
+    numerics.filter_on_padding: 0.7,
+    numerics.counting_filter: 0.7,
+    numerics.batched_product: 1,
+    numerics.mixed_tokens: 0.7,
+    numerics.large_recurrence: 0.3,
+    numerics.compensated_outliers: 0.2,
+    numerics.filter_bank: 0.2,
+    numerics.constant_rows: 0.7,
+    numerics.large_addend: 1,
+    numerics.beyond_half_range: 0.7,
+    attention.attention_operator: 2.5,
+}
+STRUCTURES = {
     maps.activation: 4,
     maps.gate: 2,
     maps.scale_or_shift: 4,
@@ -66,11 +90,10 @@ MOTIFS = {
     products.squeeze_and_excite: 1,
     products.upsample: 5,
     products.matrix_product: 7,
-    products.large_product: 0.7,
+    products.large_pointwise: 0.6,
     attention.self_attention: 2,
     attention.cross_attention: 3,
     products.gated_product: 1,
-    products.integer_product: 1,
     reductions.reduction: 5,
     reductions.softmax: 3,
     reductions.normalization: 3,
@@ -92,6 +115,19 @@ MOTIFS = {
 }
 
 
+class Motifs(NamedTuple):
+    weights: dict
+    # How many are strung together.
+    counts: range
+
+
+MOTIFS = {
+    "all": Motifs(STRUCTURES | NUMERICS | QUANTISED, range(2, 7)),
+    "numerics": Motifs(NUMERICS, range(1, 2)),
+    "quantised": Motifs(QUANTISED, range(1, 3)),
+}
+
+
 def first_input(g):
     def side(most):
         return g.pick(g.randint(1, most), g.randint(most // 3, most))
@@ -102,19 +138,21 @@ def first_input(g):
     else:
         shape = [g.pick(1, 1, 1, 2, 3), g.choice(products.CHANNELS), side(20), side(22)]
     dtype = g.pick(np.float32, np.float32, np.float32, g.choice(maps.FLOATS), g.choice(maps.TYPES))
-    return g.input(g.array(shape, dtype))
+    return g.fresh(shape, dtype)
 
 
-def generate(seed):
-    """The same Case for the same seed."""
+def generate(seed, motifs="all", on_gpu=False):
+    """The same Case for the same arguments."""
+    weights, counts = MOTIFS[motifs]
+    if on_gpu:
+        weights = weights | {numerics.beyond_half_range: 0}
     g = Builder(seed)
     latest = first_input(g)
-    remaining = g.randint(2, 6)
+    remaining = g.choice(counts)
     while remaining > 0 and len(g.nodes) < 40:
-        (motif,) = g.choices(list(MOTIFS), list(MOTIFS.values()))
+        (motif,) = g.choices(list(weights), list(weights.values()))
         before = len(g.nodes)
-        # A motif that stops halfway leaves a valid graph, and often a near miss.
-        with contextlib.suppress(Unsuitable), np.errstate(all="ignore"):
+        with g.attempt():
             motif(g, g.choice(g.pool) if g.one_in(4) else latest)
         if len(g.nodes) > before:
             latest = g.pool[-1]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from . import maps, reductions, views
-from .builder import is_float, require
+from .builder import require
+from .reference import is_float
 
 
 def count_along(g, x, axis):
@@ -72,13 +73,10 @@ def after_cut(g, x):
     """Operators on a size that depends on data, until a reduction takes it away."""
     require(is_float(x.dtype))
     axis = g.axis(x) % x.rank
-    known = len(g.pool)
-    try:
+    with g.unpooled():
         kept = cut_at_run_time(g, x, axis)
         for _ in range(g.randint(1, 4)):
             kept, axis = g.choice(ON_ANY_SIZE)(g, kept, axis)
-    finally:
-        del g.pool[known:]
     return g.node(g.pick("ReduceSum", "ReduceMean", "ReduceMax"), kept, g.integers([axis]))
 
 

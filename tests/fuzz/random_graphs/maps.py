@@ -3,8 +3,8 @@
 import numpy as np
 from onnx import TensorProto, helper
 
-from .builder import NOISE, is_float, require, root_mean_square
-from .reference import element_type, is_half
+from .builder import NOISE, require, root_mean_square
+from .reference import element_type, is_float, is_half
 
 BFLOAT16 = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
 FLOATS = [np.dtype(t) for t in ("float32", "float64", "float16", BFLOAT16)]
@@ -44,10 +44,7 @@ def combine(g, a, b):
     ops = ["Add", "Add", "Mul", "Mul", "Sub", "Max", "Min"]
     if not is_float(a.dtype):
         ops += ["BitwiseAnd", "BitwiseOr", "BitwiseXor"]
-    op = g.choice(ops)
-    # The product of two halves is rounded once, at once.
-    exact = True if op == "Mul" and is_half(a.dtype) and a.is_exact and b.is_exact else None
-    return g.node(op, *g.sample([a, b], 2), exact=exact)
+    return g.node(g.choice(ops), *g.sample([a, b], 2))
 
 
 def broadcast_shape(g, x):

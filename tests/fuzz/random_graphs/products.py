@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from .builder import is_float, require
+from .builder import require
 from .maps import activation, combine, epilogue, scale_or_shift
+from .reference import is_float
 from .views import concat, pad, split, split_and_rejoin
 
 CHANNELS = [1, 2, 3, 4, 5, 7, 8, 12, 16, 16, 17, 24, 31, 32, 32, 33, 48, 64, 80]
@@ -75,9 +76,7 @@ def three_by_three(g, x):
     """Wide and large enough for Winograd's algorithm to be offered."""
     require(x.rank == 4 and x.dtype == np.float32)
     if min(x.shape[1:]) < 8:
-        x = g.input(
-            g.array([x.shape[0], g.choice(CHANNELS[5:]), *g.sample(range(6, 30), 2)], x.dtype)
-        )
+        x = g.fresh([x.shape[0], g.choice(CHANNELS[5:]), *g.sample(range(6, 30), 2)], x.dtype)
     pads = [1] * 4 if g.one_in(2) else [g.randint(0, 2) for _ in range(4)]
     attributes = {"kernel_shape": [3, 3], "strides": [g.pick(1, 2)] * 2, "pads": pads}
     return epilogue(g, convolve(g, x, g.choice(CHANNELS[5:]), attributes))
@@ -178,7 +177,7 @@ def upsample(g, x):
     )
     if not g.one_in(3):
         shapes = ([y.shape[0], g.choice(CHANNELS), *y.shape[2:]] for _ in range(g.pick(1, 1, 2)))
-        pieces = [y, *(g.input(g.array(shape, x.dtype)) for shape in shapes)]
+        pieces = [y, *(g.fresh(shape, x.dtype) for shape in shapes)]
         y = g.node("Concat", *g.sample(pieces, len(pieces)), axis=1)
     if g.one_in(4):
         return g.pick(convolution, concat, activation)(g, y)
@@ -213,30 +212,15 @@ def matrix_product(g, x):
     return epilogue(g, y)
 
 
-def large_product(g, _):
+def large_pointwise(g, _):
     """Large enough for the algorithms that halve their operands."""
-    rows, depth, columns = g.randint(40, 150), g.pick(256, 320, 386, 512), g.pick(256, 290, 384)
-    if g.one_in(2):
-        return epilogue(g, project(g, g.input(g.array([rows, depth], np.float32)), columns))
-    image = g.input(g.array([1, 256, g.randint(5, 11), g.randint(6, 12)], np.float32))
-    return same_size_convolution(g, image, columns, 1)
+    image = g.fresh([g.pick(1, 2, 3), 256, g.randint(3, 11), g.randint(5, 12)], np.float32)
+    y = same_size_convolution(g, image, g.pick(256, 290, 384), 1)
+    # Strassen's algorithm pairs only pixels that the model mixes.
+    return convolve(g, y, y.shape[1], window(g, y, [3, 3]), y.shape[1])
 
 
 def gated_product(g, x):
     require(x.rank > 1 and is_float(x.dtype))
     first, second, *_ = split(g, scale_or_shift(g, project(g, x, 2 * g.choice(CHANNELS))), -1)
     return combine(g, activation(g, first), second)
-
-
-def integer_product(g, x):
-    if x.dtype.name not in ("int8", "uint8"):
-        x = g.input(g.array(x.shape, np.uint8))
-    require(x.rank > 1)
-    zero = g.operand(g.array([], x.dtype))
-    if x.rank == 4 and x.shape[1] <= 100:
-        taps = random_taps(g, x)
-        weights = g.weights([g.choice(CHANNELS), x.shape[1], *taps], x.dtype)
-        y = g.node("ConvInteger", x, weights, zero, **window(g, x, taps))
-    else:
-        y = g.node("MatMulInteger", x, g.weights([x.shape[-1], g.choice(CHANNELS)], x.dtype), zero)
-    return epilogue(g, y)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .builder import is_float, require
+from .builder import require
 from .maps import activation, combine, threshold_in_a_gap
-from .reference import element_type
+from .reference import element_type, is_float
 from .views import favourite_axis
 
 
@@ -43,7 +43,9 @@ def normalization(g, x):
         return g.node("GroupNormalization", x, scale, bias, num_groups=groups, stash_type=stash)
     axis = g.pick(-1, -1, -2)
     scale, bias = (g.weights(x.shape[axis:], x.dtype) for _ in range(2))
-    return g.node("LayerNormalization", x, scale, g.pick(bias, None), axis=axis)
+    op, epsilon = g.pick(*["LayerNormalization"] * 3, "RMSNormalization"), g.pick(1e-5, 1e-6)
+    operands = [g.pick(bias, None)] if op == "LayerNormalization" else []
+    return g.node(op, x, scale, *operands, axis=axis, epsilon=epsilon)
 
 
 def written_out_normalization(g, x):
@@ -99,16 +101,13 @@ def filtering(g, x):
     axis = g.axis(x)
     if x.rank < 3 and g.one_in(3):
         return g.node("NonZero", g.node("Less", x, threshold_in_a_gap(g, x)), pooled=False)
-    known = len(g.pool)
-    try:
-        mask = g.input(g.array([x.shape[axis]], bool))
+    with g.unpooled():
+        mask = g.fresh([x.shape[axis]], bool)
         kept = activation(g, g.node("Compress", x, mask, axis=axis))
         if g.one_in(2):
             kept = g.node("Softmax", kept, axis=g.axis(x))
         if g.one_in(3):
             kept = g.node("Concat", kept, x, axis=axis)
-    finally:
-        del g.pool[known:]
     return g.node(g.pick("ReduceSum", "ReduceMean", "ReduceMax"), kept, g.integers([axis]))
 
 

@@ -6,7 +6,12 @@ import onnxruntime
 from onnx import TensorProto, helper
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
-OPSET = 21
+from bench.match import TOLERANCES
+
+OPSET = 25
+# The operator of a node that stands for the nodes of its `body`. Their other results have no
+# reference, so they are never a graph's inputs or outputs.
+GROUP = "Group"
 CENTRING = {"GroupNormalization", "InstanceNormalization", "LayerNormalization"}
 HALVES = {TensorProto.FLOAT16, TensorProto.BFLOAT16}
 NARROW_INTEGERS = {"int8", "int16", "int32", "uint8", "uint16", "uint32"}
@@ -27,6 +32,18 @@ def element_type(dtype):
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
+def is_float(dtype):
+    return np.dtype(dtype).name in TOLERANCES
+
+
+def attributes_of(node):
+    return {a.name: helper.get_attribute_value(a) for a in node.attribute}
+
+
+def ungrouped(nodes):
+    return [n for g in nodes for n in (g.attribute[0].g.node if g.op_type == GROUP else [g])]
+
+
 def is_half(dtype):
     return element_type(dtype) in HALVES
 
@@ -38,13 +55,15 @@ def declare(name, array):
 def make_model(nodes, inputs, output_names, initializers=()):
     """`inputs` are arrays by name. The outputs' types are left open."""
     graph = helper.make_graph(
-        nodes,
+        ungrouped(nodes),
         "random",
         [declare(name, array) for name, array in inputs.items()],
         [helper.make_empty_tensor_value_info(name) for name in output_names],
         initializers,
     )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
+    versions = {"": OPSET} | {node.domain: 1 for node in nodes if node.domain}
+    opsets = [helper.make_opsetid(*pair) for pair in versions.items()]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=13)
 
 
 def result_types(node, inputs):
@@ -65,26 +84,45 @@ def centred(node, x):
     ONNX Runtime subtracts the mean only after squaring or scaling, and so loses the digits of a
     group whose elements lie close together.
     """
-    attributes = {attribute.name: attribute.i for attribute in node.attribute}
+    attributes = attributes_of(node)
     if node.op_type == "LayerNormalization":
         groups = x.shape[: attributes["axis"]]
     else:
         groups = x.shape[0], attributes.get("num_groups", x.shape[1])
     rows = x.astype(np.float64).reshape(*groups, -1)
+    # A row of one number then has a mean of exactly 0, in float64 too.
+    rows = rows - rows[..., :1]
     return (rows - rows.mean(-1, keepdims=True)).reshape(x.shape).astype(x.dtype)
+
+
+def convolution(x, w, bias=None, *, group=1, strides=None, pads=None, dilations=None, **_):
+    """Conv by its definition, in the type of its operands."""
+    rank = x.ndim - 2
+    strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0, 0] * rank
+    x = np.pad(x, [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=True)])
+    spans = [(taps - 1) * step + 1 for taps, step in zip(w.shape[2:], dilations, strict=True)]
+    windows = np.lib.stride_tricks.sliding_window_view(x, spans, range(2, x.ndim))
+    windows = windows[..., *(slice(None, None, step) for step in strides + dilations)]
+    places = windows.shape[2 : 2 + rank]
+    columns = np.moveaxis(windows, range(2, 2 + rank), range(-rank, 0))
+    y = w.reshape(group, -1, w[0].size) @ columns.reshape(len(x), group, w[0].size, -1)
+    y = y.reshape(len(x), len(w), *places)
+    return y if bias is None else y + bias.reshape(-1, *[1] * rank)
 
 
 class Reference:
     """Evaluates `node` on arrays like `inputs`.
 
     The half types are computed in float32 and rounded once. Integers for which ONNX Runtime has no
-    kernel are computed in int64 and wrapped, and a float64 convolution by onnx's own evaluator.
+    kernel are computed in int64 and wrapped, and a float64 convolution by its definition.
     """
 
     def __init__(self, node, inputs):
         self.node = node
         self.types = result_types(node, inputs)
         self.wider = {name: np.float32 for name, array in inputs.items() if is_half(array.dtype)}
+        # Its Python interface takes no arrays of four-bit integers.
+        self.wider |= {n: np.int8 for n, a in inputs.items() if a.dtype.name in ("int4", "uint4")}
         if node.op_type == "LayerNormalization":
             # Its float32 kernel adds a whole row in turn, and drifts on a long one.
             self.wider = dict.fromkeys(inputs, np.float64)
@@ -96,22 +134,31 @@ class Reference:
                 n: np.int64 for n, a in inputs.items() if a.dtype.name in NARROW_INTEGERS
             }
             self.session = self._open(node, inputs)
-        if not self.session and node.op_type == "Conv":
-            from onnx.reference import ReferenceEvaluator
-
-            self.session = ReferenceEvaluator(make_model([node], inputs, node.output))
-        if not self.session:
+        if not self.session and node.op_type != "Conv":
             raise Unsuitable(f"no reference for {node.op_type}")
 
     def __call__(self, inputs):
-        inputs = self._widened(inputs)
+        results = self.before_narrowing(inputs)
+        return [array.astype(t) for array, t in zip(results, self.types, strict=True)]
+
+    def before_narrowing(self, inputs):
+        """The results, with float32 for a half type that no Cast asks for."""
+        types = [
+            np.float32 if is_half(t) and self.node.op_type != "Cast" else t for t in self.types
+        ]
+        results = self._run(self._widened(inputs))
+        return [np.asarray(array).astype(t) for array, t in zip(results, types, strict=True)]
+
+    def _run(self, inputs):
+        if not self.session:
+            operands = [inputs.get(name) for name in self.node.input]
+            return [convolution(*operands, **attributes_of(self.node))]
         if self.node.op_type in CENTRING:
             inputs[self.node.input[0]] = centred(self.node, inputs[self.node.input[0]])
         try:
-            results = self.session.run(None, inputs)
+            return self.session.run(None, inputs)
         except (ort_errors.Fail, ort_errors.InvalidArgument, ort_errors.RuntimeException) as error:
             raise Unsuitable(str(error)) from None
-        return [np.asarray(array).astype(t) for array, t in zip(results, self.types, strict=True)]
 
     def _widened(self, inputs):
         return {name: a.astype(self.wider.get(name, a.dtype)) for name, a in inputs.items()}

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from .builder import is_float, require
+from .builder import require
 from .maps import activation, combine
+from .reference import is_float
 
 
 def parts_of(g, total, count):
@@ -159,7 +160,7 @@ def gather(g, x):
 def scatter(g, x):
     require(x.rank > 0)
     rows = g.sample(range(x.shape[0]), g.randint(1, x.shape[0]))
-    updates = g.input(g.array([len(rows), *x.shape[1:]], x.dtype))
+    updates = g.fresh([len(rows), *x.shape[1:]], x.dtype)
     reduction = g.pick("none", "add", "max") if is_float(x.dtype) else "none"
     indices = g.operand(np.array(rows, np.int64)[:, None])
     return g.node("ScatterND", x, indices, updates, reduction=reduction)
