@@ -6,9 +6,9 @@ import dataclasses
 import numpy as np
 import onnx
 
+from bench import quantisers
 from bench.accuracy import answer_samples
 from bench.contest import Entrant, Examination
-from bench.quantisers import QUANTISERS, Calibration, quantised_file, sample_folder
 from bench.samples import calibration_samples, evaluation_samples, kind_of
 from bench.workload import Workload, plain_session
 
@@ -24,19 +24,24 @@ def list_entrants(workload: Workload, options: argparse.Namespace) -> list[Entra
     inputs = dict(np.load(workload.inputs_file))
     kind = kind_of(inputs, workload.outputs[0])
     files = calibration_samples(options.calibrate, kind)
-    calibration = Calibration(workload.model, kind, inputs, files)
+    calibration = quantisers.Calibration(workload.model, kind, inputs, files)
     cache = options.exported.resolve() / "int8"
     if files:
-        folder = sample_folder(calibration, cache)
+        folder = quantisers.sample_folder(calibration, cache)
         ours = [dataclasses.replace(entrant, calibration=folder) for entrant in ours]
 
-    def on_file_of(peer: str, entrant: Entrant) -> Entrant:
-        file, seconds = quantised_file(peer, calibration, cache)
+    def on_file_of(tool: quantisers.Quantiser, entrant: Entrant) -> Entrant:
+        file, seconds = quantisers.quantised_file(tool, calibration, cache)
         return dataclasses.replace(entrant, model=file, quantise_seconds=seconds)
 
-    for peer, tool in QUANTISERS.items() if options.peer_files else ():
-        ours.append(on_file_of(peer, Entrant(f"ingot-on-{tool.label}", "ingot", avx2=options.avx2)))
-    return ours + [on_file_of(entrant.engine, entrant) for entrant in peers]
+    peers = [on_file_of(quantisers.BEST_QUANTISERS[peer.engine], peer) for peer in peers]
+    if options.peer_files:
+        for name, tool in (("ort", quantisers.ORT_QDQ), ("nncf", quantisers.NNCF_QDQ)):
+            ours.append(on_file_of(tool, Entrant(f"ingot-on-{name}", "ingot", avx2=options.avx2)))
+        if "openvino" in options.peers:
+            entrant = Entrant("openvino-on-nncf", "openvino", **settings)
+            peers.append(on_file_of(quantisers.NNCF_QDQ, entrant))
+    return ours + peers
 
 
 def examination_for(workload: Workload, options: argparse.Namespace) -> Examination | None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.metadata
+import io
 import json
 import platform
 import shutil
@@ -73,21 +74,27 @@ def sums_can_saturate() -> bool:
 
 
 def quantise_with_nncf(calibration: Calibration, path: Path) -> None:
+    """Writes an ONNX file, or OpenVINO's own form if the path ends in .xml."""
     import nncf
+    import openvino
 
+    is_onnx = path.suffix == ".onnx"
     model = onnx.load(calibration.model)
     excluded = float_nodes(model, calibration.kind)
     # NNCF cannot do without samples.
     samples = list(calibration.samples()) or [calibration.inputs]
     quantised = nncf.quantize(
-        model,
+        model if is_onnx else openvino.Core().read_model(io.BytesIO(model.SerializeToString())),
         nncf.Dataset(samples),
         preset=nncf.QuantizationPreset.MIXED,
         subset_size=len(samples),
         model_type=nncf.ModelType.TRANSFORMER if is_transformer(model) else None,
         ignored_scope=nncf.IgnoredScope(names=excluded, validate=False),
     )
-    onnx.save(quantised, path)
+    if is_onnx:
+        onnx.save(quantised, path)
+    else:
+        openvino.save_model(quantised, path, compress_to_fp16=False)
 
 
 def quantise_with_onnxruntime(calibration: Calibration, path: Path) -> None:
@@ -130,15 +137,16 @@ def quantise_with_onnxruntime(calibration: Calibration, path: Path) -> None:
 
 @dataclass(frozen=True)
 class Quantiser:
-    label: str
+    file_ending: str
     package: str
     quantise: Callable[[Calibration, Path], None]
 
 
-QUANTISERS = {
-    "onnxruntime": Quantiser("ort", "onnxruntime", quantise_with_onnxruntime),
-    "openvino": Quantiser("nncf", "nncf", quantise_with_nncf),
-}
+ORT_QDQ = Quantiser("ort.onnx", "onnxruntime", quantise_with_onnxruntime)
+NNCF_QDQ = Quantiser("nncf.onnx", "nncf", quantise_with_nncf)
+# On AVX2, OpenVINO gets wrong results from the signed activations of NNCF's ONNX files.
+NNCF_OPENVINO = Quantiser("nncf.xml", "nncf", quantise_with_nncf)
+BEST_QUANTISERS = {"onnxruntime": ORT_QDQ, "openvino": NNCF_OPENVINO}
 
 
 def make_once(path: Path, stamp: list[str], make: Callable[[], None]) -> float:
@@ -154,12 +162,11 @@ def make_once(path: Path, stamp: list[str], make: Callable[[], None]) -> float:
     return float(json.loads(record.read_text())["seconds"])
 
 
-def quantised_file(peer: str, calibration: Calibration, cache: Path) -> tuple[Path, float]:
-    """The peer's file, and the seconds that its tool took."""
-    tool = QUANTISERS[peer]
-    path = cache / f"{calibration.model.stem}-{tool.label}.onnx"
+def quantised_file(tool: Quantiser, calibration: Calibration, cache: Path) -> tuple[Path, float]:
+    """The file, and the seconds that the tool took."""
+    path = cache / f"{calibration.model.stem}-{tool.file_ending}"
     stamp = [calibration.fingerprint(), importlib.metadata.version(tool.package)]
-    stamp += ["7-bit weights"] if peer == "onnxruntime" and sums_can_saturate() else []
+    stamp += ["7-bit weights"] if tool is ORT_QDQ and sums_can_saturate() else []
     return path, make_once(path, stamp, lambda: tool.quantise(calibration, path))
 
 
