@@ -105,6 +105,15 @@ double parse_growth(const std::string& text) {
   return factor;
 }
 
+double parse_max_error(const std::string& text) {
+  char* end = nullptr;
+  const double error = std::strtod(text.c_str(), &end);
+  if (*end != '\0' || !(error > 0)) {
+    throw UsageError(fmt::format("--max-error takes a share such as 0.02, not '{}'", text));
+  }
+  return error;
+}
+
 /// "[NAME=]FORMAT[,KEY=VALUE]...".
 std::pair<std::string, ImageInput> parse_named_image(const std::string& text) {
   const size_t equals = text.rfind('=', text.find(','));
@@ -163,12 +172,13 @@ ModelSource read_model_source(const Arguments& arguments) {
 }
 
 Options target_options() {
-  return {{"target", "TARGET",
-           "the machine to compile for: native (the default), portable, a tag such as "
-           "raspberry-pi/5-aarch64, or as \"llvm -mcpu=x86-64-v3,x86-64-v4\""},
-          {"precision", "TYPE", "for a GPU: fp32 (the default), or fp16 for its tensor cores"},
-          {"threads", "N",
-           "the thread count that schedules are chosen for; the result runs at any count"}};
+  return {
+      {"target", "TARGET",
+       "the machine to compile for: native (the default), portable, a tag such as "
+       "raspberry-pi/5-aarch64, or as \"llvm -mcpu=x86-64-v3,x86-64-v4\""},
+      {"precision", "TYPE", "fp32 (the default), int8 for a CPU, or fp16 for a GPU's tensor cores"},
+      {"threads", "N",
+       "the thread count that schedules are chosen for; the result runs at any count"}};
 }
 
 Options limit_options() {
@@ -180,10 +190,18 @@ Options limit_options() {
            "let a transform grow a kernel's weights at most this many times (default: no limit)"}};
 }
 
+Options calibration_options() {
+  return {{"calibrate", "PATH",
+           "for int8: a folder of samples (.npy, .npz or photos), or an earlier calibration.json"},
+          {"max-error", "E",
+           "keep layers in float until each output's relative error on the samples is at most E"}};
+}
+
 Options compile_options() {
   return join(
       {target_options(),
        limit_options(),
+       calibration_options(),
        {{"weights", "FORM",
          "packed: as kernels read them; compact: no larger than in the model, and packed on "
          "loading (the default for several levels)"},
@@ -211,6 +229,8 @@ CompileOptions read_compile_options(const Arguments& arguments) {
   if (const auto growth = arguments.text("max-weight-growth")) {
     options.max_weight_growth = parse_growth(*growth);
   }
+  options.calibrate = arguments.text("calibrate").value_or("");
+  if (const auto error = arguments.text("max-error")) options.max_error = parse_max_error(*error);
   return options;
 }
 

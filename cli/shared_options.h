@@ -16,7 +16,9 @@ ModelSource read_model_source(const Arguments& arguments);
 Options target_options();
 /// The options that limit the templates' algorithms.
 Options limit_options();
-/// Both groups, --emit and --static.
+/// --calibrate and --max-error.
+Options calibration_options();
+/// Those three groups, --emit and --static.
 Options compile_options();
 CompileOptions read_compile_options(const Arguments& arguments);
 

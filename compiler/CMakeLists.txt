@@ -1,5 +1,6 @@
 ingot_add_component(. PUBLIC ingot_frontend_onnx ingot_frontend_kernel ingot_frontend_frames
-                             ingot_tools_tensor_files ingot_tuner EXCLUDE include)
+                             ingot_tools_calibration ingot_tools_tensor_files ingot_tuner
+                    EXCLUDE include)
 
 # What users link: the same code behind ingot/compiler.hpp alone.
 add_library(ingot_compiler_shared SHARED $<TARGET_OBJECTS:ingot_compiler>)

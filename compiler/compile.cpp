@@ -30,10 +30,18 @@ std::string as_identifier(std::string name) {
 
 void compile(const ModelSource& model, const std::string& folder, const CompileOptions& options,
              Reporter& reporter) {
+  check_options(options);
+  // Calibrating takes a while, so what would make it vain is found first.
+  if (!options.calibrate.empty()) require_writable(folder);
+  compile_prepared(prepare_model(model, options, reporter), model.path, folder, options, reporter);
+}
+
+void compile_prepared(const PreparedModel& model, const std::string& path,
+                      const std::string& folder, const CompileOptions& options,
+                      Reporter& reporter) {
   const std::vector<Target> levels = levels_of(options);
-  const auto pipe = OnnxModel::hold_pipe(model.path);  // Each level imports the model.
   const bool is_static = !options.static_name.empty();
-  std::map<std::string, std::string> extra_files;
+  std::map<std::string, std::string> extra_files = model.files;
   GenerateOptions common = generate_options_of(options, extra_files);
   if (is_static) common.symbol_prefix = static_symbol(options.static_name);
   std::optional<Catalog> catalog;
@@ -45,7 +53,8 @@ void compile(const ModelSource& model, const std::string& folder, const CompileO
   Generator generator;
   for (const Target& level : levels) {
     const std::string which = levels.size() > 1 ? " for " + level.cpu : "";
-    const std::vector<Program> programs = build_programs(model, level, common.limits, reporter);
+    const std::vector<Program> programs =
+        build_programs(model.graphs, level, common.limits, reporter);
     if (&level == &levels.back()) note_slow_kernels(programs, reporter);
     GenerateOptions generation = common;
     if (levels.size() > 1) generation.symbol_prefix += "_" + as_identifier(level.cpu);
@@ -66,7 +75,8 @@ void compile(const ModelSource& model, const std::string& folder, const CompileO
         static_files(common.symbol_prefix, compiled, generator.objects(), levels.front()));
   }
   write_artifact(compiled, folder, extra_files);
-  note_growth(compiled, model.path, reporter);
+  note_growth(compiled, path, reporter);
+  if (!model.report.empty()) reporter.note(model.report);
 }
 
 }  // namespace ingot

@@ -1,13 +1,16 @@
 #include "compiler/options.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "codegen/artifact/static_model.h"
 #include "codegen/backends.h"
 #include "codegen/target/spelling.h"
 #include "runtime/cuda/device.h"
 #include "runtime/platform/cpu.h"
 #include "runtime/platform/error.h"
 #include "support/error.h"
+#include "support/files.h"
 
 namespace ingot {
 namespace {
@@ -47,6 +50,11 @@ void require_support(const Target& target, const CompileOptions& options) {
                            : "is for a CPU; leave it out";
   if (!backend.offers(target.precision)) {
     refuse("--precision {} {}", to_string(target.precision), remedy);
+  }
+  if (target.precision != Precision::Int8 &&
+      (!options.calibrate.empty() || std::isfinite(options.max_error))) {
+    refuse("{} is for quantising; add --precision int8, or leave it out",
+           options.calibrate.empty() ? "--max-error" : "--calibrate");
   }
   for (const std::string& name : options.emit) {
     if (!backend.offers(listing_named(name))) refuse("--emit {} {}", name, remedy);
@@ -110,5 +118,15 @@ GenerateOptions generate_options_of(const CompileOptions& options,
   };
   return generation;
 }
+
+void check_options(const CompileOptions& options) {
+  levels_of(options);
+  limits_of(options);
+  weight_form_of(options);
+  if (!options.static_name.empty()) static_symbol(options.static_name);
+  if (!(options.max_error > 0)) refuse("--max-error must be above 0, as in 0.02 for 2%");
+}
+
+void require_writable(const std::string& folder) { StagedFiles(folder).add("deploy_lib.so", {}); }
 
 }  // namespace ingot

@@ -24,4 +24,8 @@ AlgorithmLimits limits_of(const CompileOptions& options);
 GenerateOptions generate_options_of(const CompileOptions& options,
                                     std::map<std::string, std::string>& listings);
 
+/// Looks at all of them, so that a bad one is found before any long work.
+void check_options(const CompileOptions& options);
+void require_writable(const std::string& folder);
+
 }  // namespace ingot

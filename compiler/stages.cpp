@@ -4,6 +4,8 @@
 #include "frontend/frames/image_input.h"
 #include "frontend/kernel/translation.h"
 #include "support/files.h"
+#include "tools/calibration/calibration.h"
+#include "tools/calibration/calibration_file.h"
 #include "tools/tensor_files/tensors.h"
 
 namespace ingot {
@@ -46,15 +48,32 @@ std::vector<Graph> import_graphs(const ModelSource& model, const Backend& backen
   return graphs;
 }
 
-std::vector<Program> build_programs(const ModelSource& model, const Target& target,
+PreparedModel prepare_model(const ModelSource& model, const CompileOptions& options,
+                            Reporter& reporter) {
+  const Target target = target_of(options);
+  PreparedModel prepared{import_graphs(model, backend_for(target), reporter)};
+  if (target.precision == Precision::Int8) {
+    CalibrationResult calibration = quantize_plans(prepared.graphs, options, reporter);
+    prepared.files[kCalibrationFile] = std::move(calibration.file);
+    prepared.report = std::move(calibration.report);
+  }
+  return prepared;
+}
+
+std::vector<Program> build_programs(const std::vector<Graph>& graphs, const Target& target,
                                     const AlgorithmLimits& limits, Reporter& reporter) {
-  std::vector<Graph> graphs = import_graphs(model, backend_for(target), reporter);
   std::vector<Program> programs;
-  for (Graph& graph : graphs) {
+  for (const Graph& graph : graphs) {
     reporter.progress("optimising", programs.size(), graphs.size() > 1 ? graphs.size() : 0);
-    programs.push_back(build_program(std::move(graph), target, limits));
+    programs.push_back(build_program(graph, target, limits));
   }
   return programs;
+}
+
+std::vector<Program> build_programs(const ModelSource& model, const Target& target,
+                                    const AlgorithmLimits& limits, Reporter& reporter) {
+  return build_programs(import_graphs(model, backend_for(target), reporter), target, limits,
+                        reporter);
 }
 
 }  // namespace ingot

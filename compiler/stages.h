@@ -18,8 +18,28 @@ using InputCheck = std::function<void(const std::vector<Declaration>&)>;
 std::vector<Graph> import_graphs(const ModelSource& model, const Backend& backend,
                                  Reporter& reporter, const InputCheck& check = {});
 
-/// Those graphs, optimised and fused into tasks.
+/// A model at the precision that was asked for. It serves every level of the target.
+struct PreparedModel {
+  std::vector<Graph> graphs;
+  /// What goes beside the three files, by name.
+  std::map<std::string, std::string> files;
+  /// What the user is told at the end. May be empty.
+  std::string report;
+};
+
+/// Imports the model, and quantises it if the options say so.
+PreparedModel prepare_model(const ModelSource& model, const CompileOptions& options,
+                            Reporter& reporter);
+
+/// The graphs, optimised and fused into tasks.
+std::vector<Program> build_programs(const std::vector<Graph>& graphs, const Target& target,
+                                    const AlgorithmLimits& limits, Reporter& reporter);
+/// The same for a model as it is imported.
 std::vector<Program> build_programs(const ModelSource& model, const Target& target,
                                     const AlgorithmLimits& limits, Reporter& reporter);
+
+/// The rest of compile(). `path` is the model's file.
+void compile_prepared(const PreparedModel& model, const std::string& path,
+                      const std::string& folder, const CompileOptions& options, Reporter& reporter);
 
 }  // namespace ingot

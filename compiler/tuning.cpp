@@ -1,12 +1,12 @@
 #include "compiler/tuning.h"
 
-#include "codegen/artifact/static_model.h"
+#include <utility>
+
 #include "codegen/backends.h"
 #include "codegen/target/spelling.h"
 #include "compiler/notes.h"
 #include "compiler/stages.h"
 #include "support/error.h"
-#include "support/files.h"
 #include "tuner/measure/runner.h"
 
 namespace ingot {
@@ -78,26 +78,30 @@ TuningResult tune(const ModelSource& model, const CompileOptions& options,
   if (backend_for(settings.target).host() != nullptr && settings.runners.empty()) {
     probe_gpu("Tuning needs a GPU, here or behind --runner");
   }
-  std::map<std::string, std::string> listings;
-  const GenerateOptions compilation = generate_options_of(options, listings);
+  check_options(options);
+  std::map<std::string, std::string> extra_files;
+  const GenerateOptions compilation = generate_options_of(options, extra_files);
   // Better to learn now than after the run that the folder cannot be written.
-  if (!tuning.output.empty()) StagedFiles(tuning.output).add("deploy_lib.so", {});
-  if (!options.static_name.empty()) static_symbol(options.static_name);
+  if (!tuning.output.empty()) require_writable(tuning.output);
   if (levels_of(options).size() > 1) {
     reporter.note(
         fmt::format("Tuning the level {}, which is the one that the measuring machine loads",
                     settings.target.cpu));
   }
 
+  PreparedModel prepared = prepare_model(model, options, reporter);
+  // Before the run, which a user who finds the error too large need not wait for.
+  if (!prepared.report.empty()) reporter.note(std::exchange(prepared.report, {}));
+  extra_files = prepared.files;
   const std::vector<Program> programs =
-      build_programs(model, settings.target, settings.limits, reporter);
+      build_programs(prepared.graphs, settings.target, settings.limits, reporter);
   TuningResult result = tune_programs(programs, settings, observer, compilation);
   if (result.model) {
-    write_artifact(*result.model, tuning.output, listings);
+    write_artifact(*result.model, tuning.output, extra_files);
     note_slow_kernels(programs, reporter);
     note_growth(*result.model, model.path, reporter);
   } else if (!tuning.output.empty()) {
-    compile(model, tuning.output, options, reporter);
+    compile_prepared(prepared, model.path, tuning.output, options, reporter);
   }
   return result;
 }

@@ -13,4 +13,5 @@ ingot_add_component(. PUBLIC ingot_graph_builder ingot_graph_precision ingot_gra
 set_source_files_properties(
   interpreter/columns.cpp interpreter/compute.cpp interpreter/contraction.cpp
   interpreter/evaluator.cpp interpreter/matrix_product.cpp interpreter/strided.cpp
+  precision/quantizer/weight_rounding.cpp
   PROPERTIES COMPILE_OPTIONS "-O2;-DEIGEN_NO_DEBUG")

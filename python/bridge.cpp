@@ -86,6 +86,8 @@ CompileOptions options_of(const Json& request) {
   read(request, "max_weight_growth", options.max_weight_growth);
   read(request, "precision", options.precision);
   read(request, "static_name", options.static_name);
+  read(request, "calibrate", options.calibrate);
+  read(request, "max_error", options.max_error);
   return options;
 }
 

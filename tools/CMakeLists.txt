@@ -4,6 +4,7 @@ find_library(INGOT_MINIZIP minizip REQUIRED)
 # The driver reads tensor files too, so they do not depend on it.
 ingot_add_component(tensor_files PUBLIC ingot_frontend_onnx ingot_public_header
                     PRIVATE ${INGOT_MINIZIP})
+add_subdirectory(calibration)
 ingot_add_component(. PUBLIC ingot_compiler PRIVATE nlohmann_json::nlohmann_json)
 
 include(report/page/Embed.cmake)

@@ -41,6 +41,7 @@ Command compile_command() {
             model_options(),
             compile_options()}),
       {"ingot compile yolo11n.onnx -o out", "ingot compile yolo11n.onnx -o out --image-input bgr",
+       "ingot compile yolo11n.onnx -o out --precision int8 --calibrate photos/",
        "ingot compile yolo11n.onnx -o out --target portable --static yolo",
        "ingot compile dynamic.onnx -o out --input-shape images=1x3x384x640,1x3x640x384",
        "ingot compile yolo11n.onnx -o out --target \"llvm -mcpu=x86-64-v3\" --emit loops,asm"},

@@ -144,7 +144,9 @@ void inspect_model(const Arguments& arguments) {
   Console console;
   std::vector<Program> programs;
   try {
-    programs = build_programs(source, target, limits_of(options), console);
+    const PreparedModel prepared = prepare_model(source, options, console);
+    if (!prepared.report.empty()) console.note(prepared.report);
+    programs = build_programs(prepared.graphs, target, limits_of(options), console);
   } catch (const UserError& error) {
     // A model that cannot be compiled as it is, perhaps for a free dimension, is still described.
     if (!has_summary) throw;
@@ -193,7 +195,8 @@ Command inspect_command() {
                  level_option()},
                 model_options(),
                 target_options(),
-                limit_options()}),
+                limit_options(),
+                calibration_options()}),
           {"ingot inspect yolo11n.onnx", "ingot inspect out", "ingot inspect yolo.jsonl",
            "ingot inspect yolo11n.onnx --database yolo.jsonl --task 3"},
           run};

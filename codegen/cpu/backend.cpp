@@ -26,7 +26,9 @@ class CpuBackend : public Backend {
  public:
   std::string device() const override { return "cpu"; }
   const Backend* host() const override { return nullptr; }
-  bool offers(Precision precision) const override { return precision == Precision::Float32; }
+  bool offers(Precision precision) const override {
+    return precision == Precision::Float32 || precision == Precision::Int8;
+  }
   bool offers(Listing listing) const override { return listing != Listing::Cuda; }
 
   void adapt_graph(Graph& /*graph*/, const Target& /*target*/) const override {}

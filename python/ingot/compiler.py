@@ -4,6 +4,7 @@ import math
 import operator
 import os
 import tempfile
+import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -47,7 +48,7 @@ class Options(TypedDict, total=False):
 
     target: str | None
     threads: int | None
-    precision: Literal["fp32", "fp16"] | None
+    precision: Literal["fp32", "bf16", "fp16", "int8"] | None
     # By input: a shape, or several.
     input_shapes: Mapping[str, Sequence[int] | Sequence[Sequence[int]]] | None
     # By free dimension: a size, or several.
@@ -62,6 +63,10 @@ class Options(TypedDict, total=False):
     weights: Literal["packed", "compact"] | None
     max_weight_growth: float | None
     emit: Iterable[str] | None
+    # For "int8": a folder of samples, a calibration.json, or the samples themselves. Each of those
+    # is the model's only input, or its inputs by name.
+    calibrate: FilePath | Iterable[ArrayLike | Mapping[str, ArrayLike]] | None
+    max_error: float | None
 
 
 @dataclass(frozen=True)
@@ -134,7 +139,6 @@ def _call(
     if unknown := options.keys() - Options.__annotations__.keys():
         known = ", ".join(Options.__annotations__)
         raise TypeError(f"there is no option {min(unknown)!r}; the options are {known}")
-    growth = options.get("max_weight_growth")
     # The compiler reads files, so what is in memory goes through these.
     with tempfile.TemporaryDirectory(prefix="ingot-") as scratch:
         spelled_out = {
@@ -149,7 +153,9 @@ def _call(
                 for position, (name, given) in enumerate((options.get("bind") or {}).items())
             },
             "image_input": _images(options.get("image_input") or {}),
-            "max_weight_growth": None if growth is None or growth == math.inf else float(growth),
+            "max_weight_growth": _limit(options.get("max_weight_growth")),
+            "calibrate": _sample_files(options.get("calibrate"), Path(scratch, "samples")),
+            "max_error": _limit(options.get("max_error")),
             "emit": _strings(options.get("emit") or ()),
         }
         return _bridge.call({**request, **options, **spelled_out}, progress)
@@ -161,6 +167,10 @@ def _path(path: FilePath | None) -> str | None:
 
 def _integer(number: SupportsIndex | None) -> int | None:
     return None if number is None else operator.index(number)
+
+
+def _limit(number: float | None) -> float | None:
+    return None if number is None or number == math.inf else float(number)
 
 
 def _strings(given: Iterable[str]) -> list[str]:
@@ -195,6 +205,22 @@ def _model_file(model: ModelSource, spare: Path) -> str:
             f"the model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}"
         )
     spare.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+    return str(spare)
+
+
+def _sample_files(samples: FilePath | Iterable[Any] | None, spare: Path) -> str | None:
+    if samples is None or isinstance(samples, str | os.PathLike):
+        return _path(samples)
+    spare.mkdir()
+    for position, sample in enumerate([samples] if isinstance(samples, Mapping) else samples):
+        if not isinstance(sample, Mapping):
+            np.save(spare / f"{position:09}.npy", np.asarray(sample), allow_pickle=False)
+            continue
+        # np.savez takes the names as keywords, and so has trouble with an input named "file".
+        with zipfile.ZipFile(spare / f"{position:09}.npz", "w") as archive:
+            for name, array in sample.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
     return str(spare)
 
 

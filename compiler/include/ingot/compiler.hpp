@@ -66,7 +66,7 @@ struct CompileOptions {
   bool fast_algorithms = true;
   /// How many times their size a kernel's weights may grow by a transform.
   double max_weight_growth = std::numeric_limits<double>::infinity();
-  /// "fp32", or "fp16" for a GPU's tensor cores. Empty leaves it to the target.
+  /// "fp32", "int8" or "bf16" for a CPU, or "fp16" for a GPU. Empty leaves it to the target.
   std::string precision;
   /// With NAME here, NAME_model.o and NAME_model.h are written too, to link into a program.
   std::string static_name;
@@ -77,10 +77,15 @@ struct CompileOptions {
   /// source, and packs it while the model loads. Empty means "compact" for a target of several
   /// levels and where packing would widen 16-bit weights, and otherwise "packed".
   std::string weights;
+  /// For "int8": a folder of samples (.npy, .npz or photos), or the calibration.json that an
+  /// earlier compile wrote. Without it only matrix products are quantised, each row at run time.
+  std::string calibrate;
+  /// With samples: layers stay float until each output's relative error on them is at most this.
+  double max_error = std::numeric_limits<double>::infinity();
 };
 
-/// Writes deploy_lib.so, deploy_graph.json and deploy_param.params into `folder`. After a failure
-/// the folder is as it was.
+/// Writes deploy_lib.so, deploy_graph.json and deploy_param.params into `folder`, and for "int8"
+/// calibration.json. After a failure the folder is as it was.
 void compile(const ModelSource& model, const std::string& folder, const CompileOptions& options,
              Reporter& reporter);
 

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/calibration/choices.h"
+#include "tools/calibration/layer_costs.h"
+
+// What the user is told about a quantised model.
+namespace ingot {
+
+/// How much of the model is int8, and which products stay float and why.
+std::string describe_choices(const Graph& graph, const Choices& choices);
+
+/// Each output's error on `samples`, such as "8 held-out samples".
+std::string describe_errors(const std::vector<OutputPart>& parts, const OutputErrors& errors,
+                            const std::string& samples);
+
+/// The first few of `costs`.
+std::string describe_costs(const std::vector<OutputPart>& parts,
+                           const std::vector<LayerCost>& costs);
+
+}  // namespace ingot
