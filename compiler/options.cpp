@@ -6,7 +6,7 @@
 #include "codegen/artifact/static_model.h"
 #include "codegen/backends.h"
 #include "codegen/target/spelling.h"
-#include "runtime/cuda/device.h"
+#include "runtime/cuda/resources.h"
 #include "runtime/platform/cpu.h"
 #include "runtime/platform/error.h"
 #include "support/error.h"

@@ -17,7 +17,8 @@ set(internal_root ${CMAKE_CURRENT_BINARY_DIR}/internal)
 file(MAKE_DIRECTORY ${internal_root})
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${internal_root}/runtime SYMBOLIC)
 
-file(GLOB sources CONFIGURE_DEPENDS api/*.cpp cuda/*.cpp execution/*.cpp loading/*.cpp platform/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS api/*.cpp cpu/*.cpp cuda/*.cpp device/*.cpp execution/*.cpp
+     loading/*.cpp platform/*.cpp)
 add_library(ingot_runtime_objects OBJECT ${sources})
 target_link_libraries(ingot_runtime_objects PRIVATE ingot_runtime_headers)
 target_include_directories(ingot_runtime_objects PRIVATE ${internal_root})

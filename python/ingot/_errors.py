@@ -12,6 +12,7 @@ class Status(enum.IntEnum):
     RUN = 6
     INTERNAL = 7
     DEVICE = 8
+    CANCELLED = 9
 
 
 class Error(RuntimeError):

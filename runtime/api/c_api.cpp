@@ -230,6 +230,14 @@ IngotStatus ingot_executor_run(IngotExecutor* executor) {
   return guarded([&] { required(executor, "executor").run(); });
 }
 
+IngotStatus ingot_executor_run_with_poll(IngotExecutor* executor, IngotPoll poll, void* data) {
+  return guarded([&] { required(executor, "executor").run(nullptr, {poll, data}); });
+}
+
+int32_t ingot_executor_cancel(IngotExecutor* executor) {
+  return executor != nullptr && executor->cancel() ? 1 : 0;
+}
+
 IngotStatus ingot_executor_get_output(const IngotExecutor* executor, size_t index,
                                       IngotTensor* tensor) {
   return guarded(

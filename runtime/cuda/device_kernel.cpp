@@ -39,17 +39,16 @@ const IngotCudaImage& choose_image(std::span<const IngotCudaImage> images, int t
 
 }  // namespace
 
-DeviceKernel::DeviceKernel(const Device& device, const IngotCudaKernel& packaged)
+DeviceKernel::DeviceKernel(const Gpu& gpu, const IngotCudaKernel& packaged)
     : can_fault_(packaged.can_fault != 0) {
   const auto* base = reinterpret_cast<const char*>(&packaged);
   const auto* launches = reinterpret_cast<const IngotCudaLaunch*>(&packaged + 1);
   const auto* images = reinterpret_cast<const IngotCudaImage*>(launches + packaged.launch_count);
-  const IngotCudaImage& image =
-      choose_image({images, packaged.image_count}, static_cast<int>(packaged.toolkit_version),
-                   device.properties());
+  const IngotCudaImage& image = choose_image(
+      {images, packaged.image_count}, static_cast<int>(packaged.toolkit_version), gpu.properties());
   Handle module = nullptr;
   check(driver().load_module(&module, base + image.offset), "load a kernel");
-  module_ = {device, module, driver().unload_module};
+  module_ = {gpu, module, driver().unload_module};
 
   for (const IngotCudaLaunch& launch : std::span(launches, packaged.launch_count)) {
     const char* name = base + launch.name_offset;

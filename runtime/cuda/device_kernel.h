@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "ingot/cuda_abi.h"
-#include "runtime/cuda/device.h"
+#include "runtime/cuda/resources.h"
 
 namespace ingot::engine::cuda {
 
@@ -11,7 +11,7 @@ namespace ingot::engine::cuda {
 class DeviceKernel {
  public:
   /// Takes the image that suits the device best, and checks that each launch is within its limits.
-  DeviceKernel(const Device& device, const IngotCudaKernel& packaged);
+  DeviceKernel(const Gpu& gpu, const IngotCudaKernel& packaged);
 
   bool can_fault() const { return can_fault_; }
 

@@ -2,7 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <optional>
+
 #include "runtime/platform/error.h"
+#include "runtime/platform/process.h"
 
 namespace ingot::engine::cuda {
 namespace {
@@ -20,9 +23,20 @@ void find(void* library, const char* symbol, Function& function) {
   fail(INGOT_ERROR_UNSUPPORTED, {"NVIDIA's driver lacks ", symbol, "; update the driver"});
 }
 
+/// Set before the first use of the driver, and never again.
+std::optional<ProcessMark> driver_process;
+
+[[noreturn]] void fail_after_fork() {
+  fail(INGOT_ERROR_UNSUPPORTED,
+       {"CUDA does not survive fork(), and this process's parent had started it; load the model "
+        "only after the fork, or start the child as a new program (\"spawn\" in Python)"});
+}
+
 void require_started(Result result) {
   switch (result) {
     case 0: return;
+    // From cuInit this means that another library in the parent had started the driver.
+    case kNotInitialized: fail_after_fork();
     case kNoDevice:
       fail(INGOT_ERROR_UNSUPPORTED,
            {"NVIDIA's driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES"});
@@ -56,6 +70,7 @@ Driver open_driver() {
   INGOT_CUDA_FUNCTIONS(INGOT_FIND)
 #undef INGOT_FIND
   require_started(opened.init(0));
+  driver_process.emplace();
   return opened;
 }
 
@@ -63,8 +78,11 @@ Driver open_driver() {
 
 const Driver& driver() {
   static const Driver opened = open_driver();
+  if (is_driver_inherited()) fail_after_fork();
   return opened;
 }
+
+bool is_driver_inherited() { return driver_process && driver_process->is_inherited(); }
 
 void check(Result result, std::string_view doing) {
   if (result == 0) return;

@@ -56,6 +56,7 @@ using DevicePointer = unsigned long long;
 // X(our name, the driver's, value)
 #define INGOT_CUDA_CONSTANTS(X)                                           \
   X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                            \
+  X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                       \
   X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                            \
   X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                 \
   X(kDriverMismatch, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803)              \
@@ -83,8 +84,12 @@ struct Driver {
 #undef INGOT_DECLARE
 };
 
-/// Opened and started on first use. Throws an Error that says what this machine lacks.
+/// Opened and started on first use. Throws an Error that says what this machine lacks, or that the
+/// driver is inherited.
 const Driver& driver();
+
+/// Whether it was started before a fork() that made this process. No call into it is safe then.
+bool is_driver_inherited();
 
 /// Throws unless `result` is success. `doing` completes "cannot ...".
 void check(Result result, std::string_view doing);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/cuda/device_run.h"
 #include "runtime/execution/executor.h"
 #include "runtime/platform/error.h"
 
@@ -50,21 +49,11 @@ void require_index(size_t index, size_t count, std::string_view noun) {
                               std::to_string(count), ", counted from 0"});
 }
 
-void Executor::require_memory(IngotMemory memory, const void* data, const Port& port) const {
-  if (memory == INGOT_MEMORY_HOST) return;
-  if (!device_ || memory != INGOT_MEMORY_CUDA) {
-    fail(INGOT_ERROR_ARGUMENT, {"the data of '", port.name, "' must be in host memory",
-                                device_ ? " or on the model's GPU" : ""});
-  }
-  const cuda::ContextScope context(device_->device());
-  cuda::DeviceRun::require_device_memory(data, data != nullptr ? port.bytes : 0, port.name);
-}
-
 const Port& Executor::port_for(size_t index, const IngotTensor& tensor) const {
   require_index(index, inputs_.size(), "input");
   const std::vector<Plan>& plans = model_->manifest().plans;
   const Port& first = plans[0].inputs[index];
-  require_memory(tensor.memory, tensor.data, first);
+  queue_->require_reachable(tensor.data, tensor.memory, first);
   if (tensor.dtype != first.type.code) {
     const char* given = element_type(tensor.dtype).name;
     fail(INGOT_ERROR_ARGUMENT, {"input '", first.name, "' must be ", first.type.name, ", not ",
@@ -87,43 +76,34 @@ const Port& Executor::port_for(size_t index, const IngotTensor& tensor) const {
 
 void Executor::set_input(size_t index, const IngotTensor& tensor) {
   const Port& port = port_for(index, tensor);
-  Input& input = inputs_[index];
-  if (device_) {
-    const cuda::ContextScope context(device_->device());
-    device_->write({Manifest::kFirstInput + index}, tensor.data, port.bytes, tensor.memory);
-    device_->wait();
-  } else {
-    std::copy_n(static_cast<const std::byte*>(tensor.data), port.bytes, input.own.data());
-  }
-  input.bound = nullptr;
-  input.port = &port;
-  buffers_[Manifest::kFirstInput + index] = input.own.data();
+  const Address address = input_address(index);
+  queue_->offer_input(address.buffer, nullptr);
+  queue_->write(address, tensor.data, tensor.memory, port.bytes);
+  queue_->wait();
+  inputs_[index] = {&port, {}};
 }
 
 void Executor::bind_input(size_t index, const IngotTensor& tensor) {
   const Port& port = port_for(index, tensor);
   require_aligned(tensor.data, port);
-  inputs_[index].port = &port;
-  if (device_) {
-    inputs_[index].bound = tensor.data;
-    inputs_[index].memory = tensor.memory;
-    return;
-  }
-  buffers_[Manifest::kFirstInput + index] =
-      port.bytes > 0 ? static_cast<std::byte*>(tensor.data) : inputs_[index].own.data();
+  void* data = port.bytes > 0 ? tensor.data : nullptr;
+  queue_->offer_input(input_address(index).buffer, data);
+  inputs_[index] = {&port, {data, tensor.memory}};
 }
 
 void Executor::bind_output(size_t index, void* data, size_t bytes, IngotMemory memory) {
   require_index(index, outputs_.size(), "output");
-  const Manifest& manifest = model_->manifest();
-  require_memory(memory, data, manifest.plans[0].outputs[index]);
-  require_aligned(data, manifest.plans[0].outputs[index]);
-  Output& output = outputs_[index];
-  output.capacity = data != nullptr ? bytes : output.own.size();
-  buffers_[manifest.first_output() + index] = data != nullptr && memory == INGOT_MEMORY_HOST
-                                                  ? static_cast<std::byte*>(data)
-                                                  : output.own.data();
-  output.on_device = memory == INGOT_MEMORY_HOST ? nullptr : data;
+  const Port& port = model_->manifest().plans[0].outputs[index];
+  queue_->require_reachable(data, memory, port);
+  require_aligned(data, port);
+  workspace_.redirect(output_address(index).buffer, memory == INGOT_MEMORY_HOST ? data : nullptr);
+  outputs_[index].bound = {data, memory};
+  outputs_[index].capacity = bytes;
+}
+
+Executor::Binding Executor::destination(size_t index) const {
+  const Binding& bound = outputs_[index].bound;
+  return bound.data != nullptr ? bound : Binding{locate(output_address(index)), INGOT_MEMORY_HOST};
 }
 
 const Plan& Executor::pick_plan() const {
@@ -155,18 +135,18 @@ void Executor::check_output_buffers(const Plan& plan) const {
   const auto port_at = [&](size_t i) -> const Port& {
     return i < inputs_.size() ? plan.inputs[i] : plan.outputs[i - inputs_.size()];
   };
+  // A device's addresses are apart from the host's. An input that it does not read in place is
+  // copied before any output is written, so it may overlap one.
   const auto start = [&](size_t i) {
-    // A GPU's addresses are apart from the host's. Its inputs are copied before any output is.
-    const void* on_device = i < inputs_.size() ? nullptr : outputs_[i - inputs_.size()].on_device;
-    return reinterpret_cast<uintptr_t>(on_device != nullptr ? on_device
-                                                            : buffers_[Manifest::kFirstInput + i]);
+    return reinterpret_cast<uintptr_t>(i < inputs_.size() ? locate(input_address(i))
+                                                          : destination(i - inputs_.size()).data);
   };
   for (size_t i = inputs_.size(); i < ports; ++i) {
     const Port& port = port_at(i);
-    const size_t capacity = outputs_[i - inputs_.size()].capacity;
-    if (capacity < port.bytes) {
+    const Output& output = outputs_[i - inputs_.size()];
+    if (output.bound.data != nullptr && output.capacity < port.bytes) {
       fail(INGOT_ERROR_ARGUMENT, {"output '", port.name, "' needs ", std::to_string(port.bytes),
-                                  " bytes, and its buffer has ", std::to_string(capacity)});
+                                  " bytes, and its buffer has ", std::to_string(output.capacity)});
     }
     for (size_t j = 0; j < i; ++j) {
       if (std::max(start(i), start(j)) >=

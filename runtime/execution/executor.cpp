@@ -1,4 +1,4 @@
-// An executor's memory, and the run of a plan's steps. binding.cpp has the caller's side.
+// The run of a plan's steps. binding.cpp has the caller's side.
 
 #include "runtime/execution/executor.h"
 
@@ -6,8 +6,6 @@
 #include <cfenv>
 #include <cstring>
 
-#include "runtime/cuda/device_run.h"
-#include "runtime/platform/cpu.h"
 #include "runtime/platform/error.h"
 
 namespace ingot::engine {
@@ -15,62 +13,38 @@ namespace {
 
 constexpr int kMaxThreads = 4096;
 
-KernelHost::Options host_options(const Manifest& manifest, int threads, bool pin_threads) {
-  if (threads < 0 || threads > kMaxThreads) {
-    fail(INGOT_ERROR_ARGUMENT,
-         {"cannot run on ", std::to_string(threads), " threads; ask for 1 to ",
-          std::to_string(kMaxThreads), ", or 0 for the default"});
+int thread_count(const Device& device, int asked) {
+  if (asked < 0 || asked > kMaxThreads) {
+    fail(INGOT_ERROR_ARGUMENT, {"cannot run on ", std::to_string(asked), " threads; ask for 1 to ",
+                                std::to_string(kMaxThreads), ", or 0 for the default"});
   }
-  // A GPU leaves too little to its host to keep workers awake for.
-  if (threads == 0 && manifest.device != "cpu") threads = 1;
-  KernelHost::Options options{.threads = threads == 0 ? default_threads() : threads,
-                              .pin_threads = pin_threads};
-  for (const KernelInfo& kernel : manifest.kernels) {
-    options.shared_scratch_bytes =
-        std::max(options.shared_scratch_bytes, kernel.shared_scratch_bytes);
-    options.thread_scratch_bytes =
-        std::max(options.thread_scratch_bytes, kernel.thread_scratch_bytes);
-  }
-  return options;
+  return asked > 0 ? asked : device.default_threads();
 }
 
-template <typename Size>
-size_t largest(const std::vector<Plan>& plans, const Size& size_in) {
-  size_t most = 0;
-  for (const Plan& plan : plans) most = std::max(most, size_in(plan));
-  return most;
-}
-
-/// Keeps the workers awake and the floating-point mode standard, and undoes both.
+/// While it lives, the run can be cancelled, the workers stay awake and the floating-point mode is
+/// the standard one.
 class RunScope {
  public:
-  explicit RunScope(KernelHost& host) : host_(host) {
+  RunScope(KernelHost& host, Cancellation& cancellation, Poll poll)
+      : host_(host), cancellation_(cancellation) {
     std::fegetenv(&callers_mode_);
     std::fesetenv(FE_DFL_ENV);
     host_.expect_calls(true);
+    cancellation_.begin_run(poll);
   }
   RunScope(const RunScope&) = delete;
   RunScope& operator=(const RunScope&) = delete;
   ~RunScope() {
+    cancellation_.end_run();
     host_.expect_calls(false);
     std::fesetenv(&callers_mode_);
   }
 
  private:
   KernelHost& host_;
+  Cancellation& cancellation_;
   std::fenv_t callers_mode_{};
 };
-
-std::string source_of(const std::vector<std::string>& origins) {
-  std::string text;
-  for (const std::string& origin : origins) text += (text.empty() ? " in " : ", ") + origin;
-  return text;
-}
-
-[[noreturn]] void fail_on_index(const KernelStep& step) {
-  fail(INGOT_ERROR_RUN,
-       {"an index is out of range", source_of(step.origins), "; check the inputs' values"});
-}
 
 /// Moves the elements within `sizes` of an array laid out at `bounds` together, to `to`, which is
 /// not after `from`. `bytes` is the size at the bounds. Returns the end of what it wrote.
@@ -94,90 +68,59 @@ std::byte* pack(std::byte* to, const std::byte* from, size_t bytes, std::span<co
 
 Executor::Executor(std::shared_ptr<const Model> model, int threads, bool pin_threads, void* stream)
     : model_(std::move(model)),
-      host_(host_options(model_->manifest(), threads, pin_threads)),
-      arguments_(model_->manifest().max_arguments) {
-  const std::vector<Plan>& plans = model_->manifest().plans;
-  arena_ = Mapping(largest(plans, [](const Plan& plan) { return plan.arena_bytes; }));
-  // The manifest's reader makes sure that no step writes to the parameters.
-  buffers_ = {arena_.data(), const_cast<std::byte*>(model_->parameters())};
-  for (size_t i = 0; i < plans[0].inputs.size(); ++i) {
-    const size_t bytes = largest(plans, [&](const Plan& plan) { return plan.inputs[i].bytes; });
-    buffers_.push_back(inputs_.emplace_back(Input{Mapping(bytes)}).own.data());
-  }
-  for (size_t i = 0; i < plans[0].outputs.size(); ++i) {
-    const size_t bytes = largest(plans, [&](const Plan& plan) { return plan.outputs[i].bytes; });
-    Output& output = outputs_.emplace_back(Output{Mapping(bytes), bytes});
-    output.shape.reserve(
-        largest(plans, [&](const Plan& plan) { return plan.outputs[i].shape.size(); }));
-    buffers_.push_back(output.own.data());
-  }
-  if (const cuda::DeviceModel* on_device = model_->on_device()) {
-    const cuda::ContextScope context(on_device->device());
-    device_ = std::make_unique<cuda::DeviceRun>(model_->manifest(), *on_device, stream);
-  } else if (stream != nullptr) {
-    fail(INGOT_ERROR_ARGUMENT, {"a model for the CPU takes no stream"});
+      workspace_(model_->image(), thread_count(model_->device(), threads), pin_threads),
+      queue_(model_->device().make_queue(workspace_, stream)),
+      inputs_(model_->manifest().plans[0].inputs.size()),
+      outputs_(model_->manifest().plans[0].outputs.size()) {
+  for (const Plan& plan : model_->manifest().plans) {
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      outputs_[i].shape.reserve(plan.outputs[i].shape.size());
+    }
   }
 }
 
-Executor::~Executor() = default;
-
-std::string Executor::device_name() const {
-  return device_ ? device_->device().properties().name : "";
-}
-
-void Executor::run(StepObserver* observer) {
+void Executor::run(StepObserver* observer, Poll poll) {
   has_outputs_ = false;
   const Plan& plan = pick_plan();
   check_output_buffers(plan);
   observer_ = observer;
-  const RunScope scope(host_);
-  if (device_) {
-    run_on_device(plan);
-  } else {
-    execute(plan.steps);
-    finish_outputs(plan);
+  const RunScope scope(workspace_.host(), cancellation_, poll);
+  try {
+    run_plan(plan);
+  } catch (...) {
+    queue_->abandon();
+    throw;
   }
   has_outputs_ = true;
 }
 
-// Graphs hold the addresses of the GPU's arena, so the caller's buffers are copied in and out.
-void Executor::run_on_device(const Plan& plan) {
-  const cuda::ContextScope context(device_->device());
-  const size_t first_output = model_->manifest().first_output();
-  try {
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      const Input& input = inputs_[i];
-      if (input.bound == nullptr) continue;
-      device_->write({Manifest::kFirstInput + i}, input.bound, plan.inputs[i].bytes, input.memory);
-    }
-    device_->start();
-    execute(plan.steps);
-    device_->stop();
-    for (size_t i = 0; i < outputs_.size(); ++i) {
-      // One whose size depends on data is packed on the host.
-      const bool stays = outputs_[i].on_device != nullptr && plan.outputs[i].sizes.empty();
-      device_->read(stays ? outputs_[i].on_device : buffers_[first_output + i], {first_output + i},
-                    plan.outputs[i].bytes, stays ? INGOT_MEMORY_CUDA : INGOT_MEMORY_HOST);
-    }
-    if (const KernelStep* step = device_->finish()) fail_on_index(*step);
-    device_seconds_ = device_->seconds();
-    finish_outputs(plan);
-  } catch (...) {
-    device_->abandon();
-    throw;
+void Executor::run_plan(const Plan& plan) {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const auto [data, memory] = inputs_[i].bound;
+    if (data != nullptr) queue_->write(input_address(i), data, memory, plan.inputs[i].bytes);
   }
+  queue_->start();
+  execute(plan.steps);
+  queue_->stop();
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    // One whose size depends on data is packed in the workspace first.
+    const Binding to = plan.outputs[i].sizes.empty()
+                           ? destination(i)
+                           : Binding{locate(output_address(i)), INGOT_MEMORY_HOST};
+    queue_->read(to.data, to.memory, output_address(i), plan.outputs[i].bytes);
+  }
+  queue_->finish();
+  finish_outputs(plan);
 }
 
 void Executor::fetch(Address address, size_t bytes) const {
-  if (!device_ || address.buffer == Manifest::kParameters) return;
-  device_->read(locate(address), address, bytes, INGOT_MEMORY_HOST);
-  device_->wait();
+  queue_->read(locate(address), INGOT_MEMORY_HOST, address, bytes);
+  queue_->wait();
 }
 
 void Executor::send(Address address, size_t bytes) {
-  if (!device_) return;
-  device_->write(address, locate(address), bytes, INGOT_MEMORY_HOST);
-  device_->wait();
+  queue_->write(address, locate(address), INGOT_MEMORY_HOST, bytes);
+  queue_->wait();
 }
 
 const std::byte* Executor::contents(const Argument& output) const {
@@ -199,18 +142,17 @@ void Executor::finish_outputs(const Plan& plan) {
   for (size_t i = 0; i < outputs_.size(); ++i) {
     Output& output = outputs_[i];
     const Port& port = plan.outputs[i];
-    std::byte* data = buffers_[model_->manifest().first_output() + i];
-    pack(data, data, port.bytes, output.shape, port.shape);
-    output.result = {data, output.shape.data(), static_cast<int32_t>(output.shape.size()),
-                     port.type.code, INGOT_MEMORY_HOST};
-    if (output.on_device == nullptr) continue;
-    output.result.data = output.on_device;
-    output.result.memory = INGOT_MEMORY_CUDA;
+    const Address address = output_address(i);
+    const Binding to = destination(i);
+    output.result = {to.data, output.shape.data(), static_cast<int32_t>(output.shape.size()),
+                     port.type.code, to.memory};
     if (port.sizes.empty()) continue;
-    const Address place{model_->manifest().first_output() + i};
-    send(place, port.bytes);
-    device_->read(output.on_device, place, port.bytes, INGOT_MEMORY_CUDA);
-    device_->wait();
+    std::byte* data = locate(address);
+    const size_t bytes = pack(data, data, port.bytes, output.shape, port.shape) - data;
+    if (to.data == data) continue;
+    send(address, bytes);
+    queue_->read(to.data, to.memory, address, bytes);
+    queue_->wait();
   }
 }
 
@@ -241,33 +183,17 @@ int64_t Executor::true_size(const View& view, size_t dimension) const {
 
 void Executor::execute(const std::vector<Step>& steps) {
   for (size_t i = 0; i < steps.size();) {
-    const size_t replayed = device_ && observer_ == nullptr ? device_->replay(steps[i]) : 0;
-    if (replayed == 0) std::visit([this](const auto& action) { execute(action); }, steps[i].action);
-    i += std::max<size_t>(replayed, 1);
+    cancellation_.check();
+    const size_t batched = observer_ == nullptr ? queue_->submit_batch(steps[i]) : 0;
+    if (batched == 0) std::visit([this](const auto& action) { execute(action); }, steps[i].action);
+    i += std::max<size_t>(batched, 1);
   }
 }
 
 void Executor::execute(const KernelStep& step) {
   if (observer_ != nullptr) observer_->before(step);
-  if (device_ && model_->manifest().kernels[step.kernel].host_copies.empty()) {
-    device_->launch(step);
-    device_seconds_ = device_->seconds();
-  } else {
-    call_on_host(step);
-    device_seconds_.reset();
-  }
+  queue_->call(step);
   if (observer_ != nullptr) observer_->after(step);
-}
-
-void Executor::call_on_host(const KernelStep& step) {
-  const std::vector<size_t>& copies = model_->manifest().kernels[step.kernel].host_copies;
-  const size_t inputs = step.addresses.size() - step.outputs.size();
-  for (size_t i = 0; i < std::min(inputs, copies.size()); ++i) fetch(step.addresses[i], copies[i]);
-  for (size_t i = 0; i < step.addresses.size(); ++i) arguments_[i] = locate(step.addresses[i]);
-  if (host_.call(model_->kernel(step.kernel), arguments_.data()) != INGOT_FAULT_NONE) {
-    fail_on_index(step);
-  }
-  for (size_t i = inputs; i < copies.size(); ++i) send(step.addresses[i], copies[i]);
 }
 
 void Executor::execute(const CopyStep& step) {
@@ -276,11 +202,7 @@ void Executor::execute(const CopyStep& step) {
     slot = read<uint64_t>(*step.slot);
     if (slot >= step.slot_count) fail(INGOT_ERROR_RUN, {"a loop outgrew its output's buffer"});
   }
-  if (device_) {
-    device_->copy(step, slot);
-  } else {
-    std::memmove(locate(step.to) + (slot * step.bytes), locate(step.from), step.bytes);
-  }
+  queue_->copy({step.to.buffer, step.to.offset + (slot * step.bytes)}, step.from, step.bytes);
 }
 
 void Executor::execute(const IfStep& step) {
@@ -289,12 +211,14 @@ void Executor::execute(const IfStep& step) {
 
 void Executor::execute(const LoopStep& step) {
   for (int64_t counter = 0;; ++counter) {
+    // A body may be empty.
+    cancellation_.check();
     std::memcpy(locate(step.counter), &counter, sizeof counter);
     send(step.counter, sizeof counter);
     if (counter >= read<int64_t>(step.trip_count) || read<uint8_t>(step.condition) == 0) return;
     if (counter >= step.max_iterations) {
       fail(INGOT_ERROR_RUN,
-           {"the loop", source_of(step.origins), " needs more than the ",
+           {"the loop", origins_text(step.origins), " needs more than the ",
             std::to_string(step.max_iterations), " iterations that it was compiled for"});
     }
     execute(step.body);

@@ -3,14 +3,11 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/execution/kernel_host.h"
+#include "runtime/device/workspace.h"
+#include "runtime/execution/cancellation.h"
 #include "runtime/loading/model.h"
 
 namespace ingot::engine {
-
-namespace cuda {
-class DeviceRun;
-}
 
 /// Sees each call of a kernel, on the thread that runs the executor.
 class StepObserver {
@@ -20,62 +17,68 @@ class StepObserver {
   virtual void after(const KernelStep& step) = 0;
 };
 
-/// The memory and threads for one run at a time. ingot/runtime.h states each function's contract.
+/// Runs a model, one run at a time. It takes the caller's tensors and decides the control flow, and
+/// gives the work to its device's Queue. ingot/runtime.h states each function's contract.
 class Executor {
  public:
-  /// 0 threads means default_threads().
+  /// 0 threads means the device's default.
   Executor(std::shared_ptr<const Model> model, int threads, bool pin_threads = false,
            void* stream = nullptr);
-  ~Executor();
 
   const Model& model() const { return *model_; }
-  int threads() const { return host_.threads(); }
+  int threads() const { return workspace_.host().threads(); }
 
   void set_input(size_t index, const IngotTensor& tensor);
   void bind_input(size_t index, const IngotTensor& tensor);
   void bind_output(size_t index, void* data, size_t bytes, IngotMemory memory);
-  void run(StepObserver* observer = nullptr);
+  void run(StepObserver* observer = nullptr, Poll poll = {});
+  /// The only function that is safe on any thread.
+  bool cancel() { return cancellation_.request(); }
   IngotTensor output(size_t index) const;
 
   /// For observers: where a place of the running plan is, and a view's true size in a dimension.
-  std::byte* locate(Address address) const { return buffers_[address.buffer] + address.offset; }
+  std::byte* locate(Address address) const { return workspace_.locate(address); }
   int64_t true_size(const View& view, size_t dimension) const;
   /// For observers: a step's output in host memory, even if it was computed on a GPU.
   const std::byte* contents(const Argument& output) const;
 
   /// The GPU's name, or nothing for a CPU.
-  std::string device_name() const;
+  std::string device_name() const { return model_->device().name(); }
   /// By the GPU's own clock: the steps of the latest run or, for an observer, the step just done.
   /// Nothing for work on the host.
-  std::optional<double> device_seconds() const { return device_seconds_; }
+  std::optional<double> device_seconds() const { return queue_->seconds(); }
 
  private:
-  struct Input {
-    Mapping own;
-    /// A port of its shape, in any plan. Null until it is set.
-    const Port* port = nullptr;
-    /// For a GPU: what each run copies from.
-    const void* bound = nullptr;
+  /// The caller's buffer for an input or an output. Null while the executor's own serves.
+  struct Binding {
+    void* data = nullptr;
     IngotMemory memory = INGOT_MEMORY_HOST;
   };
+  struct Input {
+    /// A port of its shape, in any plan. Null until it is set.
+    const Port* port = nullptr;
+    Binding bound;
+  };
   struct Output {
-    Mapping own;
+    Binding bound;
+    /// Of the bound buffer.
     size_t capacity = 0;
     std::vector<int64_t> shape;
     IngotTensor result{};
-    /// The caller's buffer on the GPU, if it is bound to one.
-    void* on_device = nullptr;
   };
+
+  static Address input_address(size_t index) { return {Manifest::kFirstInput + index}; }
+  Address output_address(size_t index) const { return {model_->manifest().first_output() + index}; }
+  /// Where the caller will find that output.
+  Binding destination(size_t index) const;
 
   const Port& port_for(size_t index, const IngotTensor& tensor) const;
   const Plan& pick_plan() const;
   void check_output_buffers(const Plan& plan) const;
+  void run_plan(const Plan& plan);
   void finish_outputs(const Plan& plan);
-  void require_memory(IngotMemory memory, const void* data, const Port& port) const;
-  void run_on_device(const Plan& plan);
-  void call_on_host(const KernelStep& step);
 
-  /// With a GPU, `buffers_` mirror its memory. These bring one side up to date with the other.
+  /// These bring the workspace up to date with the device, and the device with the workspace.
   void fetch(Address address, size_t bytes) const;
   void send(Address address, size_t bytes);
 
@@ -88,15 +91,11 @@ class Executor {
   void execute(const LoopStep& step);
 
   std::shared_ptr<const Model> model_;
-  KernelHost host_;
-  Mapping arena_;
+  Workspace workspace_;
+  std::unique_ptr<Queue> queue_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
-  /// Numbered as in Manifest.
-  std::vector<std::byte*> buffers_;
-  std::vector<void*> arguments_;
-  std::unique_ptr<cuda::DeviceRun> device_;
-  std::optional<double> device_seconds_;
+  Cancellation cancellation_;
   StepObserver* observer_ = nullptr;
   bool has_outputs_ = false;
 };

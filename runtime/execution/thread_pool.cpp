@@ -1,11 +1,15 @@
 #include "runtime/execution/thread_pool.h"
 
+#include <linux/futex.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cfenv>
 #include <chrono>
+#include <climits>
 #include <csignal>
 
 #include "runtime/platform/cpu.h"
@@ -72,7 +76,9 @@ ThreadPool::ThreadPool(int threads, bool pin) : shares_(std::max(threads, 1)) {
   start_workers(pin);
 }
 
-ThreadPool::~ThreadPool() { stop_workers(); }
+ThreadPool::~ThreadPool() {
+  if (!process_.is_inherited()) stop_workers();
+}
 
 void ThreadPool::start_workers(bool pin) {
   const std::vector<int> cores = pin ? allowed_cores() : std::vector<int>();
@@ -180,22 +186,19 @@ void ThreadPool::await_loop_after(uint64_t loop) {
   } while (Clock::now() - since <
            (work_expected_.load(std::memory_order_relaxed) ? kBusyPatience : kIdlePatience));
 
-  // The flag is raised before the loop's number is read, and the caller does the reverse, so one
+  // The word is made odd before the loop's number is read, and the caller does the reverse, so one
   // of the two sees the other.
-  std::unique_lock lock(mutex_);
-  wake_.wait(lock, [&] {
-    has_sleepers_ = true;
-    return started();
-  });
+  while (true) {
+    const uint32_t word = sleep_word_.fetch_or(1) | 1;
+    if (started()) return;
+    syscall(SYS_futex, &sleep_word_, FUTEX_WAIT_PRIVATE, word, nullptr);
+  }
 }
 
 void ThreadPool::wake_sleepers() {
-  if (!has_sleepers_) return;
-  {
-    const std::lock_guard lock(mutex_);
-    has_sleepers_ = false;
-  }
-  wake_.notify_all();
+  if (sleep_word_ % 2 == 0) return;
+  ++sleep_word_;
+  syscall(SYS_futex, &sleep_word_, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
 }  // namespace ingot::engine

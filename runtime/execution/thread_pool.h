@@ -3,10 +3,10 @@
 #include <pthread.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
-#include <mutex>
 #include <vector>
+
+#include "runtime/platform/process.h"
 
 namespace ingot::engine {
 
@@ -14,7 +14,8 @@ namespace ingot::engine {
 ///
 /// Each thread starts on its own contiguous share of the items, so that consecutive loops over the
 /// same data find it in the same core's cache, and then steals from the far end of the others'.
-/// The caller can do all the work alone, so it never waits for a worker that has not woken.
+/// The caller can do all the work alone, so it never waits for a worker that has not woken. That is
+/// also how it works in a child of fork(), which has no workers.
 class ThreadPool {
  public:
   /// Does the items in [first, last). `thread` is 0 for the caller.
@@ -64,14 +65,15 @@ class ThreadPool {
 
   std::vector<Share> shares_;
   std::vector<Worker> workers_;
-  std::mutex mutex_;
-  std::condition_variable wake_;
+  ProcessMark process_;
 
   // What idle workers poll.
   alignas(kCacheLine) std::atomic<uint64_t> loop_number_ = 0;
   std::atomic<bool> work_expected_ = false;
   std::atomic<bool> stopping_ = false;
-  std::atomic<bool> has_sleepers_ = false;
+  /// A futex: odd while a worker may be asleep, and raised by one to wake them. A condition
+  /// variable would count sleepers that a child of fork() does not have, and wait for them.
+  std::atomic<uint32_t> sleep_word_ = 0;
 };
 
 }  // namespace ingot::engine

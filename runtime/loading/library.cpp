@@ -39,10 +39,12 @@ bool holds(const std::string& path, Bytes image) {
 
 }  // namespace
 
-Library::Library(Bytes image, const std::string& path)
-    : copy_(memfd_create("deploy_lib.so", MFD_CLOEXEC)) {
-  if (copy_ && copy_.write(image)) {
-    handle_ = open_library("/proc/self/fd/" + std::to_string(copy_.get()), image);
+Library::Library(Bytes image, const std::string& path) {
+  // The mappings keep the copy alive once it is closed. A later library may then get the same
+  // number, and it gets the same name only if it has the same content.
+  const Descriptor copy(memfd_create("deploy_lib.so", MFD_CLOEXEC));
+  if (copy && copy.write(image)) {
+    handle_ = open_library("/proc/self/fd/" + std::to_string(copy.get()), image);
     if (handle_ != nullptr) return;
     if (path.empty()) {
       fail(INGOT_ERROR_UNSUPPORTED,
@@ -52,7 +54,6 @@ Library::Library(Bytes image, const std::string& path)
     fail(INGOT_ERROR_RESOURCES, {"cannot load kernels from memory: ", system_error_text()});
   }
 
-  copy_ = Descriptor();
   handle_ = open_library(path, image);
   if (handle_ == nullptr) fail(INGOT_ERROR_FILE, {"cannot load ", path, ": ", loader_error_text()});
   // Loading runs none of a library's code, so it is not too late to look.

@@ -9,7 +9,7 @@
 namespace ingot::engine {
 
 /// A loaded library of kernels. It is never confused with one that was loaded earlier from the
-/// same path, as it would be by dlopen alone.
+/// same path, as it would be by dlopen alone. It holds no file descriptor.
 class Library {
  public:
   /// Loads a private copy of `image`. Where the system cannot (there is no /proc), loads the file
@@ -27,8 +27,6 @@ class Library {
   }
 
  private:
-  /// Stays open, so that no other library gets the same name.
-  Descriptor copy_;
   void* handle_ = nullptr;
   std::map<std::string, void*> linked_;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ingot/file_format.h"
-#include "runtime/cuda/device_model.h"
 #include "runtime/loading/checksum.h"
 #include "runtime/loading/preparation.h"
 #include "runtime/platform/cpu.h"
@@ -50,18 +49,18 @@ Model::Model(const std::string& directory, int64_t device, const std::string& le
   const std::string prefix = directory + "/";
   const Mapping library = Mapping::of_file(prefix + std::string(file_format::kLibraryFile));
   parameter_storage_ = Mapping::of_file(prefix + std::string(file_format::kParameterFile));
-  parameters_ = parameter_storage_.bytes();
+  image_.parameters = parameter_storage_.bytes();
   check_and_link(library.bytes(), prefix, device);
 }
 
 Model::Model(const IngotModelFiles& files, int64_t device, const std::string& level)
     : manifest_(parse_manifest(text_of(bytes_at(files.graph, files.graph_bytes)),
-                               std::string(file_format::kGraphFile), level)),
-      parameters_(bytes_at(files.parameters, files.parameter_bytes)) {
+                               std::string(file_format::kGraphFile), level)) {
+  image_.parameters = bytes_at(files.parameters, files.parameter_bytes);
   if (reinterpret_cast<uintptr_t>(files.parameters) % INGOT_BUFFER_ALIGNMENT != 0) {
-    parameter_storage_ = Mapping(parameters_.size());
-    std::copy(parameters_.begin(), parameters_.end(), parameter_storage_.data());
-    parameters_ = parameter_storage_.bytes();
+    parameter_storage_ = Mapping(image_.parameters.size());
+    std::copy(image_.parameters.begin(), image_.parameters.end(), parameter_storage_.data());
+    image_.parameters = parameter_storage_.bytes();
   }
   check_and_link(bytes_at(files.library, files.library_bytes), "", device);
 }
@@ -69,17 +68,17 @@ Model::Model(const IngotModelFiles& files, int64_t device, const std::string& le
 // The parts of one program cannot be mixed up, and are as sound as the code that would check them.
 // So the parameters are not read here, and only those of this level are ever paged in.
 Model::Model(const IngotLinkedModel& linked, int64_t device, const std::string& level)
-    : manifest_(parse_manifest({linked.graph, linked.graph_bytes}, "the linked model", level)),
-      parameters_(bytes_at(linked.parameters, linked.parameter_bytes)) {
+    : manifest_(parse_manifest({linked.graph, linked.graph_bytes}, "the linked model", level)) {
+  image_.parameters = bytes_at(linked.parameters, linked.parameter_bytes);
   std::vector<KernelInfo> kernels = manifest_.kernels;
   if (const auto& preparation = manifest_.preparation) {
     kernels.insert(kernels.end(), preparation->kernels.begin(), preparation->kernels.end());
   }
-  if (parameters_.size() != manifest_.parameters.bytes ||
+  if (image_.parameters.size() != manifest_.parameters.bytes ||
       manifest_.first_kernel + kernels.size() > linked.kernel_count) {
     fail(INGOT_ERROR_DAMAGED, {"the linked model is damaged; compile it again"});
   }
-  require_machine(device);
+  require_cpu(manifest_.architecture, manifest_.cpu_features);
   std::map<std::string, void*> addresses;
   for (size_t i = manifest_.first_kernel; const KernelInfo& info : kernels) {
     addresses[info.symbol] = linked.kernels[i++];
@@ -88,43 +87,30 @@ Model::Model(const IngotLinkedModel& linked, int64_t device, const std::string& 
   make_ready(device);
 }
 
-Model::~Model() = default;
-
 void Model::check_and_link(Bytes library, const std::string& prefix, int64_t device) {
   const std::string library_name = prefix + std::string(file_format::kLibraryFile);
   check_file(library, manifest_.library, library.size() - kStampBytes, manifest_.build,
              library_name);
-  check_file(parameters_, manifest_.parameters, file_format::kParameterStampOffset, manifest_.build,
-             prefix + std::string(file_format::kParameterFile));
+  check_file(image_.parameters, manifest_.parameters, file_format::kParameterStampOffset,
+             manifest_.build, prefix + std::string(file_format::kParameterFile));
   for (const Extent& unused : manifest_.unused_parameters) {
     parameter_storage_.discard(unused.offset, unused.bytes);
   }
-  require_machine(device);
+  require_cpu(manifest_.architecture, manifest_.cpu_features);
   library_ = std::make_unique<Library>(library, prefix.empty() ? "" : library_name);
   make_ready(device);
 }
 
-void Model::require_machine(int64_t device) const {
-  if (manifest_.device == "cpu" && device != 0) {
-    fail(INGOT_ERROR_ARGUMENT, {"a model for the CPU takes only device 0"});
-  }
-  if (manifest_.device != "cpu" && manifest_.device != "cuda") {
-    fail(INGOT_ERROR_UNSUPPORTED,
-         {"the model is for a ", manifest_.device, " device, which this runtime cannot drive"});
-  }
-  require_cpu(manifest_.architecture, manifest_.cpu_features);
-}
-
 void Model::make_ready(int64_t device) {
-  for (const KernelInfo& info : manifest_.kernels)
-    kernels_.push_back(library_->kernel(info.symbol));
+  const DeviceOpener open_device = opener_for(manifest_.device);
+  for (const KernelInfo& info : manifest_.kernels) {
+    image_.symbols.push_back(library_->address(info.symbol));
+  }
   if (manifest_.preparation) {
-    parameter_storage_ = prepare_weights(*manifest_.preparation, *library_, parameters_);
-    parameters_ = parameter_storage_.bytes();
+    parameter_storage_ = prepare_weights(*manifest_.preparation, *library_, image_.parameters);
+    image_.parameters = parameter_storage_.bytes();
   }
-  if (manifest_.device == "cuda") {
-    on_device_ = std::make_unique<cuda::DeviceModel>(manifest_, *library_, parameters_, device);
-  }
+  device_ = open_device(image_, device);
 }
 
 }  // namespace ingot::engine

@@ -4,14 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "runtime/device/kinds.h"
 #include "runtime/loading/library.h"
 #include "runtime/loading/manifest.h"
 
 namespace ingot::engine {
-
-namespace cuda {
-class DeviceModel;
-}
 
 /// A checked and loaded set of the three files. Immutable.
 class Model {
@@ -21,27 +18,24 @@ class Model {
   /// Borrows the parameters if they are aligned.
   explicit Model(const IngotModelFiles& files, int64_t device = 0, const std::string& level = "");
   explicit Model(const IngotLinkedModel& linked, int64_t device = 0, const std::string& level = "");
-  ~Model();
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
 
   const Manifest& manifest() const { return manifest_; }
-  const std::byte* parameters() const { return parameters_.data(); }
-  IngotKernel kernel(size_t index) const { return kernels_[index]; }
-  /// Null for a CPU.
-  const cuda::DeviceModel* on_device() const { return on_device_.get(); }
+  const HostImage& image() const { return image_; }
+  const Device& device() const { return *device_; }
 
  private:
   /// `prefix` makes a path of a file's name, and is empty for files in memory.
   void check_and_link(Bytes library, const std::string& prefix, int64_t device);
-  void require_machine(int64_t device) const;
   /// Finds the kernels, and puts the weights where and as they read them.
   void make_ready(int64_t device);
 
   Manifest manifest_;
   Mapping parameter_storage_;
-  Bytes parameters_;
   std::unique_ptr<Library> library_;
-  std::vector<IngotKernel> kernels_;
-  std::unique_ptr<cuda::DeviceModel> on_device_;
+  HostImage image_{manifest_, {}, {}};
+  std::unique_ptr<const Device> device_;
 };
 
 }  // namespace ingot::engine

@@ -10,7 +10,7 @@
 #include "cuda/standin/driver.h"
 #include "graph/pipeline/layers.h"
 #include "ingot/dlpack.hpp"
-#include "runtime/cuda/device.h"
+#include "runtime/cuda/resources.h"
 
 namespace ingot {
 namespace {
@@ -137,7 +137,7 @@ TEST(Emulator, CatchesAMisalignedVector) {
 }
 
 TEST(StandIn, EnforcesContextAndCaptureRules) {
-  const gpu::Device device(0);
+  const gpu::Gpu device(0);
   CUdeviceptr address = 0;
   EXPECT_EQ(cuMemAlloc(&address, 8), CUDA_ERROR_INVALID_CONTEXT);
   const gpu::ContextScope context(device);
@@ -202,7 +202,7 @@ TEST_F(GpuRuntime, UploadsWeightsOnceAndReplaysOneGraph) {
 TEST_F(GpuRuntime, TakesAChosenDeviceWithTheCallersStreamAndBuffers) {
   const Setting devices("DEVICES", "2");
   const EmulatedModel compiled(graph_);
-  const gpu::Device device(1);
+  const gpu::Gpu device(1);
   const gpu::ContextScope context(device);
   const gpu::Stream stream(device);
   const size_t bytes = wanted_.bytes().size();
@@ -231,7 +231,7 @@ TEST_F(GpuRuntime, RefusesOutputsThatOverlapOnTheGpu) {
   const Value x = net.input({8});
   const Graph graph = finish(net.builder, {net.relu(x), net.silu(x)});
   const EmulatedModel compiled(graph);
-  const gpu::Device device(0);
+  const gpu::Gpu device(0);
   const gpu::ContextScope context(device);
   const auto memory = gpu::allocate(device, 64, "the outputs");
   engine::Executor executor(compiled.load(), 0, false, nullptr);
@@ -245,7 +245,7 @@ TEST_F(GpuRuntime, RefusesOutputsThatOverlapOnTheGpu) {
 
 TEST_F(GpuRuntime, TakesAndGivesDlpackTensorsOnTheGpu) {
   const EmulatedModel compiled(graph_);
-  const gpu::Device device(0);
+  const gpu::Gpu device(0);
   const gpu::ContextScope context(device);
   const gpu::Stream stream(device);
   std::vector<char> result(wanted_.bytes().size());
@@ -315,6 +315,40 @@ TEST_F(GpuRuntime, NamesTheNodeOfABadIndexAndRunsAgain) {
   executor.set_input(1, view_of(integers({1}, {2})));
   executor.run();
   EXPECT_EQ(*static_cast<const float*>(executor.output(0).data), 7);
+}
+
+TEST_F(GpuRuntime, IsCancelledBetweenKernelsAndRunsAgain) {
+  struct Canceller : engine::StepObserver {
+    explicit Canceller(engine::Executor& executor) : executor(executor) {}
+    void before(const engine::KernelStep& /*step*/) override { ++started; }
+    void after(const engine::KernelStep& /*step*/) override { executor.cancel(); }
+    engine::Executor& executor;
+    int started = 0;
+  };
+  const EmulatedModel compiled(graph_);
+  engine::Executor executor(compiled.load(), 0);
+  executor.bind_input(0, view_of(input_));
+  Canceller canceller(executor);
+  EXPECT_REFUSAL(executor.run(&canceller), "the run was cancelled");
+  EXPECT_EQ(canceller.started, 1);
+  executor.run();
+  EXPECT_TRUE(is_right(executor.output(0).data));
+}
+
+TEST_F(GpuRuntime, AChildOfForkIsToldWhyAndNeverCallsTheDriver) {
+  const EmulatedModel compiled(graph_);
+  auto executor = std::make_unique<engine::Executor>(compiled.load(), 0);
+  executor->bind_input(0, view_of(input_));
+  const auto in_child = [&] {
+    const int64_t objects = standin::report().live_objects;
+    const bool is_told = refuses([&] { executor->run(); }, "does not survive fork()") &&
+                         refuses([&] { compiled.load(); }, "does not survive fork()");
+    executor.reset();
+    _exit(is_told && standin::report().live_objects == objects ? 0 : 1);
+  };
+  EXPECT_EXIT(in_child(), testing::ExitedWithCode(0), "");
+  executor->run();
+  EXPECT_TRUE(is_right(executor->output(0).data));
 }
 
 TEST(GpuTarget, ReadsEverySpelling) {

@@ -3,8 +3,11 @@
 #include <dirent.h>
 #include <malloc.h>
 #include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <optional>
 #include <set>
 #include <thread>
 
@@ -121,6 +124,56 @@ TEST(Api, OnlyWorkersArePinnedAndOnlyIfAsked) {
   EXPECT_EQ(cores_of_workers({kSize, 3, 0}), std::vector(2, static_cast<int>(allowed.size())));
   EXPECT_EQ(cores_of_workers({kSize, 3, 1}), std::vector(2, 1));
   EXPECT_EQ(engine::allowed_cores(), allowed);
+}
+
+TEST(Api, ALoadedModelHoldsNoFileDescriptor) {
+  const std::set<int> before = numbers_in("/proc/self/fd");
+  // Each library is loaded through the same number, and must still be itself.
+  std::vector<Executor> executors;
+  for (const int variant : {0, 1, 0, 1}) executors.emplace_back(load(scale_model({1}, variant)), 2);
+  EXPECT_EQ(numbers_in("/proc/self/fd"), before);
+  executors.erase(executors.begin());
+  std::vector<float> results;
+  for (Executor& executor : executors) results.push_back(run_scale(executor, {1}).at(0));
+  EXPECT_EQ(results, (std::vector<float>{4, 3, 4}));
+}
+
+/// The status of a child of fork() that does `work`. One that hangs is ended by SIGALRM.
+int status_of_child(const std::function<bool()>& work) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(30);
+    _exit(work() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+TEST(Api, AChildOfForkRunsAndReleasesAnInheritedExecutor) {
+  const Model model = load(scale_model({1000}));
+  const std::vector<float> x(1000, 2);
+  const auto is_right = [&](Executor& executor) {
+    return run_scale(executor, x) == std::vector<float>(1000, 6);
+  };
+  // The workers are still polling at the first fork, and asleep at the second.
+  for (const int microseconds : {0, 50'000}) {
+    for (const int runs : {0, 3}) {
+      std::optional<Executor> executor(std::in_place, model, 4);
+      ASSERT_TRUE(is_right(*executor));
+      usleep(microseconds);
+      const auto in_child = [&] {
+        bool is_well = true;
+        for (int i = 0; i < runs; ++i) is_well = is_well && is_right(*executor);
+        // The new workers may get the stacks, and so the handles, of the parent's.
+        Executor own(model, 4);
+        executor.reset();
+        return is_well && is_right(own);
+      };
+      ASSERT_EQ(status_of_child(in_child), 0);
+      EXPECT_TRUE(is_right(*executor));
+    }
+  }
 }
 
 size_t heap_bytes() {

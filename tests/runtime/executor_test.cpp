@@ -146,6 +146,19 @@ TEST(Executor, ConvertsDlpackTensors) {
   EXPECT_REFUSAL(runtime::from_dlpack(tensor), "contiguous");
 }
 
+TEST(Executor, GivesDlpackTensorsTheirStrides) {
+  const auto strides_of = [](const Integers& shape) {
+    const runtime::TensorView view(nullptr, INGOT_FLOAT32, shape);
+    const DLTensor tensor = runtime::to_dlpack(view);
+    EXPECT_EQ(runtime::from_dlpack(tensor).shape(), shape);
+    return tensor.strides != nullptr ? Integers(tensor.strides, tensor.strides + tensor.ndim)
+                                     : Integers{};
+  };
+  EXPECT_EQ(strides_of({2, 1, 3, 4}), (Integers{12, 12, 4, 1}));
+  EXPECT_EQ(strides_of({2, 0, 3}), (Integers{3, 3, 1}));
+  EXPECT_EQ(strides_of({}), Integers{});
+}
+
 TEST(Executor, AllocatesNothingInARun) {
   Executor executor(load(scale_model({1000})), 3);
   const Floats x(1000);
@@ -154,6 +167,7 @@ TEST(Executor, AllocatesNothingInARun) {
   const int64_t before = allocations;
   ASSERT_GT(before, before_setting) << "the view's shape is allocated, and must be counted";
   for (int i = 0; i < 20; ++i) executor.run();
+  executor.run_with_poll([] { return false; });
   EXPECT_EQ(allocations, before);
 }
 

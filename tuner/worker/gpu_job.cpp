@@ -142,7 +142,7 @@ class GpuBench {
 
   const KernelJob& job_;
   const Blobs& blobs_;
-  cuda::Device device_{0};
+  cuda::Gpu device_{0};
   cuda::ContextScope context_{device_};
   cuda::Stream stream_{device_};
   cuda::EventTimer timer_{device_};

@@ -70,7 +70,8 @@ inline TensorView from_dlpack(const DLTensor& tensor, int gpu = 0) {
   throw Error(INGOT_ERROR_ARGUMENT, "the tensor's element type is not one of Ingot's");
 }
 
-/// Borrows the shape from `view`, which must outlive the result. `gpu` is the model's.
+/// Borrows the shape and the strides from `view`, which must outlive the result. `gpu` is the
+/// model's.
 inline DLTensor to_dlpack(const TensorView& view, int gpu = 0) {
   const IngotTensor source = view.get();
   DLTensor tensor{};
@@ -78,6 +79,7 @@ inline DLTensor to_dlpack(const TensorView& view, int gpu = 0) {
   tensor.device = source.memory == INGOT_MEMORY_CUDA ? DLDevice{kDLCUDA, gpu} : DLDevice{kDLCPU, 0};
   tensor.ndim = source.rank;
   tensor.shape = const_cast<int64_t*>(source.shape);
+  tensor.strides = const_cast<int64_t*>(view.strides().data());
   for (const auto& [dtype, code] : detail::kDlpackCodes) {
     if (dtype != source.dtype) continue;
     tensor.dtype = {code, static_cast<uint8_t>(8 * ingot_dtype_size(dtype)), 1};

@@ -38,7 +38,9 @@ enum {
   /* A bug in Ingot. */
   INGOT_ERROR_INTERNAL = 7,
   /* The GPU or its driver failed. After a fault on the GPU, only a new process can use it. */
-  INGOT_ERROR_DEVICE = 8
+  INGOT_ERROR_DEVICE = 8,
+  /* The run was ended early, as the caller asked. */
+  INGOT_ERROR_CANCELLED = 9
 };
 
 /* The numbers are those of ONNX's TensorProto.DataType. */
@@ -128,6 +130,9 @@ typedef struct IngotExecutorOptions {
   void* stream;
 } IngotExecutorOptions;
 
+/* Returns nonzero to cancel the run that calls it. */
+typedef int32_t (*IngotPoll)(void* data);
+
 /* ---- General. Safe on any thread. Returned text is never freed by the caller. ---- */
 
 /* Such as "0.1.0". */
@@ -195,10 +200,11 @@ INGOT_API const char* ingot_model_level(const IngotModel* model);
 INGOT_API const char* ingot_model_metadata_key(const IngotModel* model, size_t index);
 INGOT_API const char* ingot_model_metadata(const IngotModel* model, const char* key);
 
-/* ---- Executors. Creating one is safe on any thread; the rest need one thread at a time. ---- */
+/* ---- Executors. Any thread may create or cancel; the rest need one thread at a time. ---- */
 
 /* Reserves all the memory and threads that runs need. `options` may be null. The caller releases
- * `*executor`. It does not survive fork(): make a new one in the child. */
+ * `*executor`. A child of fork() may release one that it inherits, and runs it without its workers,
+ * so make a new one there. */
 INGOT_API IngotStatus ingot_executor_create(const IngotModel* model,
                                             const IngotExecutorOptions* options,
                                             IngotExecutor** executor);
@@ -229,6 +235,16 @@ INGOT_API IngotStatus ingot_executor_bind_output(IngotExecutor* executor, size_t
  * allocates nothing unless it fails, and leaves the thread's floating-point mode and flags as they
  * were. After a failure there are no outputs, and the executor can run again. */
 INGOT_API IngotStatus ingot_executor_run(IngotExecutor* executor);
+
+/* The same, and calls `poll(data)` on this thread between kernels, about ten times a second. A
+ * shorter run never calls it. `poll` may use the executor only to cancel it. */
+INGOT_API IngotStatus ingot_executor_run_with_poll(IngotExecutor* executor, IngotPoll poll,
+                                                   void* data);
+
+/* Makes the run in progress fail with INGOT_ERROR_CANCELLED before its next kernel or its loop's
+ * next iteration, if it has one. It does not wait for that. Returns 0 if no run is in progress, and
+ * then has no effect. Safe on any thread and in a signal handler, until the executor's release. */
+INGOT_API int32_t ingot_executor_cancel(IngotExecutor* executor);
 
 /* An output of the latest run, at its true shape. The executor owns the shape, and the data unless
  * it is bound; both are valid until the next run or the release. */

@@ -7,6 +7,7 @@
 //   const float* detections = executor.output(0).data<float>();
 #pragma once
 
+#include <exception>
 #include <map>
 #include <memory>
 #include <stdexcept>
@@ -51,7 +52,17 @@ class TensorView {
  public:
   TensorView(const void* data, IngotDType dtype, std::vector<int64_t> shape,
              IngotMemory memory = INGOT_MEMORY_HOST)
-      : data_(data), dtype_(dtype), shape_(std::move(shape)), memory_(memory) {}
+      : data_(data),
+        dtype_(dtype),
+        shape_(std::move(shape)),
+        strides_(shape_.size()),
+        memory_(memory) {
+    uint64_t stride = 1;
+    for (size_t d = shape_.size(); d-- > 0;) {
+      strides_[d] = static_cast<int64_t>(stride);
+      if (shape_[d] > 0) stride *= static_cast<uint64_t>(shape_[d]);
+    }
+  }
   template <typename T>
   TensorView(const T* data, std::vector<int64_t> shape)
       : TensorView(data, dtype_of<T>(), std::move(shape)) {}
@@ -61,6 +72,8 @@ class TensorView {
 
   IngotDType dtype() const { return dtype_; }
   const std::vector<int64_t>& shape() const { return shape_; }
+  /// In elements.
+  const std::vector<int64_t>& strides() const { return strides_; }
   /// The number of elements.
   size_t size() const {
     size_t count = 1;
@@ -89,6 +102,7 @@ class TensorView {
   const void* data_;
   IngotDType dtype_;
   std::vector<int64_t> shape_;
+  std::vector<int64_t> strides_;
   IngotMemory memory_;
 };
 
@@ -165,7 +179,7 @@ class Model {
   std::shared_ptr<IngotModel> handle_;
 };
 
-/// For one thread at a time.
+/// For one thread at a time, except cancel().
 class Executor {
  public:
   /// 0 threads means as many as this process may use.
@@ -209,6 +223,29 @@ class Executor {
   }
 
   void run() { check(ingot_executor_run(handle_.get())); }
+  /// Asks `should_stop()` about ten times a second, on this thread. True cancels the run, and so
+  /// does an exception, which is passed on.
+  template <typename ShouldStop>
+  void run_with_poll(ShouldStop should_stop) {
+    struct State {
+      ShouldStop& should_stop;
+      std::exception_ptr thrown;
+    } state{should_stop, nullptr};
+    const IngotPoll poll = [](void* data) -> int32_t {
+      State& own = *static_cast<State*>(data);
+      try {
+        return own.should_stop() ? 1 : 0;
+      } catch (...) {
+        own.thrown = std::current_exception();
+        return 1;
+      }
+    };
+    const IngotStatus status = ingot_executor_run_with_poll(handle_.get(), poll, &state);
+    if (state.thrown) std::rethrow_exception(state.thrown);
+    check(status);
+  }
+  /// Safe on any thread. Returns whether a run was in progress.
+  bool cancel() noexcept { return ingot_executor_cancel(handle_.get()) != 0; }
 
   /// Its data is valid until the next run.
   TensorView output(size_t index) const {

@@ -1,4 +1,4 @@
-#include "runtime/cuda/device.h"
+#include "runtime/cuda/resources.h"
 
 #include <algorithm>
 #include <array>
@@ -24,10 +24,10 @@ std::string mebibytes(size_t bytes) {
   return std::to_string((bytes + (1 << 20) - 1) >> 20) + " MiB";
 }
 
-Owned<Handle> new_event(const Device& device) {
+Owned<Handle> new_event(const Gpu& gpu) {
   Handle event = nullptr;
   check(driver().create_event(&event, 0), "make an event");
-  return {device, event, driver().destroy_event};
+  return {gpu, event, driver().destroy_event};
 }
 
 }  // namespace
@@ -50,15 +50,16 @@ DeviceProperties describe_device(int64_t ordinal) {
           attribute(kHasWatchdog) != 0};
 }
 
-Device::Device(int64_t ordinal)
-    : properties_(describe_device(ordinal)), device_(device_at(ordinal)) {
+Gpu::Gpu(int64_t ordinal) : properties_(describe_device(ordinal)), device_(device_at(ordinal)) {
   check(driver().retain_context(&context_, device_), "make a context");
 }
 
-Device::~Device() { driver().release_context(device_); }
+Gpu::~Gpu() {
+  if (!is_driver_inherited()) driver().release_context(device_);
+}
 
-ContextScope::ContextScope(const Device& device) {
-  check(driver().push_context(device.context()), "enter its context");
+ContextScope::ContextScope(const Gpu& gpu) {
+  check(driver().push_context(gpu.context()), "enter its context");
 }
 
 ContextScope::~ContextScope() {
@@ -66,7 +67,7 @@ ContextScope::~ContextScope() {
   driver().pop_context(&popped);
 }
 
-Owned<DevicePointer> allocate(const Device& device, size_t bytes, std::string_view purpose) {
+Owned<DevicePointer> allocate(const Gpu& gpu, size_t bytes, std::string_view purpose) {
   DevicePointer address = 0;
   const Result result = driver().allocate(&address, std::max<size_t>(bytes, 1));
   std::string doing = "hold " + std::string(purpose) + " of " + mebibytes(bytes);
@@ -76,13 +77,13 @@ Owned<DevicePointer> allocate(const Device& device, size_t bytes, std::string_vi
     doing += " (" + mebibytes(free) + " of " + mebibytes(total) + " are free)";
   }
   check(result, doing);
-  return {device, address, driver().free};
+  return {gpu, address, driver().free};
 }
 
-Stream::Stream(const Device& device, Handle callers, unsigned flags) : stream_(callers) {
+Stream::Stream(const Gpu& gpu, Handle callers, unsigned flags) : stream_(callers) {
   if (callers != nullptr) return;
   check(driver().create_stream(&stream_, flags), "make a stream");
-  own_ = {device, stream_, driver().destroy_stream};
+  own_ = {gpu, stream_, driver().destroy_stream};
 }
 
 void Stream::upload(DevicePointer to, const void* from, size_t bytes) const {
@@ -105,8 +106,8 @@ void Stream::wait() const { check(driver().synchronize(stream_), "finish its wor
 
 // On a stream of its own: the caller's may be one that cannot be captured, and other threads may
 // use the default stream meanwhile.
-Graph::Graph(const Device& device, const std::function<void(const Stream&)>& record) {
-  const Stream stream(device, nullptr, kStreamNonBlocking);
+Graph::Graph(const Gpu& gpu, const std::function<void(const Stream&)>& record) {
+  const Stream stream(gpu, nullptr, kStreamNonBlocking);
   check(driver().begin_capture(stream.get(), kCaptureThreadLocal), "record a graph");
   Handle graph = nullptr;
   try {
@@ -116,18 +117,17 @@ Graph::Graph(const Device& device, const std::function<void(const Stream&)>& rec
     throw;
   }
   check(driver().end_capture(stream.get(), &graph), "record a graph");
-  const Owned<Handle> recorded(device, graph, driver().destroy_graph);
+  const Owned<Handle> recorded(gpu, graph, driver().destroy_graph);
   Handle instance = nullptr;
   check(driver().instantiate_graph(&instance, graph, 0), "prepare a graph");
-  instance_ = {device, instance, driver().destroy_instance};
+  instance_ = {gpu, instance, driver().destroy_instance};
 }
 
 void Graph::launch(const Stream& stream) const {
   check(driver().launch_graph(instance_.get(), stream.get()), "launch a graph");
 }
 
-EventTimer::EventTimer(const Device& device)
-    : start_(new_event(device)), stop_(new_event(device)) {}
+EventTimer::EventTimer(const Gpu& gpu) : start_(new_event(gpu)), stop_(new_event(gpu)) {}
 
 void EventTimer::start(const Stream& stream) const {
   check(driver().record_event(start_.get(), stream.get()), "record an event");

@@ -25,13 +25,13 @@ struct DeviceProperties {
 DeviceProperties describe_device(int64_t ordinal);
 
 /// A GPU's primary context, which the process shares with the CUDA runtime and so with PyTorch.
-/// What is made on a device must go before it.
-class Device {
+/// What is made on it must go before it.
+class Gpu {
  public:
-  explicit Device(int64_t ordinal);
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
-  ~Device();
+  explicit Gpu(int64_t ordinal);
+  Gpu(const Gpu&) = delete;
+  Gpu& operator=(const Gpu&) = delete;
+  ~Gpu();
 
   const DeviceProperties& properties() const { return properties_; }
   Handle context() const { return context_; }
@@ -42,23 +42,32 @@ class Device {
   Handle context_ = nullptr;
 };
 
-/// Makes the device's context this thread's, and gives the caller's back afterwards. Everything
+/// Makes the GPU's context this thread's, and gives the caller's back afterwards. Everything
 /// below needs one, except destructors.
 class ContextScope {
  public:
-  explicit ContextScope(const Device& device);
+  explicit ContextScope(const Gpu& gpu);
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
 };
+
+/// Makes driver calls in `context` where nothing can be thrown, or makes none if it cannot. They
+/// fail only after a fault that was reported, in a child of fork(), or once the process is ending.
+template <typename Calls>
+void call_quietly(Handle context, const Calls& calls) noexcept {
+  if (is_driver_inherited() || driver().push_context(context) != 0) return;
+  calls();
+  driver().pop_context(&context);
+}
 
 /// Owns something of the driver's.
 template <typename T>
 class Owned {
  public:
   Owned() = default;
-  Owned(const Device& device, T value, Result (*release)(T))
-      : context_(device.context()), value_(value), release_(release) {}
+  Owned(const Gpu& gpu, T value, Result (*release)(T))
+      : context_(gpu.context()), value_(value), release_(release) {}
   Owned(Owned&& other) noexcept { *this = std::move(other); }
   Owned& operator=(Owned&& other) noexcept {
     std::swap(context_, other.context_);
@@ -66,11 +75,8 @@ class Owned {
     std::swap(release_, other.release_);
     return *this;
   }
-  // A release fails only after a fault that was reported, or once the process is ending.
   ~Owned() {
-    if (release_ == nullptr || driver().push_context(context_) != 0) return;
-    release_(value_);
-    driver().pop_context(&context_);
+    if (release_ != nullptr) call_quietly(context_, [this] { release_(value_); });
   }
 
   T get() const { return value_; }
@@ -82,13 +88,13 @@ class Owned {
 };
 
 /// Aligned to 256 bytes, with any content. `purpose` names it in the message if it does not fit.
-Owned<DevicePointer> allocate(const Device& device, size_t bytes, std::string_view purpose);
+Owned<DevicePointer> allocate(const Gpu& gpu, size_t bytes, std::string_view purpose);
 
 /// A queue of work. Host memory that it is given must stay until wait() returns.
 class Stream {
  public:
   /// The caller's stream, or for null a new one, which keeps in order with the default stream.
-  explicit Stream(const Device& device, Handle callers = nullptr, unsigned flags = 0);
+  explicit Stream(const Gpu& gpu, Handle callers = nullptr, unsigned flags = 0);
 
   Handle get() const { return stream_; }
   void upload(DevicePointer to, const void* from, size_t bytes) const;
@@ -106,7 +112,7 @@ class Stream {
 class Graph {
  public:
   /// `record` may only put work into the stream that it is given.
-  Graph(const Device& device, const std::function<void(const Stream&)>& record);
+  Graph(const Gpu& gpu, const std::function<void(const Stream&)>& record);
   void launch(const Stream& stream) const;
 
  private:
@@ -116,7 +122,7 @@ class Graph {
 /// Times work by the GPU's own clock.
 class EventTimer {
  public:
-  explicit EventTimer(const Device& device);
+  explicit EventTimer(const Gpu& gpu);
   void start(const Stream& stream) const;
   void stop(const Stream& stream) const;
   /// Once the stream has been waited for.
