@@ -8,6 +8,10 @@ from ingot._errors import Error
 from ingot._installation import load_library
 
 MEMORY_HOST = 0
+# Parameters that start at a multiple of this are read in place.
+PARAMETER_ALIGNMENT = 64
+
+Poll = ctypes.CFUNCTYPE(c_int32, ctypes.py_object)
 
 
 class Tensor(ctypes.Structure):
@@ -37,11 +41,11 @@ class ModelOptions(ctypes.Structure):
 
 class ModelFiles(ctypes.Structure):
     _fields_ = (
-        ("graph", c_char_p),
+        ("graph", c_void_p),
         ("graph_bytes", c_size_t),
-        ("library", c_char_p),
+        ("library", c_void_p),
         ("library_bytes", c_size_t),
-        ("parameters", c_char_p),
+        ("parameters", c_void_p),
         ("parameter_bytes", c_size_t),
     )
 
@@ -106,6 +110,8 @@ executor_bind_output = _checked(
     "executor_bind_output", c_void_p, c_size_t, c_void_p, c_size_t, c_int32
 )
 executor_run = _checked("executor_run", c_void_p)
+executor_run_with_poll = _checked("executor_run_with_poll", c_void_p, Poll, ctypes.py_object)
+executor_cancel = _function("executor_cancel", c_int32, c_void_p)
 executor_get_output = _checked("executor_get_output", c_void_p, c_size_t, POINTER(Tensor))
 
 

@@ -8,13 +8,17 @@ import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ingot import _c_api as c
 from ingot._errors import Error
+from ingot._interrupts import run_interruptibly
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
 
 Array = NDArray[Any]
 # By name, or a list or tuple in the model's order, or the array alone for a model with one input.
@@ -42,6 +46,9 @@ class Port:
 class Model:
     """A compiled model's code and weights. Any threads may share it."""
 
+    # For a model from memory: what the runtime reads in place.
+    _parameters: Array
+
     def __init__(
         self, folder: str | os.PathLike[str], *, device: int = 0, level: str | None = None
     ) -> None:
@@ -54,22 +61,26 @@ class Model:
     @classmethod
     def from_bytes(
         cls,
-        graph: bytes,
-        library: bytes,
-        parameters: bytes,
+        graph: "Buffer",
+        library: "Buffer",
+        parameters: "Buffer",
         *,
         device: int = 0,
         level: str | None = None,
     ) -> Self:
-        """From the contents of deploy_graph.json, deploy_lib.so and deploy_param.params."""
+        """From the contents of deploy_graph.json, deploy_lib.so and deploy_param.params.
+
+        Each is any buffer. Read-only parameters that are aligned, such as an `mmap`, are held and
+        read in place. All else is copied, and may change afterwards.
+        """
         model = cls.__new__(cls)
-        files = c.ModelFiles(graph, len(graph), library, len(library), parameters, len(parameters))
+        model._parameters = _aligned_and_private(_bytes_of(parameters))
+        contents = _bytes_of(graph), _bytes_of(library), model._parameters
+        files = c.ModelFiles(*(n for array in contents for n in (array.ctypes.data, array.size)))
         model._load(c.model_load_from_memory, files, device, level)
         return model
 
     def _load(self, loader: Any, source: object, device: int, level: str | None) -> None:
-        # The runtime may read the parameters in place.
-        self._source = source
         self._handle = ctypes.c_void_p()
         name = None if level is None else level.encode()
         loader(source, c.ModelOptions(ctypes.sizeof(c.ModelOptions), device, name), self._handle)
@@ -127,9 +138,11 @@ class Executor:
         options = c.ExecutorOptions(ctypes.sizeof(c.ExecutorOptions), threads, pin_threads)
         c.executor_create(model._handle, options, self._handle)
         self._process = os.getpid()
-        self._release = weakref.finalize(self, _release_executor, self._handle, self._process)
+        self._release = weakref.finalize(self, c.executor_release, self._handle)
         self._release.atexit = False
         self._turn = threading.Lock()
+        # Keeps close() from freeing what cancel() uses. A signal's handler may take it again.
+        self._lifetime = threading.RLock()
         self.threads = int(c.executor_threads(self._handle))
         self._inputs = model.inputs()
         self._codes = [
@@ -145,6 +158,7 @@ class Executor:
 
         Dense inputs are read in place. `out` gives arrays to write into instead of new ones, each
         of its port's type and shape; what is returned for one is a view of it, at its true shape.
+        Ctrl-C cancels a run on the main thread.
         """
         given = in_order(inputs, [port.name for port in self._inputs])
         arrays = [_as_input(value, port) for value, port in zip(given, self._inputs, strict=True)]
@@ -155,12 +169,26 @@ class Executor:
             if not self._release.alive:
                 raise Error("the executor is closed")
             self._bind(arrays, targets)
-            c.executor_run(self._handle)
+            run_interruptibly(self._handle)
             return list(itertools.starmap(self._output, enumerate(targets)))
+
+    def cancel(self) -> bool:
+        """Makes the run in progress raise an Error of `Status.CANCELLED` before its next kernel.
+
+        It is for any thread, and does not wait. Without a run it returns False and has no effect.
+        """
+        if os.getpid() != self._process:
+            return False
+        with self._lifetime:
+            return self._release.alive and bool(c.executor_cancel(self._handle))
 
     def close(self) -> None:
         """Frees its memory and threads now, and not when it is collected."""
-        with self._turn:
+        if os.getpid() != self._process:
+            # A thread of the parent may have held the locks, and is not here to give them back.
+            self._release()
+            return
+        with self._turn, self._lifetime:
             self._release()
 
     def __enter__(self) -> Self:
@@ -224,10 +252,19 @@ def _port(raw: c.Port) -> Port:
     return Port(c.text(raw.name), _dtype(raw.dtype), shape, bool(raw.data_dependent))
 
 
-def _release_executor(handle: ctypes.c_void_p, process: int) -> None:
-    # In a child of fork(), it would wait for threads that are not there.
-    if os.getpid() == process:
-        c.executor_release(handle)
+def _bytes_of(buffer: "Buffer") -> Array:
+    view = memoryview(buffer)
+    return np.frombuffer(view if view.c_contiguous else view.tobytes(), np.uint8)
+
+
+def _aligned_and_private(data: Array) -> Array:
+    """`data` where the runtime can read it in place, and no later write changes it."""
+    if not data.flags.writeable and data.ctypes.data % c.PARAMETER_ALIGNMENT == 0:
+        return data
+    room = np.empty(data.size + c.PARAMETER_ALIGNMENT, np.uint8)
+    copy = room[-room.ctypes.data % c.PARAMETER_ALIGNMENT :][: data.size]
+    copy[:] = data
+    return copy
 
 
 def _as_input(value: ArrayLike, port: Port) -> Array:

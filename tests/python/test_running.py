@@ -3,6 +3,7 @@
 import concurrent.futures
 import copy
 import gc
+import mmap
 import os
 import pickle
 import re
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper
 from small_models import model_of, negation, two_convolutions
@@ -122,6 +124,55 @@ def test_loading_from_memory_and_from_bad_files(folder):
     assert caught.value.status is ingot.Status.FILE
 
 
+def mapped(path):
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+BUFFERS = {
+    "bytearray": lambda path: bytearray(path.read_bytes()),
+    "memoryview": lambda path: memoryview(b"?" + path.read_bytes())[1:],
+    "mmap": mapped,
+    "array": lambda path: np.fromfile(path, np.uint8),
+    "strided": lambda path: np.fromfile(path, np.uint8).repeat(2)[::2],
+    "one wide element": lambda path: np.fromfile(path, f"S{path.stat().st_size}"),
+}
+
+
+@pytest.mark.parametrize("kind", BUFFERS)
+def test_loading_from_any_buffer(folder, kind):
+    model = ingot.Model.from_bytes(*(BUFFERS[kind](folder / name) for name in FILES))
+    gc.collect()
+    assert_all_match(ingot.Executor(model).run(X), expected())
+
+
+def test_a_writable_buffer_may_be_reused_after_loading(folder):
+    graph, library, parameters = ((folder / name).read_bytes() for name in FILES)
+    with mmap.mmap(-1, len(parameters)) as aligned:
+        aligned[:] = parameters
+        model = ingot.Model.from_bytes(graph, library, aligned)
+        aligned[:] = bytes(len(parameters))
+    assert_all_match(ingot.Executor(model).run(X), expected())
+
+
+def test_a_read_only_mapping_is_read_in_place(folder):
+    graph, library, parameters = (mapped(folder / name) for name in FILES)
+    model = ingot.Model.from_bytes(graph, library, parameters)
+    graph.close()
+    library.close()
+    with pytest.raises(BufferError):
+        parameters.close()
+    assert_all_match(ingot.Executor(model).run(X), expected())
+
+
+def test_a_model_holds_no_file_descriptor(folder):
+    gc.collect()
+    before = set(Path("/proc/self/fd").iterdir())
+    executor = ingot.load(folder)
+    assert set(Path("/proc/self/fd").iterdir()) == before
+    assert_all_match(executor.run(X), expected())
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float64, np.int8, np.int64, ml_dtypes.bfloat16])
 @pytest.mark.parametrize("shape", [(), (0, 3), (2, 3)])
 def test_each_type_and_odd_shape(tmp_path, dtype, shape):
@@ -170,7 +221,82 @@ def test_a_run_releases_the_gil(folder):
 def run_script(text, *arguments):
     environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
     command = [sys.executable, "-c", text, *map(str, arguments)]
-    return subprocess.check_output(command, env=environment, text=True, timeout=600)
+    return subprocess.check_output(command, env=environment, text=True, timeout=120)
+
+
+@pytest.fixture(scope="module")
+def counting(tmp_path_factory):
+    """A model that counts up to its input."""
+    model = onnx.parser.parse_model("""
+    <ir_version: 8, opset_import: ["" : 17]>
+    counting (int64 trips) => (int64 count) <int64 zero = {0}, int64 one = {1}, bool yes = {1}> {
+      count = Loop(trips, yes, zero) <body =
+        step (int64 i, bool go, int64 n) => (bool on, int64 m) { on = Identity(go) m = Add(n, one) }
+      >
+    }""")
+    return ingot.compile(model, tmp_path_factory.mktemp("counting"))
+
+
+FOR_EVER = np.int64(2**62)
+
+
+def test_another_thread_cancels_a_run(counting):
+    executor = ingot.load(counting)
+    assert not executor.cancel()
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        run = pool.submit(executor.run, FOR_EVER)
+        while not executor.cancel():
+            assert not run.done()
+    assert run.exception().status is ingot.Status.CANCELLED
+    assert executor.run(np.int64(3)) == [3]
+    executor.close()
+    assert not executor.cancel()
+
+
+def test_signals_reach_their_handlers_during_a_run(counting):
+    script = """
+import os, signal, sys, threading, numpy, ingot
+executor = ingot.load(sys.argv[1])
+
+def run_until(number):
+    threading.Timer(0.3, os.kill, [os.getpid(), number]).start()
+    try:
+        executor.run(numpy.int64(2**62))
+    except BaseException as error:
+        print(repr(error), executor.run(numpy.int64(3))[0])
+
+def go_on_and_then_cancel(*_):
+    signal.signal(signal.SIGUSR1, lambda *_: executor.cancel())
+    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGUSR1]).start()
+
+sys.unraisablehook = print
+signal.signal(signal.SIGINT, signal.default_int_handler)
+run_until(signal.SIGINT)
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+run_until(signal.SIGTERM)
+signal.signal(signal.SIGUSR1, go_on_and_then_cancel)
+run_until(signal.SIGUSR1)
+"""
+    assert run_script(script, counting).splitlines() == [
+        "KeyboardInterrupt() 3",
+        "SystemExit(7) 3",
+        "Error('the run was cancelled') 3",
+    ]
+
+
+def test_a_child_of_fork_closes_an_executor_that_a_thread_was_running(counting):
+    script = """
+import os, signal, sys, threading, time, numpy, ingot
+executor = ingot.load(sys.argv[1], threads=2)
+threading.Thread(target=executor.run, args=[numpy.int64(2**62)], daemon=True).start()
+time.sleep(0.3)
+if os.fork() == 0:
+    signal.alarm(30)
+    executor.close()
+    os._exit(0)
+print(os.wait()[1])
+"""
+    assert run_script(script, counting) == "0\n"
 
 
 def test_a_child_of_fork_is_told_to_make_its_own_executor(folder):
