@@ -1,3 +1,7 @@
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <fstream>
 #include <thread>
 
 #include "common/helpers.h"
@@ -145,6 +149,60 @@ TEST_F(DatabaseFile, IsSharedBetweenWriters) {
   const std::vector<int64_t> all = tiles();
   EXPECT_EQ(std::set(all.begin(), all.end()).size(), 400);
   EXPECT_EQ(warnings, "");
+}
+
+TEST_F(DatabaseFile, FollowsAFileThatTakesItsName) {
+  write(line(1) + "\n");
+  Database database = open();
+  database.append(record(2));
+  database.append(record(3));
+  EXPECT_EQ(new_tiles(database), (std::vector<int64_t>{1, 2, 3}));
+  write_file(folder / "new", {bytes_of(line(7) + "\r\n" + line(2) + "\r\n")});
+  ASSERT_EQ(std::rename((folder / "new").c_str(), path.c_str()), 0);
+  database.append(record(4));
+  EXPECT_EQ(tiles(), (std::vector<int64_t>{7, 2, 3, 4})) << "only its own come back, and once";
+  EXPECT_EQ(new_tiles(database), (std::vector<int64_t>{7, 4}));
+  EXPECT_TRUE(contains(warnings, "was replaced or removed during the run"));
+
+  ASSERT_EQ(std::remove(path.c_str()), 0);
+  database.follow_replacement();
+  EXPECT_EQ(tiles(), (std::vector<int64_t>{2, 3, 4}));
+  EXPECT_EQ(warnings.find("lost"), std::string::npos);
+}
+
+TEST_F(DatabaseFile, StartsAgainInAFileThatIsOverwritten) {
+  Database database = open();
+  database.append(record(1));
+  database.append(record(2));
+  new_tiles(database);
+  std::ofstream(path) << line(1) << "\n" << line(77) << "\n" << line(88) << "\n";
+  database.append(record(3));
+  EXPECT_EQ(new_tiles(database), (std::vector<int64_t>{77, 88, 3}));
+  EXPECT_TRUE(contains(warnings, "1 were overwritten, and are lost"));
+}
+
+TEST_F(DatabaseFile, DoesNotSpoilAReplacementOfAnotherKind) {
+  Database database = open();
+  database.append(record(1));
+  write_file(folder / "new", {bytes_of("my notes")});
+  ASSERT_EQ(std::rename((folder / "new").c_str(), path.c_str()), 0);
+  EXPECT_REFUSAL(database.append(record(2)), "is not a tuning database");
+  EXPECT_EQ(read_file(path), "my notes");
+}
+
+TEST_F(DatabaseFile, GoesOnBesideAWriterThatStoppedHalfway) {
+  Database database = open();
+  database.append(record(1));
+  const engine::Descriptor other(::open(path.c_str(), O_WRONLY | O_APPEND));
+  ASSERT_EQ(flock(other.get(), LOCK_EX), 0);
+  const std::string second = line(2) + "\n";
+  other.write(bytes_of(second).first(20));
+  EXPECT_EQ(new_tiles(database), std::vector<int64_t>{1});
+  other.write(bytes_of(second).subspan(20));
+  database.append(record(3));
+  EXPECT_EQ(new_tiles(database), (std::vector<int64_t>{2, 3}));
+  EXPECT_EQ(warnings, "warning: another process, perhaps a suspended tuner, keeps " + path +
+                          " locked; going on without waiting for it");
 }
 
 /// The best tile, or 0 for the default. The records are in the order of time, and added in reverse.
