@@ -25,9 +25,8 @@ void search_in_stages(TuningRun& run, Rounds& rounds, double latency, double end
   }
 }
 
-TuningResult search_and_judge(TuningRun& run, const GenerateOptions& compilation) {
+std::optional<ModelComparison> search_and_judge(TuningRun& run, Rounds& rounds) {
   const TuningSettings& settings = run.settings();
-  run.compile_default();
   // 0 if the whole model cannot be timed.
   const double latency = run.tasks().empty() ? 0 : profile_default_model(run).value_or(0);
 
@@ -37,20 +36,32 @@ TuningResult search_and_judge(TuningRun& run, const GenerateOptions& compilation
   const double comparing =
       latency > 0 ? std::max(std::min(share, 20.), kFewestComparisonRuns * latency) : 0;
   const double grace = std::min(share / 2, 2.);
-  const double comparison_end =
-      settings.start + settings.seconds - (settings.compiles_after ? run.result_seconds() : 0);
-  Rounds rounds(run);
-  const double search_end = comparison_end - comparing - assembly - (grace / 2);
+  const double search_end = run.deadline() - comparing - assembly - (grace / 2);
   if (latency > 0) search_in_stages(run, rounds, latency, search_end, grace);
   rounds.run(search_end, grace);
+  const worker::Waiting last_wait = run.runners().waits().latest();
+  if (last_wait.seconds > 0 && rounds.status().trials == 0) throw TuningHeldUp{last_wait.holder};
+  if (latency == 0) return std::nullopt;
+  return keep_what_helps(run, Judged::All,
+                         std::min(run.deadline(), now() + assembly + comparing + grace));
+}
 
+TuningResult tune(TuningRun& run, const GenerateOptions& compilation) {
+  run.compile_default();
+  Rounds rounds(run);
   TuningResult result;
-  if (latency > 0) {
-    result.comparison = keep_what_helps(
-        run, Judged::All, std::min(comparison_end, now() + assembly + comparing + grace));
+  try {
+    result.comparison = search_and_judge(run, rounds);
+  } catch (const TuningHeldUp& held_up) {
+    if (rounds.status().trials == 0) throw;
+    run.observer().on_note(fmt::format(
+        "warning: the time ran out while waiting for {}. The latest winners have not been compared "
+        "within the whole model; the same command resumes, and does that",
+        held_up.holder));
   }
-  if (settings.compiles_after) result.model = run.compile_result(compilation);
+  if (run.settings().compiles_after) result.model = run.compile_result(compilation);
   result.status = rounds.status();
+  run.secure_records();
   return result;
 }
 
@@ -58,12 +69,16 @@ TuningResult search_and_judge(TuningRun& run, const GenerateOptions& compilation
 
 TuningResult tune_programs(const std::vector<Program>& programs, const TuningSettings& settings,
                            TuningObserver& observer, const GenerateOptions& compilation) {
+  std::optional<TuningRun> run;
   try {
-    TuningRun run(programs, settings, observer);
-    return search_and_judge(run, compilation);
+    return tune(run.emplace(programs, settings, observer), compilation);
   } catch (const TuningInterrupted&) {
+    if (run) run->secure_records();
     refuse("interrupted; {} holds every finished trial, and the same command resumes from there",
            settings.database);
+  } catch (const TuningHeldUp& held_up) {
+    refuse("the time ran out before the first trial, while waiting for {}. {}", held_up.holder,
+           kWaitRemedy);
   }
 }
 

@@ -62,11 +62,34 @@ void TuningRun::check_interrupt() const {
   if (is_interrupted()) throw TuningInterrupted();
 }
 
-void TuningRun::with_cores(const std::function<void()>& work) const {
+double TuningRun::deadline() const {
+  return settings_.start + settings_.seconds - (settings_.compiles_after ? result_seconds() : 0);
+}
+
+// A wait is first reported after a second, so the brief turns of a working tuner never count.
+bool TuningRun::is_held_up() {
+  return now() >= deadline() && runners_.waits().latest().seconds > 0;
+}
+
+void TuningRun::with_cores(const std::function<void()>& work) {
+  CoreWaits& waits = runners_.waits();
   const worker::CoreClaim claim;
-  while (!claim.try_take(worker::CoreClaim::Use::Build) && !is_interrupted()) usleep(5000);
+  const auto pause = [this](double /*seconds*/) {
+    usleep(5000);
+    return !is_interrupted() && !is_held_up();
+  };
+  const bool is_taken = claim.take(
+      worker::CoreClaim::Use::Build, [&](const worker::Waiting& wait) { waits.report(wait); },
+      pause);
   check_interrupt();
+  if (!is_taken && !is_compiling_result_) throw TuningHeldUp{waits.latest().holder};
+  waits.report({});
   work();
+}
+
+CompiledModel TuningRun::compile_result(GenerateOptions options) {
+  is_compiling_result_ = true;
+  return compile_best(programs_, std::move(options));
 }
 
 CompiledModel TuningRun::compile(const std::vector<Program>& programs, GenerateOptions options) {

@@ -13,6 +13,11 @@ namespace ingot {
 /// Thrown out of any step when the user interrupts the run.
 struct TuningInterrupted {};
 
+/// Thrown out of any step whose time runs out while it waits for a machine's cores.
+struct TuningHeldUp {
+  std::string holder;
+};
+
 /// What the steps of a tuning run share: the tasks, the database, the workers and the built code.
 /// All that a run learns passes through the database, so resuming and sharing need nothing more.
 class TuningRun {
@@ -30,8 +35,12 @@ class TuningRun {
   bool is_interrupted() const;
   /// Throws TuningInterrupted if so.
   void check_interrupt() const;
+  /// When all but the compilation of the result should be done.
+  double deadline() const;
+  /// Whether a step is waiting for the cores although the deadline has passed.
+  bool is_held_up();
   /// Runs `work` when no measurement on this machine would be disturbed by it.
-  void with_cores(const std::function<void()>& work) const;
+  void with_cores(const std::function<void()>& work);
 
   /// Compiles the model's stand-in with the default schedules. Call it once, before what follows.
   void compile_default();
@@ -39,10 +48,9 @@ class TuningRun {
   const std::vector<Port>& inputs() const { return default_level_.plans.front().inputs; }
   /// The stand-in with each task's best schedule.
   CompiledModel compile_tuned() { return compile_best(stand_in_.programs, {}); }
-  /// The real model with those. Sets the options' limits and schedules.
-  CompiledModel compile_result(GenerateOptions options) {
-    return compile_best(programs_, std::move(options));
-  }
+  /// The real model with those. Sets the options' limits and schedules. It is never held up: past
+  /// the deadline it does without the cores, as `ingot compile` always does.
+  CompiledModel compile_result(GenerateOptions options);
   /// About how long those two take when their kernels are cached.
   double assembly_seconds() const { return assembly_seconds_; }
   double result_seconds() const { return assembly_seconds_ * stand_in_.shrinkage; }
@@ -56,6 +64,8 @@ class TuningRun {
 
   /// Learns what has been added to the database, by anyone.
   void catch_up();
+  /// Makes sure that the file of the database's name holds this run's records.
+  void secure_records() { database_.follow_replacement(); }
   void save(const TunedTask& task, const Record& record);
   /// Answers that won for other tasks of the same template.
   std::vector<Schedule> hints_for(const TunedTask& task) const;
@@ -81,6 +91,7 @@ class TuningRun {
   CompiledLevel default_level_;
   std::shared_ptr<const Artifact> default_files_;
   double assembly_seconds_ = 0;
+  bool is_compiling_result_ = false;
   /// The memory that a run of the model goes through.
   int64_t model_bytes_ = 0;
 };

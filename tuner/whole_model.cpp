@@ -13,9 +13,11 @@ std::optional<Series> time_models(TuningRun& run, const Request& request) {
   // A second attempt, since the first may only have met a hiccup of the machine.
   std::optional<worker::Outcome> outcome;
   for (int attempt = 0; attempt < 2; ++attempt) {
-    outcome = run.runners().measure(request, [&] { return run.is_interrupted(); });
+    outcome =
+        run.runners().measure(request, [&] { return run.is_interrupted() || run.is_held_up(); });
     run.check_interrupt();
-    if (outcome.value().stage.empty()) return outcome->times;
+    if (!outcome) throw TuningHeldUp{run.runners().waits().latest().holder};
+    if (outcome->stage.empty()) return outcome->times;
   }
   run.observer().on_note(fmt::format(
       "warning: the whole model cannot be timed on random inputs, so kernels are judged alone: {}",

@@ -1,6 +1,7 @@
 """`ingot tune` and its database, with the faults that a long run meets."""
 
 import contextlib
+import fcntl
 import json
 import os
 import pty
@@ -8,6 +9,7 @@ import random
 import resource
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -216,6 +218,99 @@ def test_two_tuners_share_a_database_and_one_uses_two_runners(ingot, start_tuner
         log = tuner.communicate()[1]
         assert tuner.returncode == 0, log
     assert len(trials(ingot)) == 12
+
+
+@pytest.fixture
+def suspended_holder(tmp_path):
+    """Starts a process that takes the lock on the cores, and is then suspended. Gives its id."""
+    holders = []
+
+    def start(kind):
+        script = """
+import fcntl, os, signal, sys
+lock = open(sys.argv[1])
+fcntl.flock(lock, int(sys.argv[2]))
+os.kill(os.getpid(), signal.SIGSTOP)
+"""
+        with contextlib.suppress(FileExistsError):
+            (tmp_path / "lock").touch(exist_ok=False)
+        holders.append(
+            subprocess.Popen([sys.executable, "-c", script, tmp_path / "lock", str(kind)])
+        )
+        os.waitid(os.P_PID, holders[-1].pid, os.WSTOPPED)
+        return holders[-1].pid
+
+    yield start
+    for holder in holders:
+        holder.kill()
+        holder.wait()
+
+
+# A tuner holds the lock shared while it builds, and its worker alone while it measures.
+each_use_of_the_cores = pytest.mark.parametrize(
+    "kind", [fcntl.LOCK_SH, fcntl.LOCK_EX], ids=["building", "measuring"]
+)
+# Far beyond any --time here. It only keeps a test from hanging.
+PATIENCE = 90
+
+
+def assert_names_holder(log, holder):
+    assert f"waiting for process {holder} (python" in log
+    assert "which is suspended" in log
+    assert "INGOT_LOCK_FILE" in log
+
+
+def test_doctor_names_a_suspended_tuner_and_ends(suspended_holder):
+    holder = suspended_holder(fcntl.LOCK_SH)
+    doctor = subprocess.run(
+        [BIN / "ingot", "doctor"], capture_output=True, text=True, timeout=PATIENCE, check=True
+    )
+    assert_names_holder(doctor.stderr, holder)
+    assert "ok      worker" in doctor.stdout
+
+
+@each_use_of_the_cores
+def test_a_tuner_that_never_gets_the_cores_says_why_and_ends(suspended_holder, start_tuner, kind):
+    holder = suspended_holder(kind)
+    tuner = start_tuner("--time=2s")
+    log = tuner.communicate(timeout=PATIENCE)[1]
+    assert tuner.returncode == 1
+    assert_names_holder(log, holder)
+    assert "the time ran out before the first trial" in log
+
+
+def test_a_tuner_goes_on_when_the_cores_are_free_again(ingot, suspended_holder, start_tuner):
+    holder = suspended_holder(fcntl.LOCK_EX)
+    tuner = start_tuner("--trials=1")
+    assert_names_holder(next(line for line in tuner.stderr if "waiting" in line), holder)
+    os.kill(holder, signal.SIGCONT)
+    assert tuner.wait() == 0
+    assert len(trials(ingot)) == 1
+
+
+@pytest.mark.slow
+@each_use_of_the_cores
+def test_a_tuner_that_loses_the_cores_still_writes_its_model(
+    ingot, suspended_holder, start_tuner, kind
+):
+    tuner = start_tuner("--time=25s", "--output=out")
+    await_trial(tuner)
+    holder = suspended_holder(kind)
+    log = tuner.communicate(timeout=PATIENCE)[1]
+    assert tuner.returncode == 0, log
+    assert_names_holder(log, holder)
+    ingot("verify", MATMUL, "out")
+
+
+def test_replacing_the_database_by_a_rename_loses_no_trial(ingot, start_tuner):
+    tuner = start_tuner("--trials=12")
+    await_trial(tuner)
+    (ingot.folder / "checked-out").touch()
+    (ingot.folder / "checked-out").rename(ingot.folder / "db.jsonl")
+    log = tuner.stderr.read()
+    assert tuner.wait() == 0, log
+    assert len(set(schedules(trials(ingot)))) == len(trials(ingot)) == 12
+    assert "db.jsonl was replaced" in log
 
 
 def test_a_terminal_gets_a_live_table(start_tuner, monkeypatch):

@@ -172,7 +172,7 @@ std::optional<worker::Message> Runner::receive(double patience, const GiveUp& gi
         continue;
       }
       last_sign_of_life_ = now();
-      if (!std::holds_alternative<worker::Waiting>(message)) return message;
+      return message;
     }
   }
   return std::nullopt;
@@ -190,7 +190,8 @@ const worker::Machine* Runner::connect(const GiveUp& give_up) {
   return &*machine_;
 }
 
-std::optional<worker::Outcome> Runner::measure(const Request& request, const GiveUp& give_up) {
+std::optional<worker::Outcome> Runner::measure(const Request& request, const GiveUp& give_up,
+                                               const OnWait& on_wait) {
   const auto send_text = [&](const std::string& text) { return send(bytes_of(text), give_up); };
   const std::vector<std::string> needed = worker::blobs_of(request.job);
   bool going = true;
@@ -207,8 +208,12 @@ std::optional<worker::Outcome> Runner::measure(const Request& request, const Giv
 
   const worker::Effort& effort = effort_of(request.job);
   const double patience = effort.seconds + (4 * effort.time_limit);
-  const std::optional<worker::Message> answer =
+  std::optional<worker::Message> answer =
       going && send_text(worker::encode(request.job)) ? receive(patience, give_up) : std::nullopt;
+  while (answer && std::holds_alternative<worker::Waiting>(*answer)) {
+    on_wait(std::get<worker::Waiting>(*answer));
+    answer = receive(patience, give_up);
+  }
   if (!answer) {
     stop();
     return std::nullopt;

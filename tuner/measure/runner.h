@@ -16,6 +16,9 @@ namespace ingot {
 /// Polled during every wait. True ends the wait.
 using GiveUp = std::function<bool()>;
 
+/// Gets what a worker says while it waits for its machine's cores.
+using OnWait = std::function<void(const worker::Waiting&)>;
+
 /// A worker ended or fell silent. The message has its last words.
 class RunnerLost : public std::runtime_error {
  public:
@@ -38,7 +41,8 @@ class Runner {
   const worker::Machine* connect(const GiveUp& give_up);
 
   /// Needs a connection. None if given up, which ends the worker. Throws RunnerLost.
-  std::optional<worker::Outcome> measure(const Request& request, const GiveUp& give_up);
+  std::optional<worker::Outcome> measure(const Request& request, const GiveUp& give_up,
+                                         const OnWait& on_wait);
 
   void stop();
 

@@ -117,6 +117,13 @@ void RunnerPool::note_loss(Member& member, const std::string& cause) {
                     is_final ? "giving it up" : "starting it again"));
 }
 
+std::optional<worker::Outcome> RunnerPool::measure_on(Runner& runner, const Request& request,
+                                                      const GiveUp& give_up) {
+  return runner.measure(request, give_up, [&](const worker::Waiting& waiting) {
+    waits_.report(waiting, is_local_ ? "" : runner.command());
+  });
+}
+
 // An idle runner stays until the batch is over, since another may yet lose its job.
 std::optional<size_t> RunnerPool::take_job(Batch& batch) {
   for (; !batch.is_over(); usleep(1000)) {
@@ -137,7 +144,7 @@ void RunnerPool::serve(Member& member, Batch& batch) {
       if (!connect(member.runner, is_over)) return;
       index = take_job(batch);
       if (!index) return;
-      const auto outcome = member.runner.measure(batch.requests[*index], is_over);
+      const auto outcome = measure_on(member.runner, batch.requests[*index], is_over);
       if (!outcome) return;
       const std::scoped_lock lock(mutex_);
       member.losses_in_a_row = 0;
@@ -162,6 +169,7 @@ void RunnerPool::measure(const std::vector<Request>& requests,
                          const GiveUp& give_up) {
   Batch batch{requests,       on_outcome, give_up, {}, std::vector<int>(requests.size()),
               requests.size()};
+  waits_.report({});
   for (size_t i = 0; i < requests.size(); ++i) batch.waiting.push_back(i);
   const auto work = [&](Member& member) {
     try {
@@ -192,7 +200,7 @@ void RunnerPool::require_success(const Request& request, const std::string& what
   for (Member& member : members_) {
     std::optional<worker::Outcome> outcome;
     try {
-      if (connect(member.runner, give_up)) outcome = member.runner.measure(request, give_up);
+      if (connect(member.runner, give_up)) outcome = measure_on(member.runner, request, give_up);
     } catch (const RunnerLost& loss) {
       outcome = {"worker", loss.what()};
     }

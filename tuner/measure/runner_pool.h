@@ -6,6 +6,7 @@
 
 #include "codegen/target/target.h"
 #include "tuner/database/database.h"
+#include "tuner/measure/core_waits.h"
 #include "tuner/measure/runner.h"
 
 namespace ingot {
@@ -22,6 +23,8 @@ class RunnerPool {
   size_t size() const { return members_.size(); }
   /// The machine that all are like.
   const worker::Machine& machine() const { return machine_; }
+  /// The workers report their waits there, and so may this process's own builds.
+  CoreWaits& waits() { return waits_; }
 
   /// Calls `on_outcome` for each request as it ends, one call at a time, until given up. Throws
   /// UserError when no runner is left.
@@ -44,6 +47,8 @@ class RunnerPool {
   bool connect(Runner& runner, const GiveUp& give_up);
   std::optional<std::string> misfit(const worker::Machine& machine) const;
   void require_same_gpu(const Runner& runner, const worker::Outcome& outcome);
+  std::optional<worker::Outcome> measure_on(Runner& runner, const Request& request,
+                                            const GiveUp& give_up);
   std::optional<size_t> take_job(Batch& batch);
   void serve(Member& member, Batch& batch);
   void note_loss(Member& member, const std::string& cause);
@@ -57,6 +62,10 @@ class RunnerPool {
   std::list<Member> members_;
   std::string last_loss_;
   std::mutex mutex_;
+  CoreWaits waits_{[this](const std::string& text) {
+    const std::scoped_lock lock(mutex_);
+    warn_(text);
+  }};
 };
 
 }  // namespace ingot

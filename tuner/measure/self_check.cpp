@@ -29,7 +29,9 @@ Request self_check_request(const Target& target) {
   };
   contestant.kernel.inputs.at(0).content = add(input);
   const std::string right_output = add(output);
-  Request request = kernel_request(task, contestant, contestant, 0, {.threads = target.threads});
+  // It waits long enough to name whoever keeps the cores, and nobody reads its times.
+  const worker::Effort effort{.threads = target.threads, .longest_wait = 2.5};
+  Request request = kernel_request(task, contestant, contestant, 0, effort);
   std::get<worker::KernelJob>(request.job).outputs.at(0).content = right_output;
   return request;
 }

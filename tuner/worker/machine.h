@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "runtime/platform/memory.h"
 #include "tuner/worker/protocol.h"
 
@@ -17,8 +19,15 @@ class CoreClaim {
   CoreClaim();
   /// Returns false at once if another process is in the way.
   bool try_take(Use use) const;
+  /// Tries until it succeeds, and calls `report` once a second meanwhile. Between tries it calls
+  /// `pause` with the seconds so far, which sleeps a moment, or returns false to give up.
+  bool take(Use use, const std::function<void(const Waiting&)>& report,
+            const std::function<bool(double)>& pause) const;
 
  private:
+  /// Who is in the way, as far as the system tells.
+  std::string holder() const;
+
   engine::Descriptor file_;
 };
 

@@ -12,12 +12,18 @@ namespace {
 
 void say(const Message& message) { std::cout << encode(message) << std::flush; }
 
-void wait_for_cores(const CoreClaim& claim) {
-  constexpr int kPause = 5;
-  for (int waited = 0; !claim.try_take(CoreClaim::Use::Measure); waited += kPause) {
-    if (waited % 1000 == 0) say(Waiting{});
-    exit_if_abandoned(kPause);
-  }
+void wait_for_cores(const CoreClaim& claim, const Effort& effort) {
+  bool has_reported = false;
+  const auto report = [&](const Waiting& waiting) {
+    say(waiting);
+    has_reported = true;
+  };
+  claim.take(CoreClaim::Use::Measure, report, [&](double seconds) {
+    constexpr int kPauseMilliseconds = 5;
+    exit_if_abandoned(kPauseMilliseconds);
+    return effort.longest_wait == 0 || seconds < effort.longest_wait;
+  });
+  if (has_reported) say(Waiting{});
 }
 
 template <typename Job>
@@ -27,7 +33,7 @@ Outcome serve(const Job& job, Blobs& blobs) {
     return std::find(needed.begin(), needed.end(), blob.first) == needed.end();
   });
   const CoreClaim claim;
-  wait_for_cores(claim);
+  wait_for_cores(claim, job.effort);
   return run_isolated([&](Sandbox& sandbox) { return run_job(job, blobs, sandbox); },
                       memory_cap(job));
 }

@@ -26,7 +26,7 @@ void visit_fields(T& x, Visit& visit) {
           x.runs_on_gpu);
   } else if constexpr (std::is_same_v<T, Effort>) {
     visit(x.threads, x.least_rounds, x.most_rounds, x.seconds, x.time_limit, x.memory_limit,
-          x.is_screening);
+          x.is_screening, x.longest_wait);
   } else if constexpr (std::is_same_v<T, KernelJob>) {
     visit(x.baseline, x.candidate, x.outputs, x.other_bytes, x.effort);
   } else if constexpr (std::is_same_v<T, Model>) {
@@ -35,6 +35,8 @@ void visit_fields(T& x, Visit& visit) {
     visit(x.models, x.inputs, x.effort);
   } else if constexpr (std::is_same_v<T, Outcome>) {
     visit(x.stage, x.error, x.blames_candidate, x.times, x.device);
+  } else if constexpr (std::is_same_v<T, Waiting>) {
+    visit(x.holder, x.seconds);
   } else {
     static_assert(std::is_empty_v<T>);
   }

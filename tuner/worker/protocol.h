@@ -16,7 +16,7 @@
 namespace ingot::worker {
 
 /// Both ends must be of one version: the protocol is no stored format.
-inline constexpr int kProtocolVersion = 2;
+inline constexpr int kProtocolVersion = 3;
 
 struct Machine {
   int64_t protocol = kProtocolVersion;
@@ -65,6 +65,9 @@ struct Effort {
   /// For a first look at a candidate: the rounds end once it is clearly slower, and its result is
   /// checked only before them, not after them too.
   bool is_screening = false;
+  /// For a job whose times do not matter: it runs without the cores after waiting so many seconds.
+  /// 0 waits for as long as it takes.
+  double longest_wait = 0;
 };
 
 /// Checks the candidate's outputs against the baseline's, and then times the two in turns.
@@ -105,7 +108,12 @@ struct Outcome {
   std::string device;
 };
 
-struct Waiting {};
+/// Another process has the cores. One with all its defaults says that the wait is over.
+struct Waiting {
+  /// Completes "waiting for".
+  std::string holder;
+  double seconds = 0;
+};
 
 /// The first alternative stands for a line that is no message.
 using Message = std::variant<std::monostate, Machine, Blob, KernelJob, ModelJob, Outcome, Waiting>;
