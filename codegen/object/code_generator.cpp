@@ -1,11 +1,9 @@
 #include "codegen/object/code_generator.h"
 
 #include <llvm-c/Core.h>
-#include <llvm-c/ErrorHandling.h>
 #include <llvm-c/Target.h>
+#include <llvm/Support/ErrorHandling.h>
 
-#include <cstdio>
-#include <cstdlib>
 #include <mutex>
 #include <span>
 
@@ -23,16 +21,6 @@ void initialize_llvm() {
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
-  // LLVM cannot be unwound through, and would otherwise abort.
-  LLVMInstallFatalErrorHandler([](const char* reason) {
-    if (std::string_view(reason).starts_with("IO failure")) {
-      std::fprintf(stderr, "error: cannot write the library: %s; check TMPDIR and ulimit -f\n",
-                   reason);
-      std::_Exit(1);
-    }
-    std::fprintf(stderr, "error: this is a bug in Ingot: LLVM failed: %s\n", reason);
-    std::_Exit(3);
-  });
 }
 
 LLVMTargetMachineRef create_machine(const Target& target) {
@@ -48,6 +36,13 @@ LLVMTargetMachineRef create_machine(const Target& target) {
                                  LLVMRelocPIC, LLVMCodeModelSmall);
 }
 
+// Without a handler, LLVM exits on an error that its back end reports. With one that returns, it
+// goes on from a broken state.
+void make_errors_fatal(LLVMDiagnosticInfoRef diagnostic, void* /*unused*/) {
+  if (LLVMGetDiagInfoSeverity(diagnostic) != LLVMDSError) return;
+  llvm::report_fatal_error(take_message(LLVMGetDiagInfoDescription(diagnostic)).c_str());
+}
+
 }  // namespace
 
 CodeGenerator::CodeGenerator(const Target& target)
@@ -56,6 +51,7 @@ CodeGenerator::CodeGenerator(const Target& target)
 std::string CodeGenerator::generate(LLVMModuleRef module, LLVMCodeGenFileType kind) const {
   LLVMMemoryBufferRef buffer = nullptr;
   char* error = nullptr;
+  LLVMContextSetDiagnosticHandler(LLVMGetModuleContext(module), make_errors_fatal, nullptr);
   if (LLVMTargetMachineEmitToMemoryBuffer(machine(), module, kind, &error, &buffer)) {
     bug("LLVM could not generate code: {}", take_message(error));
   }

@@ -9,7 +9,7 @@
 
 namespace ingot {
 
-/// LLVM's back end for one target.
+/// LLVM's back end for one target. Make it, and the modules that it is given, within guard_llvm().
 class CodeGenerator {
  public:
   explicit CodeGenerator(const Target& target);

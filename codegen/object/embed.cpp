@@ -4,13 +4,14 @@
 #include <functional>
 
 #include "codegen/object/code_generator.h"
+#include "codegen/object/llvm_guard.h"
 #include "ingot/kernel_abi.h"
 
 namespace ingot {
 namespace {
 
-ObjectCode export_constant(const std::string& symbol, const Target& target,
-                           const std::function<LLVMValueRef(LLVMModuleRef)>& make_content) {
+ObjectCode generate_constant(const std::string& symbol, const Target& target,
+                             const std::function<LLVMValueRef(LLVMModuleRef)>& make_content) {
   // The context owns the module.
   const std::unique_ptr<LLVMOpaqueContext, decltype(&LLVMContextDispose)> context(
       LLVMContextCreate(), LLVMContextDispose);
@@ -22,6 +23,13 @@ ObjectCode export_constant(const std::string& symbol, const Target& target,
   LLVMSetGlobalConstant(global, 1);
   LLVMSetAlignment(global, INGOT_BUFFER_ALIGNMENT);
   return CodeGenerator(target).object_of(module);
+}
+
+ObjectCode export_constant(const std::string& symbol, const Target& target,
+                           const std::function<LLVMValueRef(LLVMModuleRef)>& make_content) {
+  ObjectCode code;
+  guard_llvm([&] { code = generate_constant(symbol, target, make_content); });
+  return code;
 }
 
 }  // namespace

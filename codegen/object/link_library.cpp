@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <lld/Common/CommonLinkerContext.h>
 #include <lld/Common/Driver.h>
 #include <llvm/ADT/SmallString.h>
 #include <llvm/Support/FileSystem.h>
@@ -12,6 +13,7 @@
 #include <tuple>
 #include <utility>
 
+#include "codegen/object/llvm_guard.h"
 #include "codegen/object/object_code.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -56,8 +58,8 @@ class WorkFolder {
   std::string path_;
 };
 
-// LLD ends the process if it cannot write its output, so that goes through a pipe and not onto a
-// disk that may be full. A file system without named pipes gets a plain file.
+// LLD cannot clean up after it fails to write its output, so that goes through a pipe and not onto
+// a disk that may be full. A file system without named pipes gets a plain file.
 class Output {
  public:
   explicit Output(std::string path) : path_(std::move(path)) {
@@ -126,7 +128,13 @@ std::string link(const std::vector<ObjectCode>& objects, const std::vector<std::
   const std::scoped_lock lock(one_at_a_time);
   std::string log;
   llvm::raw_string_ostream stream(log);
-  if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0) {
+  lld::Result linked{};
+  guard_llvm([&] {
+    linked = lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}});
+    // After a fatal error its global state is still there, and would spoil the next link.
+    if (!linked.canRunAgain) lld::CommonLinkerContext::destroy();
+  });
+  if (linked.retCode != 0) {
     if (log.find(output) != std::string::npos) {
       refuse("cannot write the library: {}Set TMPDIR to another folder", log);
     }

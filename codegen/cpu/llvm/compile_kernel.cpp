@@ -5,6 +5,7 @@
 
 #include "codegen/cpu/llvm/kernel_emitter.h"
 #include "codegen/object/code_generator.h"
+#include "codegen/object/llvm_guard.h"
 #include "support/error.h"
 
 namespace ingot::cpu {
@@ -27,10 +28,8 @@ void optimize(LLVMModuleRef module, LLVMTargetMachineRef machine) {
   if (error != nullptr) bug("LLVM's passes failed: {}", LLVMGetErrorMessage(error));
 }
 
-}  // namespace
-
-ObjectCode compile_kernel(const Kernel& kernel, const std::string& symbol, const Target& target,
-                          const Listings& listings) {
+ObjectCode generate(const Kernel& kernel, const std::string& symbol, const Target& target,
+                    const Listings& listings) {
   const CodeGenerator generator(target);
   LlvmModule module(symbol, target);
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(generator.machine());
@@ -49,6 +48,15 @@ ObjectCode compile_kernel(const Kernel& kernel, const std::string& symbol, const
     texts[Listing::Assembly] = generator.assembly_of(copy.get());
   }
   return {generator.object_of(module.module()).object, std::move(texts)};
+}
+
+}  // namespace
+
+ObjectCode compile_kernel(const Kernel& kernel, const std::string& symbol, const Target& target,
+                          const Listings& listings) {
+  ObjectCode code;
+  guard_llvm([&] { code = generate(kernel, symbol, target, listings); });
+  return code;
 }
 
 }  // namespace ingot::cpu
