@@ -205,10 +205,11 @@ class Matcher {
 }  // namespace
 
 Expr Softmax::mean(const Expr& weighted_sum, const Expr& total) const {
-  // Only a fully masked row has a total of 0. A row with a NaN or +inf has a total of NaN.
+  // Only a fully masked row has a total of 0, and its sum is 0 unless a value is not finite. A row
+  // with a NaN or +inf has a total of NaN.
   const Expr quotient = weighted_sum / total;
   const Expr zero = literal(kFloat, 0);
-  if (zero_rows == ZeroRows::FullyMasked) return select(eq(total, zero), zero, quotient);
+  if (zero_rows == ZeroRows::FullyMasked) return select(eq(total, zero), weighted_sum, quotient);
   return zero_rows == ZeroRows::AllWithNan ? select(gt(total, zero), quotient, zero) : quotient;
 }
 

@@ -58,3 +58,11 @@ def test_window_that_passes_the_last_key_gives_zeros(runner):
     runner.check(
         *single_node("Attention", 25, q, k, v, left_window_size=1), [attend(q, k, v, seen)]
     )
+
+
+@SIZES
+def test_a_row_that_sees_nothing_still_multiplies_the_values_by_zero(runner, queries, keys):
+    q, k, v = floats(1, 2, queries, 16), floats(1, 2, keys, 16), floats(1, 2, keys, 16, seed=1)
+    v[0, 0, 3, 5] = np.nan
+    seen = np.tri(queries, keys, -1, dtype=bool)
+    runner.check(*single_node("Attention", 23, q, k, v, seen), [attend(q, k, v, seen)])
