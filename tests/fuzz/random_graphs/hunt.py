@@ -76,12 +76,14 @@ class Hunt:
 
         reaches = [case.reaches.get(name) for name in case.outputs]
         if any(map(samples.is_partial, reaches)):
-            before = compiled if engine == bold else self._run(case, inputs, bold)
+            # Strassen's algorithm may pair whatever the model mixes, even for another output.
+            apart = self._engine(seed, "safe") if samples.mixes_samples(case) else bold
+            before = compiled if engine == apart else self._run(case, inputs, apart)
             changed = {
                 name: samples.with_other_samples(array, case.reaches.get(name), seed)
                 for name, array in inputs.items()
             }
-            after = self._run(case, changed, bold)
+            after = self._run(case, changed, apart)
             yield "with other samples", first_problem(case, samples.leak, before, after, reaches)
 
         # The docs allow fast algorithms and ConvTranspose to spread a NaN further.

@@ -9,6 +9,7 @@ import functools
 
 import numpy as np
 
+from .case import names_read
 from .data import along
 from .reference import GROUP, attributes_of, is_float
 
@@ -124,6 +125,18 @@ def with_other_samples(array, reach, seed):
 
 def is_partial(reach):
     return reach is not None and reach.any() and not reach.all()
+
+
+def mixes_samples(case):
+    """Whether an operator of `case` reads across the samples that change and the rest."""
+    for node in case.nodes:
+        result = case.reaches.get(node.output[0])
+        if result is None or node.op_type in MAPS.split() + MOVES.split():
+            continue
+        operands = filter(is_partial, map(case.reaches.get, names_read(node)))
+        if any(reach.mean() < result.mean() for reach in operands):
+            return True
+    return False
 
 
 def leak(before, after, reach):
