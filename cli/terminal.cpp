@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <nlohmann/json.hpp>
 
 #include "support/error.h"
 #include "support/files.h"
@@ -58,6 +59,11 @@ void print(std::string_view text) {
   if (!write_all(STDOUT_FILENO, bytes_of(printable(text, true) + '\n')) && errno != EPIPE) {
     refuse("cannot write to standard output: {}", errno_text());
   }
+}
+
+void print_json(const Json& json) {
+  // In ASCII, so that no name is left for print() to spell out. A name need not be UTF-8.
+  print(json.dump(-1, ' ', true, Json::error_handler_t::replace));
 }
 
 void print_message(std::string_view text) { write_to_error(printable(text, true) + '\n'); }
@@ -165,21 +171,15 @@ std::string list_text(const std::vector<std::string>& items, size_t most) {
   return items.size() > most ? fmt::format("{} and {} more", text, items.size() - most) : text;
 }
 
-std::string json_text(std::string_view text) {
-  std::string result = "\"";
-  while (!text.empty()) {
-    size_t length = visible_length(text);
-    if (length > 0) {
-      if (text[0] == '"' || text[0] == '\\') result += '\\';
-      result += text.substr(0, length);
-    } else {
-      // The second byte of a two-byte control is its code point.
-      length = text.size() > 1 && text[0] == '\xC2' && continues_character(text[1]) ? 2 : 1;
-      result += fmt::format("\\u{:04x}", static_cast<unsigned char>(text[length - 1]));
-    }
-    text.remove_prefix(length);
+std::string shortened(std::string_view text) {
+  constexpr size_t kMostCharacters = 80;
+  size_t end = 0;
+  for (size_t characters = 0; end < text.size() && characters < kMostCharacters; ++characters) {
+    end += std::max<size_t>(visible_length(text.substr(end)), 1);
   }
-  return result + '"';
+  std::string line(text.substr(0, end));
+  std::ranges::replace_if(line, [](char c) { return c == '\n' || c == '\r' || c == '\t'; }, ' ');
+  return end == text.size() ? line : fmt::format("{}... ({})", line, bytes_text(text.size()));
 }
 
 }  // namespace ingot::cli

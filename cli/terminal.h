@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,10 @@ namespace ingot::cli {
 void print(std::string_view text);
 /// The same to standard error.
 void print_message(std::string_view text);
+
+using Json = nlohmann::ordered_json;
+/// Writes a result as one line of JSON.
+void print_json(const Json& json);
 
 /// Whether standard error can redraw.
 bool is_interactive();
@@ -62,7 +67,7 @@ std::string duration_text(double seconds);
 std::string count_text(size_t count, std::string_view noun);
 /// The first `most` items, and how many more there are.
 std::string list_text(const std::vector<std::string>& items, size_t most = SIZE_MAX);
-/// A JSON string.
-std::string json_text(std::string_view text);
+/// On one line. Of a long text, the start and the size.
+std::string shortened(std::string_view text);
 
 }  // namespace ingot::cli

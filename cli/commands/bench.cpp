@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <nlohmann/json.hpp>
+
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
 #include "tools/profile.h"
@@ -24,13 +26,15 @@ ExitStatus run(const Arguments& arguments) {
   const double p99 = quantile(times, 0.99);
   const int threads = session.executor().threads();
   if (arguments.has("json")) {
-    print(fmt::format(R"({{"median_ms": {:.6f}, "min_ms": {:.6f}, "p99_ms": {:.6f}, "runs": {}, )"
-                      R"("threads": {}, "load_ms": {:.6f}, "target": {}{}}})",
-                      1e3 * middle, 1e3 * least, 1e3 * p99, times.size(), threads, 1e3 * load,
-                      json_text(session.manifest().target),
-                      gpu.empty() ? ""
-                                  : fmt::format(R"(, "device": {}, "device_ms": {:.6f})",
-                                                json_text(gpu), 1e3 * on_gpu)));
+    Json json = {{"median_ms", 1e3 * middle},
+                 {"min_ms", 1e3 * least},
+                 {"p99_ms", 1e3 * p99},
+                 {"runs", times.size()},
+                 {"threads", threads},
+                 {"load_ms", 1e3 * load},
+                 {"target", session.manifest().target}};
+    if (!gpu.empty()) json.update({{"device", gpu}, {"device_ms", 1e3 * on_gpu}});
+    print_json(json);
   } else {
     print(fmt::format("median {}, fastest {}, 99th percentile {}\n{} on {}; loading took {}",
                       duration_text(middle), duration_text(least), duration_text(p99),

@@ -16,10 +16,8 @@ void print_fact(std::string_view label, std::string_view value) {
 
 template <typename Entries>
 void print_metadata(const Entries& entries) {
-  constexpr size_t kLongest = 80;
   for (const auto& [key, value] : entries) {
-    print_fact("Metadata", fmt::format("{} = {:.{}}{}", key, value, kLongest,
-                                       value.size() > kLongest ? "..." : ""));
+    print_fact("Metadata", fmt::format("{} = {}", shortened(key), shortened(value)));
   }
 }
 
@@ -94,7 +92,7 @@ std::vector<std::string> counts_text(const std::map<std::string, int64_t>& count
 }
 
 void print_summary(const ModelSummary& summary) {
-  print_fact("Producer", summary.producer);
+  print_fact("Producer", shortened(summary.producer));
   print_fact("Opsets", list_text(counts_text(summary.opsets)));
   for (const Declaration& input : summary.inputs) {
     print_fact("Input", input.name + ": " + type_and_shape(input));

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
@@ -52,25 +53,26 @@ double total_seconds(const std::vector<Row>& rows) {
   return total;
 }
 
-void print_json(const std::vector<Row>& rows, const Profile& profile,
-                const engine::Executor& executor) {
+void print_as_json(const std::vector<Row>& rows, const Profile& profile,
+                   const engine::Executor& executor) {
   const double total = std::max(total_seconds(rows), 1e-9);
-  std::vector<std::string> items;
+  Json json = {{"median_ms", 1e3 * profile.seconds},
+               {"runs", profile.runs},
+               {"threads", executor.threads()}};
+  if (!executor.device_name().empty()) json["device"] = executor.device_name();
+  json["kernels"] = Json::array();
   for (const Row& row : rows) {
-    std::vector<std::string> nodes;
-    for (const std::string& node : row.nodes) nodes.push_back(json_text(node));
-    items.push_back(
-        fmt::format("\n"
-                    R"({{"kernel": {}, "task": {}, "calls": {}, "ms": {:.6f}, "share": {:.6f}, )"
-                    R"("flop": {}, "gflops": {:.3f}, "schedule": {}, "nodes": [{}]}})",
-                    json_text(row.kernel->symbol), json_text(row.kernel->task_key), row.calls,
-                    1e3 * row.seconds, row.seconds / total, row.kernel->flop, row.gflops(),
-                    json_text(row.kernel->schedule), list_text(nodes)));
+    json["kernels"].push_back({{"kernel", row.kernel->symbol},
+                               {"task", row.kernel->task_key},
+                               {"calls", row.calls},
+                               {"ms", 1e3 * row.seconds},
+                               {"share", row.seconds / total},
+                               {"flop", row.kernel->flop},
+                               {"gflops", row.gflops()},
+                               {"schedule", row.kernel->schedule},
+                               {"nodes", row.nodes}});
   }
-  const std::string gpu = executor.device_name();
-  print(fmt::format(R"({{"median_ms": {:.6f}, "runs": {}, "threads": {}, {}"kernels": [{}]}})",
-                    1e3 * profile.seconds, profile.runs, executor.threads(),
-                    gpu.empty() ? "" : "\"device\": " + json_text(gpu) + ", ", list_text(items)));
+  print_json(json);
 }
 
 void print_table(const std::vector<Row>& rows, const Profile& profile,
@@ -125,7 +127,7 @@ ExitStatus run(const Arguments& arguments) {
   prepare_inputs(session, arguments, console);
   const Profile measured = profile(session, runs, console);
   console.erase();
-  const auto show = arguments.has("json") ? print_json : print_table;
+  const auto show = arguments.has("json") ? print_as_json : print_table;
   show(rows_of(measured, session.manifest(), arguments.has("steps")), measured, session.executor());
 
   const auto write = [&](const std::string& path, const std::string& content) {
