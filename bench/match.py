@@ -1,5 +1,7 @@
 """When two results match: the measure of graph/interpreter/compare.h, for NumPy arrays."""
 
+import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,12 +9,11 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+TABLE = Path(__file__).resolve().parents[1] / "graph" / "interpreter" / "tolerances.inc"
 # The relative and the absolute term of each floating-point type.
 TOLERANCES = {
-    "float64": (1e-10, 1e-14),
-    "float32": (1e-4, 3e-7),
-    "float16": (4e-3, 6e-5),
-    "bfloat16": (3.2e-2, 6e-5),
+    name: (float(relative), float(absolute))
+    for name, relative, absolute in re.findall(r'{"(\w+)", (\S+), (\S+)},', TABLE.read_text())
 }
 
 

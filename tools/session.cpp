@@ -62,18 +62,24 @@ std::vector<size_t> Session::fitting_plans() const {
   return fitting;
 }
 
-void Session::invent_inputs(std::optional<size_t> plan) {
+void Session::invent_inputs(std::optional<size_t> plan, const Graph* graph) {
   const std::vector<size_t> fitting = fitting_plans();
   if (plan && std::find(fitting.begin(), fitting.end(), *plan) == fitting.end()) {
     refuse("there is no plan {} for these inputs; `ingot inspect` lists the plans", *plan);
   }
   const std::vector<engine::Port>& ports = manifest().plans[plan.value_or(fitting[0])].inputs;
+  std::optional<InputInventor> inventor;
+  if (graph != nullptr) inventor.emplace(graph->body);
   for (size_t i = 0; i < ports.size(); ++i) {
     if (from_file_[i]) continue;
     const engine::Port& port = ports[i];
-    bind(i, recorded_image_input(manifest().model_metadata, port.name)
-                ? random_tensor(dtype_of(port), port.shape, i + 1, 0, UINT8_MAX)
-                : random_tensor(dtype_of(port), port.shape, i + 1));
+    if (recorded_image_input(manifest().model_metadata, port.name)) {
+      bind(i, random_tensor(dtype_of(port), port.shape, i + 1, 0, UINT8_MAX));
+    } else if (inventor) {
+      bind(i, inventor->invent(graph->body.parameters[i], port.shape, i + 1));
+    } else {
+      bind(i, random_tensor(dtype_of(port), port.shape, i + 1));
+    }
   }
 }
 

@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "graph/ir/graph.h"
 #include "ingot/compiler.hpp"
-#include "graph/ir/tensor.h"
 #include "runtime/execution/executor.h"
 
 namespace ingot {
@@ -30,7 +30,8 @@ class Session {
   std::vector<size_t> fitting_plans() const;
   /// Gives seeded random values to the inputs that came from no file, at their shapes in `plan`,
   /// or else in the first plan that fits.
-  void invent_inputs(std::optional<size_t> plan = {});
+  /// With the model's `graph`, integers have as wide a range as it allows, and without, 0 or 1.
+  void invent_inputs(std::optional<size_t> plan = {}, const Graph* graph = nullptr);
 
   const std::vector<Tensor>& inputs() const { return inputs_; }
   /// Copies of the latest run's.

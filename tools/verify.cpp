@@ -143,7 +143,7 @@ Graph import_for(const engine::Manifest& manifest, const engine::Plan& plan, Mod
 Verdict verify_plan(size_t index, ModelSource& model, Session& session, Reporter& reporter) {
   const engine::Plan& plan = session.manifest().plans[index];
   const Graph graph = import_for(session.manifest(), plan, model, reporter);
-  session.invent_inputs(index);
+  session.invent_inputs(index, &graph);
 
   Expectations expectations;
   collect_names(plan.steps, expectations);

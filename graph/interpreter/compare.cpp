@@ -1,9 +1,11 @@
 #include "graph/interpreter/compare.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
+#include "graph/analysis/integer_limits.h"
 #include "support/error.h"
 
 namespace ingot {
@@ -11,20 +13,15 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-struct Tolerance {
-  double relative = 0;
-  double absolute = 0;
+struct ToleranceRow {
+  std::string_view type;
+  double relative;
+  double absolute;
 };
 
-Tolerance tolerance_of(DType type) {
-  switch (type) {
-    case DType::Float64: return {1e-10, 1e-14};
-    case DType::Float32: return {1e-4, 3e-7};
-    case DType::Float16: return {4e-3, 6e-5};
-    case DType::BFloat16: return {3.2e-2, 6e-5};
-    default: return {};
-  }
-}
+constexpr auto kTolerances = std::to_array<ToleranceRow>({
+#include "graph/interpreter/tolerances.inc"
+});
 
 /// Long double holds every 64-bit integer, and the square of every double.
 long double widen(Scalar value) {
@@ -47,17 +44,61 @@ std::string describe_position(int64_t position, const Extents& extents) {
   return "[" + text + "]";
 }
 
+/// Errors are given as shares of the result, so that they can be read beside its values.
+std::string describe_error(const Comparison& comparison, int64_t finite) {
+  if (std::isinf(comparison.error)) return "NaNs or infinities differ";
+  if (comparison.norm == 0) {
+    const double root = std::sqrt(std::max<int64_t>(finite, 1));
+    return fmt::format("typical error {:.2g} where all should be 0, allowed {:.2g}",
+                       comparison.error / root, comparison.allowed / root);
+  }
+  return fmt::format("relative error {:.2g}, allowed {:.2g}, on values of about {:.3g}",
+                     comparison.error / comparison.norm, comparison.allowed / comparison.norm,
+                     comparison.norm / std::sqrt(finite));
+}
+
 /// SplitMix64. The standard distributions differ between libraries.
-double next_fraction(uint64_t& state) {
+uint64_t next_bits(uint64_t& state) {
   uint64_t bits = state += 0x9E3779B97F4A7C15;
   bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
   bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
-  return static_cast<double>((bits ^ (bits >> 31)) >> 11) * 0x1p-53;
+  return bits ^ (bits >> 31);
+}
+
+double next_fraction(uint64_t& state) {
+  return static_cast<double>(next_bits(state) >> 11) * 0x1p-53;
+}
+
+/// Narrow types are uniform. In wide ones every magnitude is about as likely, since uniform values
+/// would all be huge.
+Tensor any_integers(DType type, const Extents& extents, uint64_t seed) {
+  Tensor tensor(type, extents);
+  const int64_t width = 8 * size_of(type);
+  for (int64_t i = 0; i < tensor.count(); ++i) {
+    const uint64_t bits = next_bits(seed);
+    const uint64_t shift = 64 - width + (width > 16 ? next_bits(seed) % width : 0);
+    tensor.set(
+        i, Scalar::of_integer(type, is_signed_integer(type) ? static_cast<int64_t>(bits) >> shift
+                                                            : static_cast<int64_t>(bits >> shift)));
+  }
+  return tensor;
 }
 
 }  // namespace
 
+Tolerance tolerance_of(DType type, bool half_precision) {
+  if (half_precision && type == DType::Float32) {
+    return {1e-2, tolerance_of(DType::Float16).absolute};
+  }
+  const auto* row = std::ranges::find(kTolerances, to_string(type), &ToleranceRow::type);
+  return row != kTolerances.end() ? Tolerance{row->relative, row->absolute} : Tolerance{};
+}
+
 Comparison compare(const Tensor& got, const Tensor& want, bool half_precision) {
+  return compare(got, want, tolerance_of(want.dtype(), half_precision));
+}
+
+Comparison compare(const Tensor& got, const Tensor& want, Tolerance tolerance) {
   if (got.dtype() != want.dtype() || got.extents() != want.extents()) {
     return {false, kInfinity, 0,
             fmt::format("got {} {}, want {} {}", to_string(got.dtype()), to_string(got.extents()),
@@ -67,11 +108,13 @@ Comparison compare(const Tensor& got, const Tensor& want, bool half_precision) {
   long double squared_norm = 0;
   long double largest = 0;
   int64_t finite = 0;
+  int64_t differing = 0;
   int64_t worst = 0;
   for (int64_t i = 0; i < want.count(); ++i) {
     const long double wanted = widen(want.get(i));
     const long double apart = distance(widen(got.get(i)), wanted);
     squared_error += apart * apart;
+    differing += static_cast<int64_t>(apart > 0);
     if (std::isfinite(wanted)) {
       squared_norm += wanted * wanted;
       ++finite;
@@ -81,15 +124,15 @@ Comparison compare(const Tensor& got, const Tensor& want, bool half_precision) {
       worst = i;
     }
   }
-  const Tolerance tolerance = half_precision && want.dtype() == DType::Float32
-                                  ? Tolerance{1e-2, 6e-5}
-                                  : tolerance_of(want.dtype());
   Comparison result;
   result.error = static_cast<double>(std::sqrt(squared_error));
   result.allowed = static_cast<double>(tolerance.relative * std::sqrt(squared_norm) +
                                        tolerance.absolute * std::sqrt(finite));
+  result.norm = static_cast<double>(std::sqrt(squared_norm));
   result.matches = result.error <= result.allowed;
-  result.description = fmt::format("error {:.3g}, allowed {:.3g}", result.error, result.allowed);
+  result.description = is_float(want.dtype())
+                           ? describe_error(result, finite)
+                           : fmt::format("{} of {} elements differ", differing, want.count());
   if (!result.matches) {
     result.description +=
         fmt::format("; worst at {}: got {}, want {}", describe_position(worst, want.extents()),
@@ -115,10 +158,20 @@ Tensor random_tensor(DType type, const Extents& extents, uint64_t seed) {
   return random_tensor(type, extents, seed, is_float(type) ? -1 : 0, 1);
 }
 
+InputInventor::InputInventor(const Block& block) : limits_(find_integer_limits(block)) {}
+
+Tensor InputInventor::invent(const Value& input, const Extents& extents, uint64_t seed) const {
+  if (!is_integer(input.dtype())) return random_tensor(input.dtype(), extents, seed);
+  const auto limit = limits_.find(input);
+  if (limit == limits_.end()) return any_integers(input.dtype(), extents, seed);
+  return random_tensor(input.dtype(), extents, seed, 0, static_cast<double>(limit->second - 1));
+}
+
 std::vector<Tensor> random_inputs(const Graph& graph, uint64_t seed) {
+  const InputInventor inventor(graph.body);
   std::vector<Tensor> inputs;
   for (const Value& input : graph.body.parameters) {
-    inputs.push_back(random_tensor(input.dtype(), input.extents(), seed * 1000 + inputs.size()));
+    inputs.push_back(inventor.invent(input, input.extents(), seed * 1000 + inputs.size()));
   }
   return inputs;
 }

@@ -2,11 +2,23 @@
 
 #include <cstdint>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/ir/graph.h"
 
 namespace ingot {
+
+/// For the n finite elements of a result, in the L2 norm,
+///   |got - want| <= relative |want| + absolute sqrt(n)
+struct Tolerance {
+  double relative = 0;
+  double absolute = 0;
+};
+
+/// As tolerances.inc has it, and zero for integers and bool. `half_precision` is for a whole
+/// model's float32 results of float16 operands.
+Tolerance tolerance_of(DType type, bool half_precision = false);
 
 /// How a result stands to the one that was wanted.
 struct Comparison {
@@ -15,21 +27,15 @@ struct Comparison {
   /// NaNs or infinities disagree.
   double error = 0;
   double allowed = 0;
-  /// One line with those figures and, for a mismatch, the worst element.
+  /// One line with those figures, relative to `norm`, and for a mismatch the worst element.
   std::string description;
+  /// Of the wanted result's finite elements.
+  double norm = 0;
 };
 
-/// Type and extents must be equal, and so must integers and bools. NaNs and infinities must be in
-/// the same places. For the n other elements, in the L2 norm,
-///   |got - want| <= relative |want| + absolute sqrt(n)
-///
-///             relative  absolute
-///   float64   1e-10     1e-14
-///   float32   1e-4      3e-7
-///   float16   4e-3      6e-5      (eight roundings; the smallest normal number)
-///   bfloat16  3.2e-2    6e-5      (eight roundings)
-///
-/// `half_precision` is for float32 results of float16 operands, which get 1e-2 and 6e-5.
+/// Type and extents must be equal, and NaNs and infinities must be in the same places.
+Comparison compare(const Tensor& got, const Tensor& want, Tolerance tolerance);
+/// With the tolerance of the wanted type.
 Comparison compare(const Tensor& got, const Tensor& want, bool half_precision = false);
 
 /// Uniform in [low, high) for floats, and in [low, high] within the type's limits for integers and
@@ -38,7 +44,19 @@ Tensor random_tensor(DType type, const Extents& extents, uint64_t seed, double l
 /// Values that any model takes: floats in [-1, 1), and otherwise 0 or 1, which serve as indices,
 /// token numbers and masks alike.
 Tensor random_tensor(DType type, const Extents& extents, uint64_t seed);
-/// Such a tensor for each input of `graph`.
+
+/// Invents the inputs of a block so that they test as much as they can. An integer has the whole
+/// range of its type, unless graph/analysis/integer_limits.h finds a limit for it.
+class InputInventor {
+ public:
+  explicit InputInventor(const Block& block);
+  Tensor invent(const Value& input, const Extents& extents, uint64_t seed) const;
+
+ private:
+  std::unordered_map<Value, int64_t> limits_;
+};
+
+/// An invented tensor for each input of `graph`.
 std::vector<Tensor> random_inputs(const Graph& graph, uint64_t seed);
 
 }  // namespace ingot

@@ -1,5 +1,7 @@
 """The benchmark's own checks and arithmetic. Nothing here depends on how long anything takes."""
 
+import re
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -7,8 +9,9 @@ import pytest
 
 from bench import report
 from bench.contest import Contest, Entrant
-from bench.match import mismatch, model_mismatch
+from bench.match import TOLERANCES, mismatch, model_mismatch
 from bench.workload import study
+from harness import ROOT
 
 
 @pytest.mark.parametrize(
@@ -69,3 +72,10 @@ def test_a_contest_times_right_results_only(workload, tmp_path):
     workload.outputs[0][0, 0] += 1
     entries = Contest(workload, 1, tmp_path).run(entrants[:1], rounds=2)
     assert entries["ingot"]["error"].startswith("wrong result")
+
+
+def test_the_manual_has_the_tolerances_in_use():
+    manual = (ROOT / "docs" / "testing.md").read_text()
+    rows = re.findall(r"^\| (b?float\d+) \| (\S+) \| (\S+) \|$", manual, re.MULTILINE)
+    assert len(rows) == 4
+    assert {name: (float(a), float(b)) for name, a, b in rows} == TOLERANCES

@@ -291,3 +291,32 @@ def test_the_files_have_tvms_layout(ingot):
     for parameter in graph["metadata"]["parameters"]:
         assert places[parameter["name"]] == (parameter["offset"], parameter["bytes"])
         assert parameter["offset"] % 64 == 0
+
+
+def test_inspect_shortens_long_metadata(ingot):
+    model = negation([2])
+    model.producer_name = "p" * 5000
+    entries = {"labels": "é\n" * 3000, "k" * 5000: "short", "fits": "é" * 80}
+    helper.set_model_props(model, entries)
+    for path in (ingot.save(model), ingot.compile(model)):
+        lines = ingot("inspect", path).stdout.splitlines()
+        assert len(lines) < 25 and max(map(len, lines)) < 200
+        assert f"Metadata    labels = {'é ' * 40}... (9.00 kB)" in lines
+        assert f"Metadata    fits = {'é' * 80}" in lines
+
+
+def test_verify_tries_the_whole_range_of_bytes_and_of_indices(ingot):
+    def model(op, dtype, constant):
+        node = helper.make_node(op, ["c", "x"], ["y"])
+        result = model_of([node], {"x": [500]}, {"y": [500]}, {"c": constant}, dtype)
+        result.graph.output[0].type.tensor_type.elem_type = result.graph.initializer[0].data_type
+        return result
+
+    table = np.arange(40, dtype=np.float32)
+    for op, dtype, right, wrong in [
+        ("Min", TensorProto.UINT8, np.uint8(255), np.uint8(127)),
+        ("Gather", TensorProto.INT64, table, table.clip(0, 38)),
+    ]:
+        path = ingot.save(model(op, dtype, right))
+        ingot("verify", path, ingot.compile(path))
+        ingot("verify", path, ingot.compile(model(op, dtype, wrong)), status=1)

@@ -30,9 +30,10 @@ Request planted(const std::string& candidate, const std::string& baseline = "rig
   Request request{{}, {{"library", {{bytes_of(library)}}}}};
   const std::string x = add_payload(request.payloads, random_tensor(DType::Float32, {100}, 1));
   const worker::Buffer input{INGOT_FLOAT32, 1024, x};
+  const auto [relative, absolute] = tolerance_of(DType::Float32);
   request.job = worker::KernelJob{{"library", baseline, 0, 0, {input}},
                                   {"library", candidate, 0, 0, {input}},
-                                  {{INGOT_FLOAT32, 1024}},
+                                  {{INGOT_FLOAT32, 1024, "", false, {relative, absolute}}},
                                   1 << 26,
                                   {.least_rounds = 3, .most_rounds = 3, .memory_limit = 32 << 20}};
   return request;

@@ -5,6 +5,7 @@
 
 #include "graph/interpreter/compare.h"
 #include "graph/interpreter/recipes.h"
+#include "graph/ir/traverse.h"
 #include "runtime/loading/manifest.h"
 #include "support/error.h"
 #include "support/hash.h"
@@ -19,13 +20,22 @@ std::string add_pieces(Payloads& payloads, Pieces pieces, std::shared_ptr<const 
   return id;
 }
 
-/// Its length is prime, so that its repeats line up with no row or channel.
-std::string add_pattern(Payloads& payloads, DType type, size_t seed) {
-  constexpr int64_t kLength = 8191;
-  return add_payload(payloads, random_tensor(type, {kLength}, seed + 1));
-}
+/// A prime, so that a pattern's repeats line up with no row or channel.
+constexpr int64_t kPatternLength = 8191;
 
 IngotDType runtime_type(DType type) { return engine::element_type(to_string(type)).code; }
+
+bool rounds(const Node& stage) {
+  const auto* compute = stage.as<Compute>();
+  return compute != nullptr && !find_all(compute->body, Op::Round).empty();
+}
+
+worker::Tolerance tolerance_for(const Task& task, const Value& output) {
+  // Two schedules may round a tie differently. One that truncates would differ in half of them.
+  constexpr double kShareNearTies = 0.1;
+  const auto [relative, absolute] = tolerance_of(output.dtype());
+  return {relative, absolute, std::ranges::any_of(task.stages, rounds) ? kShareNearTies : 0};
+}
 
 }  // namespace
 
@@ -48,6 +58,7 @@ Contestant make_contestant(const Task& task, const Kernel& kernel, const std::st
   result.kernel = {add_pieces(result.payloads, {*library}, library), symbol,
                    kernel.shared_scratch_bytes, kernel.thread_scratch_bytes};
   result.kernel.runs_on_gpu = kernel.device == "cuda";
+  const InputInventor inventor(Block{.nodes = task.stages});
   for (const KernelInput& input : kernel.inputs) {
     const Value& source = task.inputs[input.source];
     worker::Buffer& buffer = result.kernel.inputs.emplace_back();
@@ -56,8 +67,9 @@ Contestant make_contestant(const Task& task, const Kernel& kernel, const std::st
       buffer = {runtime_type(data.dtype()), std::ssize(data.bytes()),
                 add_payload(result.payloads, data), true};
     } else {
+      const Tensor pattern = inventor.invent(source, {kPatternLength}, input.source + 1);
       buffer = {runtime_type(source.dtype()), span_bytes(task, source),
-                add_pattern(result.payloads, source.dtype(), input.source)};
+                add_payload(result.payloads, pattern)};
     }
   }
   return result;
@@ -67,7 +79,9 @@ Request kernel_request(const Task& task, const Contestant& baseline, const Conte
                        int64_t other_bytes, const worker::Effort& effort) {
   worker::KernelJob job{baseline.kernel, candidate.kernel, {}, other_bytes, effort};
   for (const Value& output : task.outputs()) {
-    job.outputs.push_back({runtime_type(output.dtype()), span_bytes(task, output)});
+    job.outputs.push_back({.dtype = runtime_type(output.dtype()),
+                           .bytes = span_bytes(task, output),
+                           .tolerance = tolerance_for(task, output)});
   }
   Request request{std::move(job), baseline.payloads};
   request.payloads.insert(candidate.payloads.begin(), candidate.payloads.end());
@@ -84,7 +98,8 @@ Request model_request(const std::vector<std::shared_ptr<const Artifact>>& models
                           add_pieces(payloads, {bytes_of(files->parameters)}, files)});
   }
   for (const Port& input : inputs) {
-    job.inputs.push_back(add_pattern(payloads, input.dtype, job.inputs.size()));
+    const Tensor pattern = random_tensor(input.dtype, {kPatternLength}, job.inputs.size() + 1);
+    job.inputs.push_back(add_payload(payloads, pattern));
   }
   return {std::move(job), std::move(payloads)};
 }

@@ -34,8 +34,8 @@ double from_float32(uint32_t bits) { return std::bit_cast<float>(bits); }
 double from_float64(uint64_t bits) { return std::bit_cast<double>(bits); }
 
 template <typename Bits, double (*kDecode)(Bits)>
-std::optional<std::string> compare_floats(engine::Bytes got, engine::Bytes want, double relative,
-                                          double absolute) {
+std::optional<std::string> compare_floats(engine::Bytes got, engine::Bytes want,
+                                          const Tolerance& tolerance) {
   Bits poison = 0;
   std::memset(&poison, static_cast<int>(kPoison), sizeof poison);
   double error = 0;
@@ -60,9 +60,30 @@ std::optional<std::string> compare_floats(engine::Bytes got, engine::Bytes want,
              std::to_string(b);
     }
   }
-  const double allowed = (relative * std::sqrt(norm)) + (absolute * std::sqrt(count));
+  const double allowed =
+      (tolerance.relative * std::sqrt(norm)) + (tolerance.absolute * std::sqrt(count));
   if (std::sqrt(error) <= allowed) return std::nullopt;
   return "the error is " + std::to_string(std::sqrt(error) / allowed) + " times what is allowed";
+}
+
+template <typename Integer>
+std::optional<std::string> compare_steps(engine::Bytes got, engine::Bytes want,
+                                         const Tolerance& tolerance) {
+  const size_t count = want.size() / sizeof(Integer);
+  size_t off_by_one = 0;
+  for (size_t i = 0; i < count; ++i) {
+    Integer a = 0;
+    Integer b = 0;
+    std::memcpy(&a, &got[i * sizeof a], sizeof a);
+    std::memcpy(&b, &want[i * sizeof b], sizeof b);
+    if (a == b) continue;
+    if (std::abs(a - b) > 1 || tolerance.share_off_by_one == 0) {
+      return "element " + std::to_string(i) + " differs";
+    }
+    ++off_by_one;
+  }
+  if (off_by_one <= std::ceil(tolerance.share_off_by_one * count)) return std::nullopt;
+  return std::to_string(off_by_one) + " of " + std::to_string(count) + " elements are off by one";
 }
 
 }  // namespace
@@ -86,18 +107,24 @@ void fill_with_repeats(std::span<std::byte> buffer, engine::Bytes pattern) {
   }
 }
 
-std::optional<std::string> find_mismatch(engine::Bytes got, engine::Bytes want, IngotDType type) {
+std::optional<std::string> find_mismatch(engine::Bytes got, engine::Bytes want,
+                                         const Buffer& output) {
   if (got.size() != want.size()) return "its size differs";
   if (got.empty() || std::memcmp(got.data(), want.data(), got.size()) == 0) return std::nullopt;
-  switch (type) {
-    case INGOT_FLOAT64: return compare_floats<uint64_t, from_float64>(got, want, 1e-10, 1e-14);
-    case INGOT_FLOAT32: return compare_floats<uint32_t, from_float32>(got, want, 1e-4, 3e-7);
-    case INGOT_FLOAT16: return compare_floats<uint16_t, from_float16>(got, want, 4e-3, 6e-5);
-    case INGOT_BFLOAT16: return compare_floats<uint16_t, from_bfloat16>(got, want, 3.2e-2, 6e-5);
+  const Tolerance& tolerance = output.tolerance;
+  switch (output.dtype) {
+    case INGOT_FLOAT64: return compare_floats<uint64_t, from_float64>(got, want, tolerance);
+    case INGOT_FLOAT32: return compare_floats<uint32_t, from_float32>(got, want, tolerance);
+    case INGOT_FLOAT16: return compare_floats<uint16_t, from_float16>(got, want, tolerance);
+    case INGOT_BFLOAT16: return compare_floats<uint16_t, from_bfloat16>(got, want, tolerance);
+    case INGOT_INT8: return compare_steps<int8_t>(got, want, tolerance);
+    case INGOT_UINT8: return compare_steps<uint8_t>(got, want, tolerance);
+    case INGOT_INT16: return compare_steps<int16_t>(got, want, tolerance);
+    case INGOT_UINT16: return compare_steps<uint16_t>(got, want, tolerance);
     default: break;
   }
   const size_t byte = std::mismatch(got.begin(), got.end(), want.begin()).first - got.begin();
-  return "element " + std::to_string(byte / ingot_dtype_size(type)) + " differs";
+  return "element " + std::to_string(byte / ingot_dtype_size(output.dtype)) + " differs";
 }
 
 void touch(engine::Bytes bytes) {

@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
-#include "ingot/runtime.h"
 #include "runtime/platform/memory.h"
+#include "tuner/worker/protocol.h"
 
 namespace ingot::worker {
 
@@ -25,9 +25,10 @@ void fill_with_repeats(std::span<std::byte> buffer, engine::Bytes pattern);
 /// Fills an output before a kernel runs. As any float it is finite and huge.
 inline constexpr std::byte kPoison{0x7B};
 
-/// Why `got` is not `want`, if it is not, by the measure of graph/interpreter/compare.h. Poison,
+/// Why `got` is not `want`, if it is not, by the output's tolerance. Poison,
 /// which stays in the gaps of a strided output, must be in the same places.
-std::optional<std::string> find_mismatch(engine::Bytes got, engine::Bytes want, IngotDType type);
+std::optional<std::string> find_mismatch(engine::Bytes got, engine::Bytes want,
+                                         const Buffer& output);
 
 /// Brings the bytes into this core's caches, pushing out what was there.
 void touch(engine::Bytes bytes);

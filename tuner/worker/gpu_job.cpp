@@ -135,7 +135,7 @@ class GpuBench {
       const engine::Bytes right = output.content.empty() ? got : blobs_.at(output.content).bytes();
       references_.emplace_back(right.begin(), right.end());
     }
-    if (const auto mismatch = find_mismatch(got, references_[index], output.dtype)) {
+    if (const auto mismatch = find_mismatch(got, references_[index], output)) {
       throw JobFailure{"check", "computes a wrong result: " + *mismatch};
     }
   }

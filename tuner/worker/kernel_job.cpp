@@ -134,7 +134,7 @@ class Workbench {
   void check_outputs() const {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const auto mismatch =
-          find_mismatch(outputs_[i].bytes(), references_[i].bytes(), job_.outputs[i].dtype);
+          find_mismatch(outputs_[i].bytes(), references_[i].bytes(), job_.outputs[i]);
       if (mismatch) throw JobFailure{"check", "computes a wrong result: " + *mismatch};
     }
   }

@@ -20,7 +20,9 @@ void visit_fields(T& x, Visit& visit) {
   } else if constexpr (std::is_same_v<T, Blob>) {
     visit(x.id, x.bytes);
   } else if constexpr (std::is_same_v<T, Buffer>) {
-    visit(x.dtype, x.bytes, x.content, x.is_constant);
+    visit(x.dtype, x.bytes, x.content, x.is_constant, x.tolerance);
+  } else if constexpr (std::is_same_v<T, Tolerance>) {
+    visit(x.relative, x.absolute, x.share_off_by_one);
   } else if constexpr (std::is_same_v<T, Kernel>) {
     visit(x.library, x.symbol, x.shared_scratch_bytes, x.thread_scratch_bytes, x.inputs,
           x.runs_on_gpu);

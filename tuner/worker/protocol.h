@@ -33,6 +33,15 @@ struct Blob {
   int64_t bytes = 0;
 };
 
+/// How far an output may be from the right one.
+struct Tolerance {
+  /// For floats, as in graph/interpreter/compare.h.
+  double relative = 0;
+  double absolute = 0;
+  /// For integers that are rounded from floats: the share of them that may be off by one.
+  double share_off_by_one = 0;
+};
+
 /// A kernel's argument.
 struct Buffer {
   IngotDType dtype = 0;
@@ -41,6 +50,7 @@ struct Buffer {
   std::string content;
   /// Whether it holds weights, which a model reads from far away, not from the kernel before.
   bool is_constant = false;
+  Tolerance tolerance;
 };
 
 struct Kernel {

@@ -150,7 +150,7 @@ TEST(Pipeline, KeepsAnIndexCheckThatTheGatheredValueIgnores) {
   EXPECT_THROW(simulate(program, {integers({}, {4}), floats({}, {1})}), UserError);
 }
 
-/// The sum of each row of an int64 input of 4x3, which is within [0, 3] for random_inputs().
+/// The sum of each row of an int64 input of 4x3, which is within [0, 3] where it is an index.
 Value row_sums(Layers& net) {
   const Value bits = net.builder.input("bits", DType::Int64, {4, 3});
   return net.builder.compute({4}, [&](const Indices& i) {
