@@ -13,7 +13,7 @@ from random_graphs.builder import Builder
 from random_graphs.generator import MOTIFS, generate
 from random_graphs.hunt import Hunt
 
-from harness import BIN
+from harness import BIN, ROOT
 
 
 @pytest.fixture
@@ -72,6 +72,11 @@ def test_a_long_row_of_repeated_values_is_judged_by_the_exact_result(hunt):
     y = g.node("LayerNormalization", g.input(x), g.constant(np.ones_like(x[0])), axis=-1)
     np.testing.assert_allclose(y.data[0, 2], 2**0.5, 1e-5)
     assert hunt.fault_in(g.finish(), 1) is None
+
+
+@pytest.mark.parametrize("fault", planted.FAULTS, ids=lambda fault: fault.file)
+def test_a_planted_fault_still_has_its_line(fault):
+    assert (ROOT / fault.file).read_text().count(fault.right) == 1, "rewrite it in planted.py"
 
 
 @pytest.mark.slow

@@ -34,8 +34,8 @@ FAULTS = [
     Fault(
         "c - conv(x) is folded as conv(x) - c",
         "graph/passes/fold_scales.cpp",
-        "if (!is_left) return std::nullopt;",
-        "",
+        "(op == Op::Sub && is_left)",
+        "op == Op::Sub",
     ),
     Fault(
         "nodes that differ in a later input are merged",
