@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "codegen/backends.h"
+#include "codegen/loop/operand_type.h"
 #include "codegen/lower_task.h"
 #include "codegen/shared_weights.h"
 #include "support/error.h"
@@ -47,6 +48,9 @@ BuiltKernel build_kernel(const TaskGroup& group, size_t number, Chooser chooser,
       .shared_scratch_bytes = kernel.shared_scratch_bytes,
       .thread_scratch_bytes = kernel.thread_scratch_bytes};
   if (kernel.device != backend_for(target).device()) info.host_copies = argument_bytes(kernel);
+  const TiledReduction* anchor = anchor_of(task.structure);
+  info.operands = narrow_operand_type(kernel).value_or(
+      anchor != nullptr ? accumulator_type(anchor->reduction.dtype()) : DType::Float32);
   if (!chooser.answers().empty()) info.schedule += " " + to_string(chooser.answers());
 
   const bool lists_object = options.listings.upper_bound(Listing::Loops) != options.listings.end();

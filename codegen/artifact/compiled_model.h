@@ -119,6 +119,8 @@ struct KernelInfo {
   int64_t thread_scratch_bytes = 0;
   /// Only for a kernel that a GPU leaves to its host: the bytes to copy for each argument.
   std::vector<int64_t> host_copies;
+  /// The type that it multiplies in.
+  DType operands = DType::Float32;
 };
 
 struct Parameter {

@@ -121,6 +121,7 @@ Json kernel_json(const KernelInfo& kernel) {
                {"shared_scratch_bytes", kernel.shared_scratch_bytes},
                {"thread_scratch_bytes", kernel.thread_scratch_bytes}};
   if (!kernel.host_copies.empty()) json["host_copies"] = kernel.host_copies;
+  if (kernel.operands != DType::Float32) json["operands"] = to_string(kernel.operands);
   return json;
 }
 

@@ -46,13 +46,15 @@ FileInfo read_file_info(const Json& json) {
 
 KernelInfo read_kernel(const Json& json) {
   const Json* copies = json.find("host_copies");
+  const Json* operands = json.find("operands");
   return {json["symbol"].string(),
           json["task"].string(),
           json["schedule"].string(),
           json["flop"].integer(),
           read_size(json["shared_scratch_bytes"]),
           read_size(json["thread_scratch_bytes"]),
-          copies != nullptr ? read_list(*copies, read_size) : std::vector<size_t>()};
+          copies != nullptr ? read_list(*copies, read_size) : std::vector<size_t>(),
+          operands != nullptr ? operands->string() : "float32"};
 }
 
 Level read_level(const Json& json) {

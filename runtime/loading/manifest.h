@@ -119,6 +119,8 @@ struct KernelInfo {
   size_t thread_scratch_bytes = 0;
   /// Only for a kernel that a GPU leaves to its host: the bytes to copy for each argument.
   std::vector<size_t> host_copies;
+  /// The name of the type that it multiplies in.
+  std::string operands = "float32";
 };
 
 /// Packs the weights while the model loads. What its plan leaves in its arena takes the place of
