@@ -8,6 +8,7 @@
 #include "codegen/loop/operand_type.h"
 #include "codegen/lower_task.h"
 #include "codegen/shared_weights.h"
+#include "codegen/target/processors.h"
 #include "support/error.h"
 #include "support/parallel.h"
 
@@ -119,6 +120,16 @@ bool is_compact(const std::vector<Program>& programs, const KernelTable& kernels
   return can_prepare && (form == WeightForm::Compact || 16 * widened > all);
 }
 
+std::vector<std::string> required_features(const Target& target,
+                                           std::span<const ObjectCode> objects) {
+  const std::vector<std::string> basic = basic_features(target);
+  std::set<std::string> features(basic.begin(), basic.end());
+  for (const ObjectCode& code : objects) {
+    features.insert(code.narrow_features.begin(), code.narrow_features.end());
+  }
+  return {features.begin(), features.end()};
+}
+
 }  // namespace
 
 KernelTable Generator::add_kernels(const std::vector<Program>& programs, const Target& target,
@@ -131,7 +142,7 @@ KernelTable Generator::add_kernels(const std::vector<Program>& programs, const T
   for (BuiltKernel& kernel : kernels) {
     table[kernel.info.task_key] = {static_cast<int>(infos.size()), std::move(kernel.inputs)};
     infos.push_back(std::move(kernel.info));
-    objects_.push_back({std::move(kernel.code.object)});
+    objects_.push_back({std::move(kernel.code.object), {}, kernel.code.narrow_features});
   }
   return table;
 }
@@ -155,9 +166,9 @@ void Generator::add_level(const std::vector<Program>& programs, const Target& ta
   model_.metadata = programs.front().metadata;
   CompiledLevel level{.target = to_string(target),
                       .cpu = target.cpu,
-                      .cpu_features = target.features,
                       .threads = target.threads,
                       .precision = to_string(target.precision)};
+  const size_t first_object = objects_.size();
   const KernelTable kernels = add_kernels(programs, target, options, level.kernels);
   // A model that only copies its inputs still gets a library, which the linker needs an object for.
   if (objects_.empty())
@@ -171,6 +182,7 @@ void Generator::add_level(const std::vector<Program>& programs, const Target& ta
     }));
   }
   if (compact) level.preparation = make_preparation(prepared, target, options);
+  level.cpu_features = required_features(target, std::span(objects_).subspan(first_object));
   model_.levels.push_back(std::move(level));
 }
 

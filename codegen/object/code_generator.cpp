@@ -4,13 +4,43 @@
 #include <llvm-c/Target.h>
 #include <llvm/Support/ErrorHandling.h>
 
+#include <array>
 #include <mutex>
 #include <span>
 
+#include "codegen/target/processors.h"
 #include "support/error.h"
 
 namespace ingot {
 namespace {
+
+struct NarrowIntrinsic {
+  std::string_view prefix;
+  const char* feature;
+};
+
+// Where two features have an instruction, the first that the target has is taken.
+constexpr auto kNarrowIntrinsics = std::to_array<NarrowIntrinsic>({
+    {"llvm.x86.avx512.vpdp", "avx512vnni"},
+    {"llvm.x86.avx512.vpdp", "avxvnni"},
+    {"llvm.x86.avx512.vpermi2var.qi", "avx512vbmi"},
+    {"llvm.x86.avx512bf16.", "avx512bf16"},
+    {"llvm.aarch64.neon.sdot", "dotprod"},
+    {"llvm.aarch64.neon.udot", "dotprod"},
+    {"llvm.aarch64.neon.smmla", "i8mm"},
+    {"llvm.aarch64.neon.usmmla", "i8mm"},
+    {"llvm.aarch64.neon.usdot", "i8mm"},
+    {"llvm.aarch64.neon.bf", "bf16"},
+});
+
+std::vector<LLVMValueRef> functions_of(LLVMModuleRef module) {
+  std::vector<LLVMValueRef> functions;
+  for (LLVMValueRef function = LLVMGetFirstFunction(module); function != nullptr;
+       function = LLVMGetNextFunction(function)) {
+    functions.push_back(function);
+  }
+  return functions;
+}
 
 void initialize_llvm() {
   LLVMInitializeX86TargetInfo();
@@ -46,7 +76,28 @@ void make_errors_fatal(LLVMDiagnosticInfoRef diagnostic, void* /*unused*/) {
 }  // namespace
 
 CodeGenerator::CodeGenerator(const Target& target)
-    : machine_(create_machine(target), LLVMDisposeTargetMachine) {}
+    : target_(target), machine_(create_machine(target), LLVMDisposeTargetMachine) {}
+
+std::set<std::string> CodeGenerator::enable_narrow_features(LLVMModuleRef module) const {
+  std::set<std::string> features;
+  for (LLVMValueRef function : functions_of(module)) {
+    size_t length = 0;
+    const std::string_view name = LLVMGetValueName2(function, &length);
+    for (const NarrowIntrinsic& intrinsic : kNarrowIntrinsics) {
+      if (!name.starts_with(intrinsic.prefix) || !target_.has_feature(intrinsic.feature)) continue;
+      features.insert(intrinsic.feature);
+      break;
+    }
+  }
+  if (features.empty()) return features;
+  std::string text = feature_string(target_);
+  for (const std::string& feature : features) text += ",+" + feature;
+  for (LLVMValueRef function : functions_of(module)) {
+    if (LLVMIsDeclaration(function)) continue;
+    LLVMAddTargetDependentFunctionAttr(function, "target-features", text.c_str());
+  }
+  return features;
+}
 
 std::string CodeGenerator::generate(LLVMModuleRef module, LLVMCodeGenFileType kind) const {
   LLVMMemoryBufferRef buffer = nullptr;
@@ -61,12 +112,14 @@ std::string CodeGenerator::generate(LLVMModuleRef module, LLVMCodeGenFileType ki
 }
 
 ObjectCode CodeGenerator::object_of(LLVMModuleRef module) const {
+  std::set<std::string> features = enable_narrow_features(module);
   const std::string object = generate(module, LLVMObjectFile);
   const auto bytes = std::as_bytes(std::span(object));
-  return {{bytes.begin(), bytes.end()}};
+  return {{bytes.begin(), bytes.end()}, {}, std::move(features)};
 }
 
 std::string CodeGenerator::assembly_of(LLVMModuleRef module) const {
+  enable_narrow_features(module);
   return generate(module, LLVMAssemblyFile);
 }
 
@@ -76,7 +129,8 @@ std::string baseline_cpu(const Target& target) {
 
 std::string feature_string(const Target& target) {
   std::string text;
-  for (const std::string& feature : target.features) text += (text.empty() ? "+" : ",+") + feature;
+  for (const std::string& feature : basic_features(target))
+    text += (text.empty() ? "+" : ",+") + feature;
   return text;
 }
 

@@ -20,6 +20,8 @@ struct ObjectCode {
   std::vector<std::byte> object;
   /// Only those that were asked for.
   std::map<Listing, std::string> listings;
+  /// The narrow features (see codegen/target/processors.h) that it uses.
+  std::set<std::string> narrow_features;
 };
 
 /// An object file that exports `data`, aligned as a parameter is, as `symbol`.

@@ -7,6 +7,8 @@
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/X86TargetParser.h>
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 
 #include "support/error.h"
@@ -21,9 +23,10 @@ using Names = llvm::SmallVector<llvm::StringRef>;
 
 // The features that kernels gain from, sorted. The runtime checks for each by this name.
 std::vector<std::string> useful_features(Architecture architecture) {
-  if (architecture == Architecture::AArch64) return {"fp-armv8", "neon"};
-  return {"avx",  "avx2", "avx512bw", "avx512dq", "avx512f", "avx512vl", "evex512",
-          "f16c", "fma",  "sse2",     "sse3",     "sse4.1",  "sse4.2",   "ssse3"};
+  if (architecture == Architecture::AArch64) return {"bf16", "dotprod", "fp-armv8", "i8mm", "neon"};
+  return {"avx",        "avx2",     "avx512bf16", "avx512bw", "avx512dq", "avx512f",
+          "avx512vbmi", "avx512vl", "avx512vnni", "avxvnni",  "evex512",  "f16c",
+          "fma",        "sse2",     "sse3",       "sse4.1",   "sse4.2",   "ssse3"};
 }
 
 Names processors_of(Architecture architecture) {
@@ -53,6 +56,7 @@ void check_for_typo(const std::string& name, const std::vector<std::string>& use
 #include <llvm/TargetParser/X86TargetParser.def>
   };
   if (std::find(kX86Features.begin(), kX86Features.end(), name) != kX86Features.end()) return;
+  if (llvm::AArch64::parseArchExtension(name)) return;
   const std::string nearest = nearest_name(name, useful);
   if (typing_distance(name, nearest) > 2) return;
   refuse("-mattr has the unknown feature {}; the nearest name is {}", name, nearest);
@@ -61,7 +65,12 @@ void check_for_typo(const std::string& name, const std::vector<std::string>& use
 Features features_of(const Target& target) {
   Features features;
   if (target.architecture == Architecture::AArch64) {
-    for (const std::string& name : useful_features(target.architecture)) features[name] = true;
+    features["fp-armv8"] = features["neon"] = true;
+    if (const auto processor = llvm::AArch64::parseCpu(target.cpu)) {
+      std::vector<llvm::StringRef> names;
+      llvm::AArch64::getExtensionFeatures(processor->getImpliedExtensions(), names);
+      for (const llvm::StringRef name : names) features[name.ltrim('+')] = true;
+    }
     return features;
   }
   Names names;
@@ -71,6 +80,18 @@ Features features_of(const Target& target) {
     llvm::X86::updateImpliedFeatures(name, true, features);
   }
   features["evex512"] = features["avx512f"];
+  return features;
+}
+
+Features host_features() {
+  Features features = llvm::sys::getHostCPUFeatures();
+#if defined(__aarch64__)
+  // LLVM does not look for these.
+  features["fp-armv8"] = features["neon"] = true;
+  features["dotprod"] = (getauxval(AT_HWCAP) >> 20 & 1) != 0;
+  features["i8mm"] = (getauxval(AT_HWCAP2) >> 13 & 1) != 0;
+  features["bf16"] = (getauxval(AT_HWCAP2) >> 14 & 1) != 0;
+#endif
   return features;
 }
 
@@ -85,7 +106,7 @@ void change_features(const Target& target, const std::string& changes, Features&
       check_for_typo(name.str(), useful);
       continue;
     }
-    if (!enable && (name == "sse2" || target.architecture == Architecture::AArch64)) {
+    if (!enable && (name == "sse2" || name == "neon" || name == "fp-armv8")) {
       refuse("-mattr=-{} is not supported: every {} program needs it", name.str(), target.triple());
     }
     features[name] = enable;
@@ -153,11 +174,29 @@ void resolve_processor(Target& target, const std::string& changes) {
   check_processor(target);
 
   // A virtual machine may hide some of what its processor's name promises.
-  Features features = is_native && is_x86 ? llvm::sys::getHostCPUFeatures() : features_of(target);
+  Features features = is_native ? host_features() : features_of(target);
   change_features(target, changes, features);
   if (is_x86) features["evex512"] = features["avx512f"];
   target.features = useful_features(target.architecture);
   std::erase_if(target.features, [&](const std::string& name) { return !features[name]; });
+}
+
+bool is_byte_feature(const std::string& name) {
+  return name == "avx512vbmi" || name == "avx512vnni" || name == "avxvnni" || name == "dotprod" ||
+         name == "i8mm";
+}
+
+bool is_bfloat16_feature(const std::string& name) { return name == "avx512bf16" || name == "bf16"; }
+
+std::vector<std::string> basic_features(const Target& target) {
+  std::vector<std::string> features = target.features;
+  std::erase_if(features, is_byte_feature);
+  std::erase_if(features, is_bfloat16_feature);
+  return features;
+}
+
+bool multiplies_bfloat16(const Target& target) {
+  return std::ranges::any_of(target.features, is_bfloat16_feature);
 }
 
 std::string feature_changes(const Target& target) {

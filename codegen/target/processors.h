@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "codegen/target/target.h"
 
@@ -23,6 +24,14 @@ std::optional<std::string> options_for_processor(const std::string& name);
 /// Sets `target.features` from `target.cpu` and from `changes`, such as "+avx2,-fma". An empty
 /// processor becomes the architecture's baseline, and "native" this machine's. Throws UserError.
 void resolve_processor(Target& target, const std::string& changes);
+
+// The *narrow* features work on bytes or on bfloat16. A kernel is given one only if it names one of
+// its instructions, and a library requires only those that its kernels were given.
+bool is_byte_feature(const std::string& name);
+bool is_bfloat16_feature(const std::string& name);
+/// The others, which any kernel may use.
+std::vector<std::string> basic_features(const Target& target);
+bool multiplies_bfloat16(const Target& target);
 
 /// The changes that turn the processor's own features into the target's.
 std::string feature_changes(const Target& target);

@@ -2,6 +2,7 @@
 
 #include "codegen/schedule/chooser.h"
 #include "codegen/target/gpus.h"
+#include "codegen/target/processors.h"
 #include "codegen/target/spelling.h"
 #include "common/helpers.h"
 
@@ -29,6 +30,26 @@ TEST(Target, VectorsFollowTheProcessor) {
   EXPECT_EQ(vectors("-mtriple=x86_64 -mcpu=x86-64-v4"), std::pair(64, 32));
   EXPECT_EQ(vectors("-mtriple=x86_64 -mcpu=znver4 -mattr=-avx512f"), std::pair(32, 16));
   EXPECT_EQ(vectors("-mtriple=aarch64-linux-gnu -mcpu=cortex-a76"), std::pair(16, 32));
+}
+
+TEST(Target, NarrowFeaturesFollowTheProcessor) {
+  const auto narrow = [](const std::string& text) {
+    std::string list;
+    for (const std::string& name : parse_target(text).features) {
+      if (is_byte_feature(name) || is_bfloat16_feature(name)) list += name + " ";
+    }
+    return list;
+  };
+  EXPECT_EQ(narrow("x86_64 -mcpu=x86-64-v4"), "");
+  EXPECT_EQ(narrow("x86_64 -mcpu=alderlake"), "avxvnni ");
+  EXPECT_EQ(narrow("x86_64 -mcpu=znver4"), "avx512bf16 avx512vbmi avx512vnni ");
+  EXPECT_EQ(narrow("x86_64 -mcpu=znver4 -mattr=-avx512f"), "");
+  EXPECT_EQ(narrow("x86_64 -mcpu=x86-64-v4 -mattr=+avx512vnni"), "avx512vnni ");
+  EXPECT_EQ(narrow("arm64 -mcpu=cortex-a72 -mattr=+fp16"), "");
+  EXPECT_EQ(narrow("arm64 -mcpu=cortex-a76"), "dotprod ");
+  EXPECT_EQ(narrow("arm64 -mcpu=neoverse-v1"), "bf16 dotprod i8mm ");
+  EXPECT_EQ(narrow("arm64 -mcpu=neoverse-v1 -mattr=-i8mm"), "bf16 dotprod ");
+  EXPECT_EQ(narrow("arm64 -mattr=+dotprod"), "dotprod ");
 }
 
 TEST(Target, ItsSpellingReadsBack) {
