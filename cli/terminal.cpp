@@ -84,7 +84,9 @@ void Console::progress(const std::string& activity, size_t done, size_t total) {
   const std::string line =
       total > 0 ? fmt::format("{}: {} of {}", activity, done, total) : activity + "...";
   if (is_interactive()) {
-    draw(line);
+    constexpr size_t kBarWidth = 24;
+    const size_t filled = total > 0 ? kBarWidth * std::min(done, total) / total : 0;
+    draw(total > 0 ? fmt::format("[{:<{}}] {}", std::string(filled, '#'), kBarWidth, line) : line);
   } else {
     print_message(line);
   }

@@ -15,7 +15,7 @@ namespace {
 
 // Scales for each row cost a pass over the data, so fixed ones must be clearly worse, and matter.
 constexpr double kLeastGainOfRows = 2;
-constexpr double kNegligibleNoise = 0.02 * 0.02;
+constexpr double kNegligibleNoise = 0.03 * 0.03;
 constexpr double kMostNoise = 0.25 * 0.25;
 
 constexpr const char* kInfiniteWeights = "a weight is infinite or NaN";
@@ -201,18 +201,21 @@ void Choices::keep_float(const Layer& layer, std::string reason) {
   reasons[layer.output.name()] = std::move(reason);
 }
 
-Choices choose_without_samples(const std::vector<Layer>& layers) {
-  Choices choices;
+void Choices::scale_rows(const std::vector<Layer>& layers, const std::string& otherwise) {
   for (const Layer& layer : layers) {
+    if (quantization.layers.contains(layer.output.name())) continue;
     if (!layer.row_rank) {
-      choices.keep_float(layer, "a convolution needs samples, which --calibrate gives");
+      keep_float(layer, otherwise);
     } else if (const WeightMatrix matrix(layer); is_finite(matrix)) {
-      choices.quantization.layers[layer.output.name()] = {LayerMode::Rows, matrix.checksum()};
+      quantization.layers[layer.output.name()] = {LayerMode::Rows, matrix.checksum()};
     } else {
-      choices.keep_float(layer, kInfiniteWeights);
+      keep_float(layer, kInfiniteWeights);
     }
   }
-  return choices;
+}
+
+void Choices::scale_inner_rows(const Block& block) {
+  scale_rows(find_inner_layers(block), "only matrix products are quantised inside an If or a Loop");
 }
 
 Choices choose_from_statistics(const Block& block, const std::vector<Layer>& layers,

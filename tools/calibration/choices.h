@@ -16,10 +16,12 @@ struct Choices {
   std::map<std::string, std::string> reasons;
 
   void keep_float(const Layer& layer, std::string reason);
+  /// For those of `layers` that have no choice yet: matrix products scale each row at run time, and
+  /// the rest stay float for the reason `otherwise`.
+  void scale_rows(const std::vector<Layer>& layers, const std::string& otherwise);
+  /// The same for the layers within If and Loop nodes, whose data is not watched.
+  void scale_inner_rows(const Block& block);
 };
-
-/// Matrix products scale each row at run time, and the rest stays float.
-Choices choose_without_samples(const std::vector<Layer>& layers);
 
 /// A range for each tensor, and for each layer the cheapest mode in which its own error is small.
 Choices choose_from_statistics(const Block& block, const std::vector<Layer>& layers,

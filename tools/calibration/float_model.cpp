@@ -30,12 +30,11 @@ FloatModel::FloatModel(const Graph& graph, const TensorGroups& groups, Reporter&
   compiled_.emplace(std::move(probed), Precision::Float32, "compiling the float model", reporter);
 }
 
-Statistics FloatModel::watch(const Samples& samples, const std::vector<size_t>& runs,
-                             Reporter& reporter) const {
+Statistics FloatModel::watch(const SampleSet& samples, Reporter& reporter) const {
   Statistics statistics;
   std::mutex progress_lock;
   size_t done = 0;
-  const size_t halves = std::min(statistics.size(), runs.size());
+  const size_t halves = std::min(statistics.size(), samples.runs());
   parallel_for_each(halves, [&](size_t half) {
     std::vector<Watched> all = watched_;
     std::unordered_map<std::string, TensorWatcher*> by_name;
@@ -46,13 +45,13 @@ Statistics FloatModel::watch(const Samples& samples, const std::vector<size_t>& 
       if (const auto found = by_name.find(name); found != by_name.end()) found->second->add(tensor);
     };
     HostModel::Runner runner(*compiled_, std::max(available_cores() / 2, 1));
-    for (size_t i = half; i < runs.size(); i += halves) {
-      const std::vector<Tensor> outputs = runner.run(samples.inputs(runs[i]), visit);
+    for (size_t i = half; i < samples.runs(); i += halves) {
+      const std::vector<Tensor> outputs = runner.run(samples.inputs(i), visit);
       for (Watched& watched : all) {
         if (watched.output) watched.watcher.add(StridedFloats::of(outputs[*watched.output]));
       }
       const std::lock_guard lock(progress_lock);
-      reporter.progress("calibrating", ++done, runs.size());
+      reporter.progress("calibrating", ++done, samples.runs());
     }
     for (const Watched& watched : all)
       statistics[half][watched.value] = watched.watcher.statistics();

@@ -16,9 +16,8 @@ class FloatModel {
   /// Its first outputs are the model's own.
   const HostModel& compiled() const { return *compiled_; }
 
-  /// Of each source of the groups, over those `runs` of the samples.
-  Statistics watch(const Samples& samples, const std::vector<size_t>& runs,
-                   Reporter& reporter) const;
+  /// Of each source of the groups, over the samples.
+  Statistics watch(const SampleSet& samples, Reporter& reporter) const;
 
  private:
   struct Watched {

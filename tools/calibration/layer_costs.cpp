@@ -11,12 +11,12 @@ namespace ingot {
 namespace {
 
 // Each sample takes a whole run for each layer, so large models get fewer.
-size_t affordable_runs(const Block& block, const std::vector<Layer>& layers) {
+size_t affordable_runs(const std::vector<Layer>& layers) {
   constexpr double kMultiplyAdds = 1e12;
   constexpr double kMostRuns = 8;
   double each = 1;
   for (const Layer& layer : layers) {
-    each += static_cast<double>(count_multiply_adds(block.nodes[layer.node])) * layers.size();
+    each += static_cast<double>(layer.multiply_adds) * layers.size();
   }
   return static_cast<size_t>(std::clamp(kMultiplyAdds / each, 1.0, kMostRuns));
 }
@@ -36,8 +36,7 @@ std::vector<LayerCost> measure_layer_costs(const Graph& graph, const std::vector
                                            const Quantization& quantization,
                                            const FloatModel& float_model,
                                            const std::vector<OutputPart>& parts,
-                                           const Samples& samples, const std::vector<size_t>& runs,
-                                           Reporter& reporter) {
+                                           const SampleSet& samples, Reporter& reporter) {
   Graph alone = quantize_each_layer_alone(graph, quantization);
   std::vector<LayerCost> costs;
   for (const Layer& layer : layers) {
@@ -53,11 +52,11 @@ std::vector<LayerCost> measure_layer_costs(const Graph& graph, const std::vector
 
   constexpr size_t kMostWorkers = 8;
   const size_t workers = std::min<size_t>(available_cores(), kMostWorkers);
-  const size_t run_count = std::min(runs.size(), affordable_runs(graph.body, layers));
+  const size_t run_count = std::min(samples.runs(), affordable_runs(layers));
   std::mutex progress_lock;
   size_t done = 0;
   for (size_t r = 0; r < run_count; ++r) {
-    const Inputs inputs = samples.inputs(runs[r * runs.size() / run_count]);
+    const Inputs inputs = samples.inputs(r * samples.runs() / run_count);
     const std::vector<Tensor> results = each_alone_runner.run(inputs);
     const std::vector<Tensor> wanted = float_runner.run(inputs);
     parallel_for_each(workers, [&](size_t worker) {

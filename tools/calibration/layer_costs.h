@@ -15,13 +15,12 @@ struct LayerCost {
 };
 
 /// Measures that for each layer that `quantization` makes int8, by running the float model with the
-/// layer's quantised result put in place of its own. It takes as many of `runs` as time allows.
+/// layer's quantised result put in place of its own. It takes as many samples as time allows.
 /// The costliest layer comes first.
 std::vector<LayerCost> measure_layer_costs(const Graph& graph, const std::vector<Layer>& layers,
                                            const Quantization& quantization,
                                            const FloatModel& float_model,
                                            const std::vector<OutputPart>& parts,
-                                           const Samples& samples, const std::vector<size_t>& runs,
-                                           Reporter& reporter);
+                                           const SampleSet& samples, Reporter& reporter);
 
 }  // namespace ingot

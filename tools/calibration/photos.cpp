@@ -27,7 +27,7 @@ uint8_t gray_of(const uint8_t* rgb) {
 
 bool is_photo(const std::string& path) { return has_photo_extension(path); }
 
-PhotoFitter::PhotoFitter(const Graph& graph) {
+PhotoFitter::PhotoFitter(const Graph& graph, Reporter& reporter) {
   if (graph.body.parameters.size() != 1) {
     refuse("a photo is one input, and the model has {}; {}", graph.input_names.size(), kRemedy);
   }
@@ -48,6 +48,10 @@ PhotoFitter::PhotoFitter(const Graph& graph) {
       refuse("photos do not fit the input '{}', which is {}[{}] and so no image of floats; {}",
              name, to_string(input.dtype()), to_string(input.shape()), kRemedy);
     }
+    reporter.note(
+        fmt::format("The model gets the photos as {}/255. If it wants other values, say so with "
+                    "--image-input, or calibrate on .npy files",
+                    is_colour ? "RGB" : "gray"));
   }
   format_ = image->frame;
 }

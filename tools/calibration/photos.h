@@ -3,6 +3,7 @@
 #include <string>
 
 #include "graph/ir/graph.h"
+#include "ingot/compiler.hpp"
 
 namespace ingot {
 
@@ -14,7 +15,7 @@ bool is_photo(const std::string& path);
 class PhotoFitter {
  public:
   /// Throws UserError unless the model has one input, and that is an image.
-  explicit PhotoFitter(const Graph& graph);
+  PhotoFitter(const Graph& graph, Reporter& reporter);
 
   /// The photo at `path`, as a batch of one.
   Tensor read(const std::string& path) const;

@@ -19,9 +19,9 @@ struct Tally {
   std::vector<std::string> names;
   double work = 0;
 
-  void add(const Node& node) {
-    names.push_back(node.output().name());
-    work += static_cast<double>(count_multiply_adds(node));
+  void add(const Value& output, int64_t multiply_adds) {
+    names.push_back(output.name());
+    work += static_cast<double>(multiply_adds);
   }
 };
 
@@ -31,22 +31,21 @@ std::string describe_choices(const Graph& graph, const Choices& choices) {
   Tally integer;
   size_t by_rows = 0;
   std::map<std::string, Tally> floats;
-  for (const Layer& layer : find_layers(graph.body)) {
-    const Node& node = graph.body.nodes[layer.node];
+  for (const Layer& layer : find_all_layers(graph.body)) {
     const auto choice = choices.quantization.layers.find(layer.output.name());
     const auto reason = choices.reasons.find(layer.output.name());
     if (choice == choices.quantization.layers.end()) {
-      floats["the calibration does not name them"].add(node);
+      floats["the calibration does not name them"].add(layer.output, layer.multiply_adds);
     } else if (choice->second.mode == LayerMode::Float) {
       floats[reason != choices.reasons.end() ? reason->second : "the calibration says so"].add(
-          node);
+          layer.output, layer.multiply_adds);
     } else {
-      integer.add(node);
+      integer.add(layer.output, layer.multiply_adds);
       by_rows += static_cast<size_t>(choice->second.mode == LayerMode::Rows);
     }
   }
-  for (const auto& [node, reason] : find_other_products(graph.body)) {
-    floats[std::string(reason)].add(*node);
+  for (const auto& [output, multiply_adds, reason] : find_other_products(graph.body)) {
+    floats[std::string(reason)].add(output, multiply_adds);
   }
   Tally all = integer;
   for (const auto& [reason, tally] : floats) {
@@ -72,7 +71,10 @@ std::string describe_choices(const Graph& graph, const Choices& choices) {
 }
 
 std::string describe_errors(const std::vector<OutputPart>& parts, const OutputErrors& errors,
-                            const std::string& samples) {
+                            size_t held_out) {
+  const std::string samples =
+      held_out == 0 ? "the only sample, which also set the ranges"
+                    : fmt::format("{} held-out sample{}", held_out, held_out > 1 ? "s" : "");
   std::string text = fmt::format("Relative error against the float model, on {}:", samples);
   for (size_t i = 0; i < parts.size(); ++i) {
     text += fmt::format("\n  {:>7}  {}", percent(errors.of(i)), parts[i].name);

@@ -12,9 +12,9 @@ namespace ingot {
 /// How much of the model is int8, and which products stay float and why.
 std::string describe_choices(const Graph& graph, const Choices& choices);
 
-/// Each output's error on `samples`, such as "8 held-out samples".
+/// Each output's error on `held_out` samples, or if that is 0 on the only one.
 std::string describe_errors(const std::vector<OutputPart>& parts, const OutputErrors& errors,
-                            const std::string& samples);
+                            size_t held_out);
 
 /// The first few of `costs`.
 std::string describe_costs(const std::vector<OutputPart>& parts,

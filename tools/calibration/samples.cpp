@@ -134,18 +134,47 @@ size_t choose_plan(const std::vector<Graph>& plans, const std::vector<Inputs>& s
   return std::ranges::max_element(plans, {}, merit) - plans.begin();
 }
 
+// Cuts `sample` into items of the `shapes`.
+void add_items(const Inputs& sample, const std::vector<Extents>& shapes,
+               std::vector<SampleSet::Item>& items) {
+  const int64_t item_size = sample.empty() ? 0 : Tensor(DType::Bool, shapes[0]).count();
+  const int64_t count = item_size > 0 ? sample[0].count() / item_size : 1;
+  for (int64_t i = 0; i < count; ++i) {
+    Inputs item;
+    for (size_t input = 0; input < sample.size(); ++input) {
+      const auto bytes = item.emplace_back(sample[input].dtype(), shapes[input]).bytes();
+      std::ranges::copy(sample[input].bytes().subspan(i * bytes.size(), bytes.size()),
+                        bytes.begin());
+    }
+    items.emplace_back(std::move(item));
+  }
+}
+
+// The samples that are held out are spread evenly, since neighbouring files are often alike.
+Samples split(size_t plan, const SampleSet& empty, std::vector<SampleSet::Item> items) {
+  constexpr size_t kOneIn = 6;
+  constexpr size_t kEnoughHeldOut = 32;
+  Samples samples{plan, empty, empty};
+  const size_t period = std::min(items.size(), std::max(kOneIn, items.size() / kEnoughHeldOut));
+  for (size_t i = 0; i < items.size(); ++i) {
+    (i > 0 && i % period == period - 1 ? samples.held_out : samples.fitted)
+        .add(std::move(items[i]));
+  }
+  return samples;
+}
+
 }  // namespace
 
-Samples::Samples(const std::string& path, const std::vector<Graph>& plans, Reporter& reporter) {
+Samples read_samples(const std::string& path, const std::vector<Graph>& plans, Reporter& reporter) {
   DistinctNotes notes(reporter);
-  const std::vector<std::string> files = list_sample_files(path);
-  std::vector<Inputs> samples;
-  for (const std::string& file : files) {
+  std::vector<SampleSet::Item> items;
+  std::vector<Inputs> arrays;
+  for (const std::string& file : list_sample_files(path)) {
     if (is_photo(file)) {
-      items_.emplace_back(file);
+      items.emplace_back(file);
       continue;
     }
-    const Inputs& sample = samples.emplace_back(read_sample(file, plans[0], notes));
+    const Inputs& sample = arrays.emplace_back(read_sample(file, plans[0], notes));
     if (std::ranges::none_of(plans, [&](const Graph& plan) { return fits(sample, plan); })) {
       refuse(
           "{} has the shape {}, and the model takes {}; resize the sample, or compile for its "
@@ -153,45 +182,31 @@ Samples::Samples(const std::string& path, const std::vector<Graph>& plans, Repor
           file, shapes_text(shapes_of(sample)), shapes_text(shapes_of(plans[0])));
     }
   }
-  plan_ = choose_plan(plans, samples);
-  shapes_ = shapes_of(plans[plan_]);
-  if (!items_.empty()) photos_.emplace(plans[plan_]);
+  const size_t plan = choose_plan(plans, arrays);
+  const std::vector<Extents> shapes = shapes_of(plans[plan]);
+  std::optional<PhotoFitter> photos;
+  if (!items.empty()) photos.emplace(plans[plan], reporter);
   // The first of an image's three dimensions is no batch.
-  const bool is_one_image = photos_ && shapes_[0].size() == 3;
-  if (!is_one_image) items_per_run_ = batch_size_of(shapes_).value_or(1);
+  const std::optional<int64_t> batch_size =
+      photos && shapes[0].size() == 3 ? std::nullopt : batch_size_of(shapes);
 
   const size_t left_out =
-      std::erase_if(samples, [&](const Inputs& sample) { return !fits(sample, plans[plan_]); });
+      std::erase_if(arrays, [&](const Inputs& sample) { return !fits(sample, plans[plan]); });
   if (left_out > 0) {
-    reporter.note(fmt::format("Calibrating at the shape {}, and leaving out {} samples of others",
-                              shapes_text(shapes_), left_out));
+    reporter.note(
+        fmt::format("Calibrating at the shape {}; samples of other shapes are left out: {}",
+                    shapes_text(shapes), left_out));
   }
-  for (const Inputs& sample : samples) add_items(sample);
+  for (const Inputs& sample : arrays)
+    add_items(sample, batch_size ? without_batch(shapes) : shapes, items);
+  return split(plan, SampleSet(shapes, batch_size.value_or(1), photos), std::move(items));
 }
 
-void Samples::add_items(const Inputs& sample) {
-  // An item is as many bytes as the plan's input, divided by `items_per_run_`.
-  std::vector<Extents> item_shapes = shapes_;
-  for (Extents& shape : item_shapes) {
-    if (items_per_run_ > 1) shape[0] = 1;
-  }
-  const int64_t item_size = sample.empty() ? 0 : Tensor(DType::Bool, item_shapes[0]).count();
-  const int64_t count = item_size > 0 ? sample[0].count() / item_size : 1;
-  for (int64_t i = 0; i < count; ++i) {
-    Inputs item;
-    for (const Tensor& whole : sample) {
-      const auto bytes = item.emplace_back(whole.dtype(), item_shapes[item.size()]).bytes();
-      std::ranges::copy(whole.bytes().subspan(i * bytes.size(), bytes.size()), bytes.begin());
-    }
-    items_.emplace_back(std::move(item));
-  }
-}
-
-Inputs Samples::inputs(size_t run) const {
+Inputs SampleSet::inputs(size_t run) const {
   Inputs batch;
-  const size_t first = run * items_per_run_;
-  const size_t count = std::min(items_per_run_, items_.size() - first);
-  for (size_t position = 0; position < items_per_run_; ++position) {
+  const size_t first = run * batch_size_;
+  const size_t count = std::min(batch_size_, items_.size() - first);
+  for (size_t position = 0; position < batch_size_; ++position) {
     // A last batch that is not full repeats its items.
     const Item& item = items_[first + position % count];
     const auto* photo = std::get_if<std::string>(&item);

@@ -69,16 +69,20 @@ Expr sum_of_products_in(const Node& node) {
   return factors[0] != factors[1] && std::ranges::all_of(factors, is_float_load) ? sum : Expr();
 }
 
+int64_t count_multiply_adds(const Node& node, const Expr& sum) {
+  return node.output().count() * count_points(reduction_axes(sum));
+}
+
 std::variant<Layer, std::string_view> match_layer(const Node& node, size_t position,
                                                   const Expr& sum) {
   const Compute& compute = *node.as<Compute>();
-  Layer layer{position, node.output(), sum.operand(0).operand(0), sum.operand(0).operand(1)};
+  Layer layer{position, node.output(), count_multiply_adds(node, sum), sum.operand(0).operand(0),
+              sum.operand(0).operand(1)};
   if (without_cast(layer.data).source().is_constant()) std::swap(layer.data, layer.weight);
   if (!without_cast(layer.weight).source().is_constant()) return "neither operand is a weight";
-  for (const Expr& operand : {layer.data, layer.weight}) {
-    if (operand.op() != Op::Load || operand.dtype() != DType::Float32) {
-      return "the operands are not float32";
-    }
+  if (layer.data.op() != Op::Load || layer.data.dtype() != DType::Float32 ||
+      layer.output.dtype() != DType::Float32) {
+    return "the data or the result is not float32";
   }
   for (const Axis& axis : compute.axes) {
     if (depends_on(layer.weight, axis.variable)) layer.columns.push_back(axis);
@@ -87,27 +91,13 @@ std::variant<Layer, std::string_view> match_layer(const Node& node, size_t posit
   const std::vector<Axis> weight_axes = joined(layer.columns, layer.depth);
   if (std::holds_alternative<Miss>(match_anchor(compute)) || layer.data.source().is_constant() ||
       layer.columns.empty() || !are_static(weight_axes) || node.output().count() == 0 ||
-      count_points(weight_axes) > layer.weight.source().count()) {
+      count_points(weight_axes) > without_cast(layer.weight).source().count()) {
     return "there is no integer kernel for such a sum";
   }
   if (count_points(layer.depth) > kDeepestSum) return "the sum could overflow 32 bits";
   layer.channel_dimension = find_channel_dimension(layer);
   layer.row_rank = find_row_rank(layer);
   return layer;
-}
-
-void collect_other_products(const Block& block, bool is_inner, std::vector<OtherProduct>& found) {
-  for (const Node& node : block.nodes) {
-    for (const Block* inner : blocks_of(node)) collect_other_products(*inner, true, found);
-    const Expr sum = sum_of_products_in(node);
-    if (!sum.has_value()) continue;
-    const auto match = match_layer(node, 0, sum);
-    if (const auto* reason = std::get_if<std::string_view>(&match)) {
-      found.push_back({&node, *reason});
-    } else if (is_inner) {
-      found.push_back({&node, "nothing inside an If or a Loop is quantised"});
-    }
-  }
 }
 
 }  // namespace
@@ -123,15 +113,36 @@ std::vector<Layer> find_layers(const Block& block) {
   return layers;
 }
 
-std::vector<OtherProduct> find_other_products(const Block& block) {
-  std::vector<OtherProduct> found;
-  collect_other_products(block, false, found);
-  return found;
+std::vector<Layer> find_inner_layers(const Block& block) {
+  std::vector<Layer> layers;
+  for (const Node& node : block.nodes) {
+    for (const Block* inner : blocks_of(node)) {
+      std::ranges::move(find_all_layers(*inner), std::back_inserter(layers));
+    }
+  }
+  return layers;
 }
 
-int64_t count_multiply_adds(const Node& node) {
-  const Compute& compute = *node.as<Compute>();
-  return count_points(compute.axes) * count_points(reduction_axes(reduction_of(compute)));
+std::vector<Layer> find_all_layers(const Block& block) {
+  std::vector<Layer> layers = find_layers(block);
+  std::ranges::move(find_inner_layers(block), std::back_inserter(layers));
+  return layers;
+}
+
+std::vector<OtherProduct> find_other_products(const Block& block) {
+  std::vector<OtherProduct> found;
+  for (const Node& node : block.nodes) {
+    for (const Block* inner : blocks_of(node)) {
+      std::ranges::move(find_other_products(*inner), std::back_inserter(found));
+    }
+    const Expr sum = sum_of_products_in(node);
+    if (!sum.has_value()) continue;
+    const auto match = match_layer(node, 0, sum);
+    if (const auto* reason = std::get_if<std::string_view>(&match)) {
+      found.push_back({node.output(), count_multiply_adds(node, sum), *reason});
+    }
+  }
+  return found;
 }
 
 WeightMatrix::WeightMatrix(const Layer& layer)

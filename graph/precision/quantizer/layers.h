@@ -14,7 +14,8 @@ struct Layer {
   /// Its position in the block.
   size_t node = 0;
   Value output;
-  /// The two loads that it multiplies, over the node's own axes.
+  int64_t multiply_adds = 0;
+  /// The two loads that it multiplies, over the node's own axes. The weight's may be cast.
   Expr data;
   Expr weight;
   /// The output axes that the weight moves along, and the axes of the sum.
@@ -28,18 +29,20 @@ struct Layer {
 
 /// A sum of products that is no Layer.
 struct OtherProduct {
-  const Node* node;
+  Value output;
+  int64_t multiply_adds;
   /// Completes "It stays float, because ...".
   std::string_view reason;
 };
 
 /// The layers of `block` itself, in order.
 std::vector<Layer> find_layers(const Block& block);
+/// The layers within its If and Loop nodes, at any depth.
+std::vector<Layer> find_inner_layers(const Block& block);
+/// Both.
+std::vector<Layer> find_all_layers(const Block& block);
 /// Those of inner blocks too.
 std::vector<OtherProduct> find_other_products(const Block& block);
-
-/// Of a node with a reduction.
-int64_t count_multiply_adds(const Node& node);
 
 /// A layer's weights, with a row of `depth` numbers for each column of its output.
 struct WeightMatrix {

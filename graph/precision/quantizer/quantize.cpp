@@ -4,17 +4,13 @@
 #include <limits>
 #include <unordered_map>
 
-#include "graph/analysis/inlining.h"
-#include "graph/analysis/iteration_space.h"
-#include "graph/analysis/patterns.h"
 #include "graph/analysis/uses.h"
-#include "graph/interpreter/recipes.h"
+
 #include "graph/ir/traverse.h"
 #include "graph/passes/passes.h"
 #include "graph/precision/quantized_forms.h"
+#include "graph/precision/quantizer/integer_layer.h"
 #include "graph/precision/quantizer/tensor_groups.h"
-#include "graph/precision/quantizer/weight_rounding.h"
-#include "support/error.h"
 
 namespace ingot {
 namespace {
@@ -22,42 +18,6 @@ namespace {
 using Origins = std::vector<std::string>;
 
 Expr real(double value) { return literal(DType::Float32, value); }
-
-Expr load_table(const std::string& name, const Extents& extents, const std::vector<double>& numbers,
-                const Indices& index) {
-  return Value(name, Tensor::of_floats(DType::Float32, extents, numbers))(index);
-}
-
-[[noreturn]] void refuse_mismatch(const std::string& what) {
-  refuse("the calibration is of another model: {}. Give --calibrate the samples again", what);
-}
-
-// `body` with `sum` + `shifts` for its reduction. The shifts join the bias, if there is one.
-Expr with_shifted_sum(const Compute& compute, const Layer& layer, const Expr& sum,
-                      std::vector<double> shifts) {
-  Expr replaced = reduction_of(compute);
-  if (std::ranges::all_of(shifts, [](double shift) { return shift == 0; })) {
-    return substitute(compute.body, {{replaced, sum}});
-  }
-  const auto is_bias = [&](const Expr& term) {
-    Indices variables = find_all(term, Op::Var);
-    for (const Axis& column : layer.columns) std::erase(variables, column.variable);
-    return term.op() == Op::Load && term.source().is_constant() && variables.empty() &&
-           find_all(term, Op::Load).size() == 1;
-  };
-  for (const Expr& biased : find_all(compute.body, Op::Add)) {
-    if (biased.operand(0) != replaced || !is_bias(biased.operand(1))) continue;
-    const Expr rest = substitute(compute.body, {{biased, variable("biased", DType::Float32)}});
-    if (!find_all(rest, Op::Reduce).empty()) break;
-    const std::vector<double> bias = tabulate_over(layer.columns, biased.operand(1)).to_floats();
-    std::ranges::transform(shifts, bias, shifts.begin(), std::plus());
-    replaced = biased;
-    break;
-  }
-  const Expr bias = load_table(layer.output.name() + ".corrected_bias", bounds_of(layer.columns),
-                               shifts, indices_of(layer.columns));
-  return substitute(compute.body, {{replaced, sum + bias}});
-}
 
 /// Builds each tensor of bytes beside its floats, and lets each reader take one of the two. What
 /// then has no reader is dropped.
@@ -145,9 +105,9 @@ class Quantizer {
       factors.push_back(reciprocal ? 1.0 / channel.factor : channel.factor);
     }
     if (std::ranges::count(factors, 1.0) == std::ssize(factors)) return real(1);
-    return load_table(value.name() + (reciprocal ? ".reciprocals" : ".factors"),
-                      {std::ssize(factors)}, factors,
-                      {index[*groups_.members.at(value).channel_dimension]});
+    const Value table(value.name() + (reciprocal ? ".reciprocals" : ".factors"),
+                      Tensor::of_floats(DType::Float32, {std::ssize(factors)}, factors));
+    return table({index[*groups_.members.at(value).channel_dimension]});
   }
 
   Value add_map(const std::string& name, const Shape& shape, const Origins& origins,
@@ -247,40 +207,20 @@ class Quantizer {
     return rounded = add_round_trip(name, data, origins, of_row(scales), of_row(zeros));
   }
 
-  // The body of `node` with integer weights, and with `data` for the layer's own.
-  Expr integer_body(const Node& node, const Layer& layer, const Value& data,
-                    const std::vector<DataChannel>& channels) const {
-    const std::string& name = layer.output.name();
-    const WeightMatrix matrix(layer);
-    if (matrix.checksum() != quantization_.layers.at(name).weights) {
-      refuse_mismatch(fmt::format("'{}' has other weights", name));
-    }
-    RoundedWeights weights = round_weights(matrix, channels);
-    std::vector<Axis> axes = layer.columns;
-    axes.insert(axes.end(), layer.depth.begin(), layer.depth.end());
-
-    const std::vector<Axis> own = make_axes("i", static_shape(bounds_of(axes)));
-    const Indices index = indices_of(own);
-    const Expr scale = load_table(name + ".weight_scale", bounds_of(layer.columns), weights.scales,
-                                  {index.begin(), index.begin() + std::ssize(layer.columns)});
-    const Expr steps = Value(name + ".weight_steps", weights.steps)(index);
-    const Value weight = derived_constant(
-        name + ".weight", {own, dequantized(steps, scale, integer_literal(DType::Int8, 0))});
-    const Expr sum =
-        reduce(Op::Add, layer.depth, data(layer.data.operands()) * weight(indices_of(axes)));
-    return with_shifted_sum(*node.as<Compute>(), layer, sum, std::move(weights.mean_errors));
-  }
-
   // Nothing if the layer stays float.
   std::optional<Expr> quantize_layer(const Node& node, const Layer& layer) {
     const Value& data = layer.data.source();
+    const bool is_static = flow_.readers.contains(layer.node);
+    if (!is_static && (mode_of(layer) == LayerMode::Float || !layer.row_rank)) return std::nullopt;
     std::vector<DataChannel> channels = channels_of(data);
-    if (flow_.readers.contains(layer.node)) {
-      return integer_body(node, layer, rounded_.at(data), channels);
+    if (!is_static) {
+      for (DataChannel& channel : channels) channel.factor = 1;
     }
-    if (mode_of(layer) == LayerMode::Float || !layer.row_rank) return std::nullopt;
-    for (DataChannel& channel : channels) channel.factor = 1;
-    return integer_body(node, layer, round_rows(data, *layer.row_rank, node.origins), channels);
+    const Value rounded =
+        is_static ? rounded_.at(data) : round_rows(data, *layer.row_rank, node.origins);
+    return with_integer_weights(*node.as<Compute>(), layer,
+                                quantization_.layers.at(layer.output.name()).weights, rounded,
+                                channels);
   }
 
   Expr reading_bytes(const Expr& body) const {
@@ -297,6 +237,7 @@ class Quantizer {
     if (body) std::get<Compute>(node.primitive).body = *body;
     const Value& output = original.output();
     if (!each_layer_alone_) {
+      for (Block* inner : blocks_of(node)) quantize_inner(*inner, inputs_of(original));
       // A layer whose result stays float adds its residual as floats.
       if (flow_.readers.contains(position) && flow_.bytes.contains(output)) {
         Expr& own = std::get<Compute>(node.primitive).body;
@@ -309,6 +250,13 @@ class Quantizer {
       result_.body.nodes.push_back(original);
     }
     result_.body.nodes.push_back(std::move(node));
+  }
+
+  // No tensor there has a range, so its layers can only scale rows.
+  void quantize_inner(Block& block, const std::vector<Value>& outside) const {
+    Graph inner{block};
+    inner.body.parameters.insert(inner.body.parameters.end(), outside.begin(), outside.end());
+    block.nodes = quantize(inner, {{}, quantization_.layers}).body.nodes;
   }
 
   // Where nothing else reads a source's floats, so that rounding directly follows its producer.
@@ -347,49 +295,6 @@ class Quantizer {
 };
 
 }  // namespace
-
-bool is_quantized_already(const Graph& graph) {
-  const auto is_byte = [](DType type) { return type == DType::Int8 || type == DType::UInt8; };
-  bool rounds = false;
-  bool has_byte_weights = false;
-  for (const Node& node : graph.body.nodes) {
-    const auto* compute = node.as<Compute>();
-    if (compute == nullptr) continue;
-    rounds =
-        rounds || (is_byte(node.output().dtype()) && !find_all(compute->body, Op::Round).empty());
-    for (const Value& input : inputs_of(node)) {
-      if (!input.is_constant()) continue;
-      for (const Value& source : sources_of(input)) {
-        has_byte_weights = has_byte_weights || (is_byte(source.dtype()) && source.rank() > 1);
-      }
-    }
-  }
-  return rounds && has_byte_weights;
-}
-
-void make_names_distinct(Graph& graph) {
-  std::unordered_set<std::string> taken;
-  std::unordered_map<Value, Value> renamed;
-  const auto rename = [&](Value& value) {
-    std::string name = value.name();
-    std::ranges::replace_if(name, [](char c) { return static_cast<uint8_t>(c) > INT8_MAX; }, '?');
-    const std::string stem = name;
-    for (int copy = 2; !taken.insert(name).second; ++copy)
-      name = fmt::format("{} ({})", stem, copy);
-    if (name == value.name() || value.dtype() != DType::Float32) return;
-    value = renamed.try_emplace(value, name, value.dtype(), value.shape()).first->second;
-  };
-  const auto current = [&](const Value& value) {
-    const auto found = renamed.find(value);
-    return found != renamed.end() ? found->second : value;
-  };
-  std::ranges::for_each(graph.body.parameters, rename);
-  for (Node& node : graph.body.nodes) {
-    if (!renamed.empty()) node = replace_inputs(std::move(node), current);
-    std::ranges::for_each(node.outputs, rename);
-  }
-  for (Value& result : graph.body.results) result = current(result);
-}
 
 Graph quantize(const Graph& graph, const Quantization& quantization) {
   return Quantizer(graph, quantization, false).run();

@@ -10,15 +10,9 @@
 // choices. Each function throws UserError if `quantization` was made for another model.
 namespace ingot {
 
-/// Whether the model has 8-bit weights and rounds its own activations.
-bool is_quantized_already(const Graph& graph);
-
-/// Gives the float32 values of the outermost block distinct ASCII names, for a Quantization to use.
-void make_names_distinct(Graph& graph);
-
 Graph quantize(const Graph& graph, const Quantization& quantization);
 
-/// The float graph, with other outputs: for each layer that is not to stay float, what it would
+/// The float graph, with other outputs: for each int8 layer outside If and Loop, what it would
 /// give if nothing else were quantised. Each output has the name of that layer's value.
 Graph quantize_each_layer_alone(const Graph& graph, const Quantization& quantization);
 
