@@ -1,8 +1,10 @@
 #include "tools/profile.h"
 
+#include <set>
 #include <unordered_map>
 
 #include "support/timing.h"
+#include "tools/report/roofs.h"
 
 namespace ingot {
 namespace {
@@ -75,6 +77,19 @@ std::vector<double> time_runs(Session& session, std::optional<int64_t> runs, Rep
     times.push_back(run.seconds());
   }
   return times;
+}
+
+Peaks measure_peaks(Session& session) {
+  if (!session.executor().device_name().empty()) return {};
+  const engine::Manifest& manifest = session.manifest();
+  std::set<std::string> types = {"float32"};
+  for (const engine::KernelInfo& kernel : manifest.kernels) types.insert(kernel.operands);
+  Peaks peaks;
+  for (const std::string& type : types) {
+    const auto peak = measure_peak(type, manifest.cpu_features, session.executor().threads());
+    if (peak) peaks[type] = *peak;
+  }
+  return peaks;
 }
 
 double time_on_device(Session& session, size_t runs) {

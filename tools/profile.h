@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,6 +33,13 @@ struct Profile {
 };
 
 Profile profile(Session& session, std::optional<int64_t> runs, Reporter& reporter);
+
+/// Operations a second, by the name of an operand type.
+using Peaks = std::map<std::string, double>;
+
+/// This processor's, for float32 and each other type that the session's kernels multiply in, where
+/// it has instructions for it. None for a GPU.
+Peaks measure_peaks(Session& session);
 
 /// The median seconds of a run by the GPU's own clock, without the copies in and out.
 double time_on_device(Session& session, size_t runs);

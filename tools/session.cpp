@@ -46,6 +46,16 @@ void Session::read_inputs(const InputFiles& files, Reporter& reporter) {
   }
 }
 
+void Session::set_inputs(const std::map<std::string, Tensor>& tensors) {
+  Reporter silent;
+  for (size_t index = 0; const engine::Port& port : manifest().plans[0].inputs) {
+    const auto found = tensors.find(port.name);
+    if (found == tensors.end()) refuse("the input '{}' is missing; save every input", port.name);
+    bind(index, adapt_input(found->second, dtype_of(port), port.name, silent));
+    from_file_[index++] = true;
+  }
+}
+
 std::vector<size_t> Session::fitting_plans() const {
   std::vector<size_t> fitting;
   for (size_t plan = 0; plan < manifest().plans.size(); ++plan) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -26,6 +27,8 @@ class Session {
   engine::Executor& executor() { return executor_; }
 
   void read_inputs(const InputFiles& files, Reporter& reporter);
+  /// Takes each input from `tensors`, by name, as if it came from a file.
+  void set_inputs(const std::map<std::string, Tensor>& tensors);
   /// The plans that the inputs from files allow. Never none.
   std::vector<size_t> fitting_plans() const;
   /// Gives seeded random values to the inputs that came from no file, at their shapes in `plan`,

@@ -27,6 +27,12 @@ struct Row {
   double gflops() const {
     return 1e-9 * static_cast<double>(kernel->flop * calls) / std::max(seconds, 1e-9);
   }
+
+  /// Of the peak for its type, if that is known.
+  std::optional<double> share_of(const Peaks& peaks) const {
+    const auto peak = peaks.find(kernel->operands);
+    return peak != peaks.end() ? std::optional(1e9 * gflops() / peak->second) : std::nullopt;
+  }
 };
 
 std::vector<Row> rows_of(const Profile& profile, const engine::Manifest& manifest, bool by_step) {
@@ -53,15 +59,18 @@ double total_seconds(const std::vector<Row>& rows) {
   return total;
 }
 
-void print_as_json(const std::vector<Row>& rows, const Profile& profile,
+void print_as_json(const std::vector<Row>& rows, const Profile& profile, const Peaks& peaks,
                    const engine::Executor& executor) {
   const double total = std::max(total_seconds(rows), 1e-9);
   Json json = {{"median_ms", 1e3 * profile.seconds},
                {"runs", profile.runs},
                {"threads", executor.threads()}};
   if (!executor.device_name().empty()) json["device"] = executor.device_name();
+  json["peak_gflops"] = Json::object();
+  for (const auto& [type, peak] : peaks) json["peak_gflops"][type] = 1e-9 * peak;
   json["kernels"] = Json::array();
   for (const Row& row : rows) {
+    const std::optional<double> of_peak = row.share_of(peaks);
     json["kernels"].push_back({{"kernel", row.kernel->symbol},
                                {"task", row.kernel->task_key},
                                {"calls", row.calls},
@@ -69,28 +78,38 @@ void print_as_json(const std::vector<Row>& rows, const Profile& profile,
                                {"share", row.seconds / total},
                                {"flop", row.kernel->flop},
                                {"gflops", row.gflops()},
+                               {"operands", row.kernel->operands},
+                               {"of_peak", of_peak ? Json(*of_peak) : Json()},
                                {"schedule", row.kernel->schedule},
                                {"nodes", row.nodes}});
   }
   print_json(json);
 }
 
-void print_table(const std::vector<Row>& rows, const Profile& profile,
+void print_table(const std::vector<Row>& rows, const Profile& profile, const Peaks& peaks,
                  const engine::Executor& executor) {
   constexpr size_t kNodesShown = 3;
   const double total = total_seconds(rows);
-  Table table({"Kernel", ">Calls", ">Time", ">Share", ">GFLOP/s", "Schedule, and ONNX nodes"});
+  Table table({"Kernel", ">Calls", ">Time", ">Share", ">GFLOP/s", "Type", ">Of peak",
+               "Schedule, and ONNX nodes"});
   for (const Row& row : rows) {
+    const std::optional<double> of_peak = row.share_of(peaks);
     table.add({row.kernel->symbol, std::to_string(row.calls), duration_text(row.seconds),
                fmt::format("{:.1f}%", 100 * row.seconds / std::max(total, 1e-9)),
-               fmt::format("{:.1f}", row.gflops()), row.kernel->schedule});
-    if (!row.nodes.empty()) table.add({"", "", "", "", "", list_text(row.nodes, kNodesShown)});
+               fmt::format("{:.1f}", row.gflops()), row.kernel->operands,
+               of_peak ? fmt::format("{:.0f}%", 100 * *of_peak) : "", row.kernel->schedule});
+    if (!row.nodes.empty())
+      table.add({"", "", "", "", "", "", "", list_text(row.nodes, kNodesShown)});
   }
   print(table.text());
   const std::string gpu = executor.device_name();
   print(fmt::format("\n{} in kernels, of {} a run; medians of {} on {}", duration_text(total),
                     duration_text(profile.seconds), count_text(profile.runs, "run"),
                     gpu.empty() ? count_text(executor.threads(), "thread") : gpu));
+  std::vector<std::string> rates;
+  for (const auto& [type, peak] : peaks)
+    rates.push_back(fmt::format("{:.0f} in {}", 1e-9 * peak, type));
+  if (!rates.empty()) print("Peak GFLOP/s: " + list_text(rates));
 }
 
 /// A second, from an option that counts in billions.
@@ -126,9 +145,6 @@ ExitStatus run(const Arguments& arguments) {
   Session session = open_session(arguments);
   prepare_inputs(session, arguments, console);
   const Profile measured = profile(session, runs, console);
-  console.erase();
-  const auto show = arguments.has("json") ? print_as_json : print_table;
-  show(rows_of(measured, session.manifest(), arguments.has("steps")), measured, session.executor());
 
   const auto write = [&](const std::string& path, const std::string& content) {
     write_file(path, {bytes_of(content)});
@@ -139,8 +155,13 @@ ExitStatus run(const Arguments& arguments) {
     constexpr size_t kTracedRuns = 10;
     write(*path, record_trace(session, std::min(measured.runs, kTracedRuns), console));
   }
+  const Peaks peaks = measure_peaks(session);
+  console.erase();
+  const auto show = arguments.has("json") ? print_as_json : print_table;
+  show(rows_of(measured, session.manifest(), arguments.has("steps")), measured, peaks,
+       session.executor());
   if (const auto path = arguments.text("html")) {
-    write(*path, profile_page(session, measured, page_options, console));
+    write(*path, profile_page(session, measured, peaks, page_options, console));
   }
   return ExitStatus::Success;
 }
@@ -158,7 +179,7 @@ Command profile_command() {
             {{"steps", "", "list each step in running order, not each kernel by its time"},
              {"html", "FILE", "also write a page with the times, a roofline and the memory plan"},
              {"database", "FILE", "add this database's tuning curve to the page"},
-             {"peak-gflops", "RATE", "the roofline's arithmetic roof; a CPU's is measured"},
+             {"peak-gflops", "RATE", "the roofline's float32 roof; a CPU's is measured"},
              {"bandwidth", "RATE", "its memory roof in GB/s; a CPU's is measured"},
              {"trace", "FILE", "also write up to ten runs in Chrome's trace format"}}}),
       {"ingot profile out --threads 1", "ingot profile out --html out.html --database yolo.jsonl"},

@@ -47,14 +47,15 @@ std::string describe_position(int64_t position, const Extents& extents) {
 /// Errors are given as shares of the result, so that they can be read beside its values.
 std::string describe_error(const Comparison& comparison, int64_t finite) {
   if (std::isinf(comparison.error)) return "NaNs or infinities differ";
-  if (comparison.norm == 0) {
-    const double root = std::sqrt(std::max<int64_t>(finite, 1));
-    return fmt::format("typical error {:.2g} where all should be 0, allowed {:.2g}",
-                       comparison.error / root, comparison.allowed / root);
-  }
-  return fmt::format("relative error {:.2g}, allowed {:.2g}, on values of about {:.3g}",
-                     comparison.error / comparison.norm, comparison.allowed / comparison.norm,
-                     comparison.norm / std::sqrt(finite));
+  const bool is_zero = comparison.norm == 0;
+  const double root = std::sqrt(std::max<int64_t>(finite, 1));
+  const double unit = is_zero ? root : comparison.norm;
+  const std::string allowed = std::isinf(comparison.allowed)
+                                  ? ""
+                                  : fmt::format(", allowed {:.2g},", comparison.allowed / unit);
+  return fmt::format("{} error {:.2g}{} on values of {}{:.3g}", is_zero ? "typical" : "relative",
+                     comparison.error / unit, allowed, is_zero ? "" : "about ",
+                     comparison.norm / root);
 }
 
 /// SplitMix64. The standard distributions differ between libraries.
@@ -67,21 +68,6 @@ uint64_t next_bits(uint64_t& state) {
 
 double next_fraction(uint64_t& state) {
   return static_cast<double>(next_bits(state) >> 11) * 0x1p-53;
-}
-
-/// Narrow types are uniform. In wide ones every magnitude is about as likely, since uniform values
-/// would all be huge.
-Tensor any_integers(DType type, const Extents& extents, uint64_t seed) {
-  Tensor tensor(type, extents);
-  const int64_t width = 8 * size_of(type);
-  for (int64_t i = 0; i < tensor.count(); ++i) {
-    const uint64_t bits = next_bits(seed);
-    const uint64_t shift = 64 - width + (width > 16 ? next_bits(seed) % width : 0);
-    tensor.set(
-        i, Scalar::of_integer(type, is_signed_integer(type) ? static_cast<int64_t>(bits) >> shift
-                                                            : static_cast<int64_t>(bits >> shift)));
-  }
-  return tensor;
 }
 
 }  // namespace
@@ -129,8 +115,9 @@ Comparison compare(const Tensor& got, const Tensor& want, Tolerance tolerance) {
   result.allowed = static_cast<double>(tolerance.relative * std::sqrt(squared_norm) +
                                        tolerance.absolute * std::sqrt(finite));
   result.norm = static_cast<double>(std::sqrt(squared_norm));
-  result.matches = result.error <= result.allowed;
-  result.description = is_float(want.dtype())
+  if (std::isinf(tolerance.relative)) result.allowed = kInfinity;
+  result.matches = std::isfinite(result.error) && result.error <= result.allowed;
+  result.description = tolerance.relative > 0 || is_float(want.dtype())
                            ? describe_error(result, finite)
                            : fmt::format("{} of {} elements differ", differing, want.count());
   if (!result.matches) {
@@ -158,12 +145,25 @@ Tensor random_tensor(DType type, const Extents& extents, uint64_t seed) {
   return random_tensor(type, extents, seed, is_float(type) ? -1 : 0, 1);
 }
 
+Tensor random_integers(DType type, const Extents& extents, uint64_t seed) {
+  Tensor tensor(type, extents);
+  const int64_t width = 8 * size_of(type);
+  for (int64_t i = 0; i < tensor.count(); ++i) {
+    const uint64_t bits = next_bits(seed);
+    const uint64_t shift = 64 - width + (width > 16 ? next_bits(seed) % width : 0);
+    tensor.set(
+        i, Scalar::of_integer(type, is_signed_integer(type) ? static_cast<int64_t>(bits) >> shift
+                                                            : static_cast<int64_t>(bits >> shift)));
+  }
+  return tensor;
+}
+
 InputInventor::InputInventor(const Block& block) : limits_(find_integer_limits(block)) {}
 
 Tensor InputInventor::invent(const Value& input, const Extents& extents, uint64_t seed) const {
   if (!is_integer(input.dtype())) return random_tensor(input.dtype(), extents, seed);
   const auto limit = limits_.find(input);
-  if (limit == limits_.end()) return any_integers(input.dtype(), extents, seed);
+  if (limit == limits_.end()) return random_integers(input.dtype(), extents, seed);
   return random_tensor(input.dtype(), extents, seed, 0, static_cast<double>(limit->second - 1));
 }
 

@@ -44,6 +44,9 @@ Tensor random_tensor(DType type, const Extents& extents, uint64_t seed, double l
 /// Values that any model takes: floats in [-1, 1), and otherwise 0 or 1, which serve as indices,
 /// token numbers and masks alike.
 Tensor random_tensor(DType type, const Extents& extents, uint64_t seed);
+/// From the whole range of an integer type. Narrow types are uniform. In wide ones every magnitude
+/// is about as likely, since uniform values would all be huge.
+Tensor random_integers(DType type, const Extents& extents, uint64_t seed);
 
 /// Invents the inputs of a block so that they test as much as they can. An integer has the whole
 /// range of its type, unless graph/analysis/integer_limits.h finds a limit for it.

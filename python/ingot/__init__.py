@@ -8,6 +8,7 @@ from ingot._errors import Error, Status
 from ingot._installation import prefix
 from ingot.compiler import ImageInput, Options, TuneSummary, compile, tune
 from ingot.runtime import Executor, Model, Port, load
+from ingot.verification import OutputCheck, Verification, verify
 
 __version__ = version()
 
@@ -17,11 +18,14 @@ __all__ = [
     "ImageInput",
     "Model",
     "Options",
+    "OutputCheck",
     "Port",
     "Status",
     "TuneSummary",
+    "Verification",
     "compile",
     "load",
     "prefix",
     "tune",
+    "verify",
 ]

@@ -14,7 +14,9 @@ struct Case : Layers {
 
   Value operand(DType type, const Extents& extents, bool is_constant) {
     if (!is_constant) return builder.input(builder.unique_name(), type, extents);
-    return builder.constant(random_tensor(type, extents, dice.between(0, 1000), -1, 1));
+    const uint64_t seed = dice.between(0, 1000);
+    return builder.constant(is_integer(type) ? random_integers(type, extents, seed)
+                                             : random_tensor(type, extents, seed));
   }
 
   // An image as layers meet one: the model's input, or channels last, whole or a slice.

@@ -65,6 +65,7 @@ Json kernels_json(const engine::Manifest& manifest) {
     kernels.push_back({{"symbol", kernel.symbol},
                        {"task", kernel.task_key},
                        {"schedule", kernel.schedule},
+                       {"operands", kernel.operands},
                        {"flop", kernel.flop}});
   }
   return kernels;
@@ -82,14 +83,14 @@ Json memory_json(const engine::Plan& plan, size_t calls) {
   return {{"arena", plan.arena_bytes}, {"calls", calls}, {"buffers", std::move(buffers)}};
 }
 
-Json roofs_json(Session& session, const PageOptions& options) {
+Json roofs_json(Session& session, const Peaks& peaks, const PageOptions& options) {
   const bool is_cpu = session.executor().device_name().empty();
   const int threads = session.executor().threads();
   const auto roof = [&](const std::optional<double>& given, const auto& measure) -> Json {
     if (!given && !is_cpu) return nullptr;
     return {{"value", given ? *given : measure()}, {"measured", !given}};
   };
-  const auto peak = [&] { return measure_peak_flops(session.manifest().cpu_features, threads); };
+  const auto peak = [&] { return peaks.at("float32"); };
   return {{"flops", roof(options.peak_flops, peak)},
           {"bytes", roof(options.bandwidth, [&] { return measure_bandwidth(threads); })}};
 }
@@ -122,8 +123,8 @@ std::string script_text(const Json& data) {
 
 }  // namespace
 
-std::string profile_page(Session& session, const Profile& profile, const PageOptions& options,
-                         Reporter& reporter) {
+std::string profile_page(Session& session, const Profile& profile, const Peaks& peaks,
+                         const PageOptions& options, Reporter& reporter) {
   const engine::Manifest& manifest = session.manifest();
   const engine::Plan& plan = plan_that_ran(session);
   CallNumbers numbers;
@@ -148,7 +149,9 @@ std::string profile_page(Session& session, const Profile& profile, const PageOpt
   if (!options.database.empty()) {
     data["tuning"] = tuning_json(read_tuning_curve(options.database, manifest, profile, reporter));
   }
-  data["roofs"] = roofs_json(session, options);
+  data["roofs"] = roofs_json(session, peaks, options);
+  data["narrow_peaks"] = peaks;
+  data["narrow_peaks"].erase("float32");
 
   constexpr std::string_view kPlaceholder = "PROFILE_AS_JSON";
   std::string page(kReportPage);

@@ -1,6 +1,7 @@
 #include "tools/report/roofs.h"
 
 #include <algorithm>
+#include <array>
 #include <barrier>
 #include <cstdint>
 #include <functional>
@@ -62,7 +63,8 @@ template <typename Vector>
 
 struct Burst {
   void (*run)();
-  int lanes;
+  /// Of one instruction.
+  int multiply_adds;
 };
 
 void burst_128() { multiply_and_add<Floats4>(); }
@@ -81,12 +83,90 @@ Burst burst_for([[maybe_unused]] const std::vector<std::string>& features) {
   return {burst_128, 4};
 }
 
+// A burst of instructions that add products of `factor` (%2) to a chain (%0), with a spare register
+// (%1). They are in assembly, since a compiler would have to know each extension to be given them.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define INGOT_BURST(name, Vector, instructions)                              \
+  void name() {                                                              \
+    const Vector factor{};                                                   \
+    Vector spare{};                                                          \
+    Vector chains[kChains]{};                                                \
+    for (int step = 0; step < kSteps; ++step) {                              \
+      _Pragma("GCC unroll 24") for (Vector & chain : chains) {               \
+        asm volatile(instructions                                            \
+                     : "+" INGOT_REGISTER(chain), "=&" INGOT_REGISTER(spare) \
+                     : INGOT_REGISTER(factor));                              \
+      }                                                                      \
+    }                                                                        \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+struct NarrowBurst {
+  std::string_view operands;
+  /// Empty if every processor has it.
+  std::string_view feature;
+  Burst burst;
+};
+
+// Of each type, the fastest comes first.
+// clang-format off
+#ifdef __x86_64__
+#define INGOT_REGISTER "x"
+[[gnu::target("avx512f")]] INGOT_BURST(bytes_512, Floats16, "vpdpbusd %2, %2, %0")
+[[gnu::target("avx")]] INGOT_BURST(bytes_256, Floats8, "%{vex%} vpdpbusd %2, %2, %0")
+[[gnu::target("avx512f")]] INGOT_BURST(words_512_fused, Floats16, "vpdpwssd %2, %2, %0")
+[[gnu::target("avx512f")]] INGOT_BURST(words_512, Floats16, "vpmaddwd %2, %2, %1; vpaddd %1, %0, %0")
+[[gnu::target("avx")]] INGOT_BURST(words_256_fused, Floats8, "%{vex%} vpdpwssd %2, %2, %0")
+[[gnu::target("avx")]] INGOT_BURST(words_256, Floats8, "vpmaddwd %2, %2, %1; vpaddd %1, %0, %0")
+INGOT_BURST(words_128, Floats4, "movdqa %2, %1; pmaddwd %2, %1; paddd %1, %0")
+[[gnu::target("avx512f")]] INGOT_BURST(bfloats_512, Floats16, "vdpbf16ps %2, %2, %0")
+
+constexpr auto kNarrowBursts = std::to_array<NarrowBurst>({
+    {"int8", "avx512vnni", {bytes_512, 64}},
+    {"int8", "avxvnni", {bytes_256, 32}},
+    {"int16", "avx512vnni", {words_512_fused, 32}},
+    {"int16", "avx512bw", {words_512, 32}},
+    {"int16", "avxvnni", {words_256_fused, 16}},
+    {"int16", "avx2", {words_256, 16}},
+    {"int16", "", {words_128, 8}},
+    {"bfloat16", "avx512bf16", {bfloats_512, 32}},
+});
+#else
+#define INGOT_REGISTER "w"
+[[gnu::target("arch=armv8.2-a+i8mm")]] INGOT_BURST(byte_matrices, Floats4, "smmla %0.4s, %2.16b, %2.16b")
+[[gnu::target("arch=armv8.2-a+dotprod")]] INGOT_BURST(bytes, Floats4, "sdot %0.4s, %2.16b, %2.16b")
+INGOT_BURST(words, Floats4, "smlal %0.4s, %2.4h, %2.4h")
+[[gnu::target("arch=armv8.2-a+bf16")]] INGOT_BURST(bfloat_matrices, Floats4, "bfmmla %0.4s, %2.8h, %2.8h")
+
+constexpr auto kNarrowBursts = std::to_array<NarrowBurst>({
+    {"int8", "i8mm", {byte_matrices, 32}},
+    {"int8", "dotprod", {bytes, 16}},
+    {"int16", "", {words, 4}},
+    {"bfloat16", "bf16", {bfloat_matrices, 16}},
+});
+#endif
+// clang-format on
+
+double measure(const Burst& burst, int threads) {
+  return 2.0 * burst.multiply_adds * kChains * kSteps * threads /
+         best_seconds(threads, [&](int, int) { burst.run(); });
+}
+
 }  // namespace
 
 double measure_peak_flops(const std::vector<std::string>& cpu_features, int threads) {
-  const Burst burst = burst_for(cpu_features);
-  return 2.0 * burst.lanes * kChains * kSteps * threads /
-         best_seconds(threads, [&](int, int) { burst.run(); });
+  return measure(burst_for(cpu_features), threads);
+}
+
+std::optional<double> measure_peak(const std::string& operands,
+                                   const std::vector<std::string>& cpu_features, int threads) {
+  if (operands == "float32") return measure_peak_flops(cpu_features, threads);
+  for (const auto& [type, feature, burst] : kNarrowBursts) {
+    if (type == operands && (feature.empty() || std::ranges::count(cpu_features, feature) > 0)) {
+      return measure(burst, threads);
+    }
+  }
+  return operands == "int8" ? measure_peak("int16", cpu_features, threads) : std::nullopt;
 }
 
 double measure_bandwidth(int threads) {

@@ -1,7 +1,9 @@
 #include "tools/tensor_files/npz.h"
 
 #include <minizip/unzip.h>
+#include <minizip/zip.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <string_view>
@@ -43,6 +45,22 @@ std::string entry_content(unzFile archive, const std::string& path) {
   return content;
 }
 
+bool add_entry(zipFile archive, const std::string& name, const Pieces& content) {
+  constexpr uLong kNameIsUtf8 = 1 << 11;
+  constexpr size_t kMostAtOnce = size_t{1} << 30;
+  bool is_fine =
+      zipOpenNewFileInZip4_64(archive, name.c_str(), nullptr, nullptr, 0, nullptr, 0, nullptr,
+                              /*method=*/0, /*level=*/0, /*raw=*/0, 0, 0, 0, nullptr, 0, 0,
+                              kNameIsUtf8, /*zip64=*/1) == ZIP_OK;
+  for (const std::span<const std::byte> piece : content) {
+    for (size_t at = 0; is_fine && at < piece.size(); at += kMostAtOnce) {
+      is_fine = zipWriteInFileInZip(archive, &piece[at],
+                                    std::min(piece.size() - at, kMostAtOnce)) == ZIP_OK;
+    }
+  }
+  return is_fine && zipCloseFileInZip(archive) == ZIP_OK;
+}
+
 }  // namespace
 
 std::map<std::string, Tensor> read_npz(const std::string& path) {
@@ -65,6 +83,18 @@ std::map<std::string, Tensor> read_npz(const std::string& path) {
         parse_npy(entry_content(archive.get(), path), fmt::format("'{}' in {}", name, path));
   }
   return tensors;
+}
+
+void write_npz(const std::string& path, const std::map<std::string, Tensor>& tensors) {
+  zipFile archive = zipOpen64(path.c_str(), APPEND_STATUS_CREATE);
+  if (archive == nullptr) refuse("cannot write {}: {}", path, errno_text());
+  const bool is_fine = std::ranges::all_of(tensors, [&](const auto& entry) {
+    const auto& [name, tensor] = entry;
+    return add_entry(archive, name + std::string(kSuffix),
+                     {bytes_of(npy_header(tensor)), tensor.bytes()});
+  });
+  if (zipClose(archive, nullptr) != ZIP_OK || !is_fine)
+    refuse("cannot write {}: {}", path, errno_text());
 }
 
 }  // namespace ingot

@@ -1,14 +1,22 @@
 #include "tools/verify/verify.h"
 
 #include <algorithm>
-#include <set>
+#include <cmath>
+#include <filesystem>
+#include <map>
 #include <unordered_map>
 
-#include "compiler/stages.h"
-#include "frontend/frames/image_input.h"
+#include "frontend/kernel/translation.h"
+#include "frontend/onnx/importer.h"
 #include "graph/interpreter/interpreter.h"
+#include "runtime/platform/error.h"
 #include "support/error.h"
+#include "support/files.h"
+#include "tools/calibration/calibration.h"
+#include "tools/tensor_files/npz.h"
 #include "tools/tensor_files/tensors.h"
+#include "tools/verify/sample_folder.h"
+#include "tools/verify/source_graph.h"
 
 namespace ingot {
 namespace {
@@ -32,14 +40,45 @@ void collect_names(const std::vector<engine::Step>& steps, Expectations& expecta
   }
 }
 
-bool is_half_precision(const engine::Manifest& manifest) { return manifest.precision == "fp16"; }
+bool is_all_nan(const Tensor& tensor) {
+  if (!is_float(tensor.dtype()) || tensor.count() == 0) return false;
+  for (int64_t i = 0; i < tensor.count(); ++i) {
+    if (!std::isnan(tensor.get(i).as_float())) return false;
+  }
+  return true;
+}
+
+/// How far the results of a whole model may be from their reference.
+struct Limit {
+  std::optional<double> relative;
+  /// Whether the kernels are judged one by one, so that no error is too large unless one is given.
+  bool has_kernel_check = false;
+  bool half_precision = false;
+
+  Result judge(const std::string& name, const Tensor& got, const Tensor& want) const {
+    const bool has_limit = relative || !has_kernel_check;
+    Tolerance tolerance = tolerance_of(want.dtype(), half_precision);
+    if (!has_limit) {
+      tolerance.relative = HUGE_VAL;
+    } else if (relative && (has_kernel_check || is_float(want.dtype()))) {
+      tolerance.relative = *relative;
+    }
+    Comparison comparison = compare(got, want, tolerance);
+    // One step can also change how many boxes pass a threshold. It cannot explain a NaN.
+    if (!has_limit && got.extents() != want.extents() &&
+        got.extents().size() == want.extents().size() && got.dtype() == want.dtype()) {
+      comparison.matches = true;
+    }
+    return {name, comparison, has_limit, is_all_nan(got)};
+  }
+};
 
 /// Compares each kernel's outputs as soon as they are written, before the arena is reused.
-class KernelChecker : public engine::StepObserver {
+class NamedValueChecker : public engine::StepObserver {
  public:
-  KernelChecker(const engine::Executor& executor, const Expectations& expectations,
-                Verdict& verdict)
-      : executor_(executor), expectations_(expectations), verdict_(verdict) {}
+  NamedValueChecker(const engine::Executor& executor, const Expectations& expectations,
+                    const Limit& limit, Verdict& verdict)
+      : executor_(executor), expectations_(expectations), limit_(limit), verdict_(verdict) {}
 
   void before(const engine::KernelStep& /*step*/) override {}
 
@@ -56,134 +95,183 @@ class KernelChecker : public engine::StepObserver {
 
  private:
   void check(const engine::KernelStep& step, const engine::Argument& output, const Tensor& want) {
-    Extents sizes;
-    for (size_t d = 0; d < output.shape.size(); ++d)
-      sizes.push_back(executor_.true_size(output, d));
-    const Comparison comparison = compare(
-        gather(executor_.contents(output), want.dtype(), sizes, output.strides),
-        gather(want.data<std::byte>(), want.dtype(), sizes, row_major_strides(want.extents())),
-        is_half_precision(executor_.model().manifest()));
-    ++verdict_.values_compared;
-    if (comparison.matches) return;
-
     const engine::Manifest& manifest = executor_.model().manifest();
-    if (output.address.buffer >= manifest.first_output()) {
-      verdict_.results.emplace_back(output.name, comparison);
-    }
+    const bool is_piece = output.address.buffer >= manifest.first_output();
+    if (limit_.has_kernel_check && !is_piece) return;
+    const Tensor got = read_output(executor_, output);
+    const Extents strides = row_major_strides(want.extents());
+    const Result result = limit_.judge(
+        output.name, got, gather(want.data<std::byte>(), want.dtype(), got.extents(), strides));
+    if (limit_.has_kernel_check) return verdict_.results.push_back(result);
+
+    ++verdict_.values_compared;
+    if (result.comparison.matches) return;
+    if (is_piece) verdict_.results.push_back(result);
     if (!verdict_.first_difference) {
-      const engine::KernelInfo& kernel = manifest.kernels[step.kernel];
-      verdict_.first_difference = {kernel.symbol, kernel.schedule, step.origins, output.name,
-                                   comparison};
+      verdict_.first_difference = difference_at(manifest, step, output.name, result.comparison);
     }
   }
 
   const engine::Executor& executor_;
   const Expectations& expectations_;
+  const Limit& limit_;
   Verdict& verdict_;
 };
 
-std::vector<std::string> names_of(const std::vector<engine::Port>& ports) {
+/// Holds what one plan is judged by, for any number of samples.
+class PlanVerifier {
+ public:
+  PlanVerifier(size_t index, const ModelSource& model, Session& session,
+               const VerifyOptions& options, Reporter& reporter)
+      : index_(index),
+        plan_(session.manifest().plans[index]),
+        session_(session),
+        reporter_(reporter),
+        graph_(import_for(session.manifest(), plan_, model, reporter)) {
+    const engine::Manifest& manifest = session.manifest();
+    if (manifest.precision != "fp32" || rounds_to_narrow_types(graph_)) {
+      reporter.progress("optimising", 0, 0);
+      const bool was_quantized = manifest.precision == "int8";
+      rebuilt_ = RebuiltPlan::of(
+          was_quantized ? quantize_as_compiled(graph_, options.folder) : graph_, manifest, plan_);
+      if (!rebuilt_) {
+        reporter.note(
+            fmt::format("{} does not compile to the kernels in {}, so only the outputs can be "
+                        "judged. If another "
+                        "version of Ingot made them, compile again to have each kernel checked.",
+                        model.path, options.folder));
+      }
+    }
+    limit_ = {options.tolerance, rebuilt_ != nullptr, manifest.precision == "fp16"};
+  }
+
+  /// On the session's inputs, of which those that are missing are invented.
+  Verdict verify(const std::map<std::string, Tensor>& sample_outputs) const {
+    session_.invent_inputs(index_, &graph_);
+    Verdict verdict{index_};
+    compare_with_interpreter(verdict);
+    const std::vector<Tensor> got = session_.outputs();
+    for (size_t i = 0; i < got.size(); ++i) {
+      const auto given = sample_outputs.find(graph_.output_names[i]);
+      if (given == sample_outputs.end()) continue;
+      verdict.sample_results.push_back(
+          limit_.judge(given->first, got[i], in_type_of(got[i], given->second)));
+    }
+    if (rebuilt_) verdict.kernels = check_kernels(*rebuilt_, session_.executor(), reporter_);
+    return verdict;
+  }
+
+ private:
+  /// Another engine's floats may have been saved in a wider type.
+  static Tensor in_type_of(const Tensor& ours, const Tensor& theirs) {
+    Reporter silent;
+    return is_float(ours.dtype()) ? adapt_input(theirs, ours.dtype(), "", silent) : theirs;
+  }
+
+  void compare_with_interpreter(Verdict& verdict) const {
+    Expectations expectations;
+    collect_names(plan_.steps, expectations);
+    size_t seen = 0;
+    const std::vector<Tensor> wanted =
+        interpret(graph_, session_.inputs(), [&](const Value& value, const Tensor& tensor) {
+          const auto found = expectations.find(value.name());
+          if (found == expectations.end() || ++found->second.times_seen > 1) return;
+          found->second.tensor = tensor;
+          reporter_.progress("interpreting", ++seen, expectations.size());
+        });
+
+    NamedValueChecker checker(session_.executor(), expectations, limit_, verdict);
+    session_.executor().run(&checker);
+    const std::vector<std::string>& names = graph_.output_names;
+    std::erase_if(verdict.results,
+                  [&](const Result& piece) { return std::ranges::count(names, piece.name) > 0; });
+    const std::vector<Tensor> got = session_.outputs();
+    for (size_t i = got.size(); i-- > 0;) {
+      verdict.results.insert(verdict.results.begin(), limit_.judge(names[i], got[i], wanted[i]));
+    }
+  }
+
+  size_t index_;
+  const engine::Plan& plan_;
+  Session& session_;
+  Reporter& reporter_;
+  Graph graph_;
+  std::unique_ptr<RebuiltPlan> rebuilt_;
+  Limit limit_;
+};
+
+/// With those that --bind made constants, which another engine's samples hold too.
+std::vector<std::string> declared_inputs(const ModelSource& model, const engine::Plan& plan) {
+  if (model.bound_inputs.empty()) return names_of(plan.inputs);
   std::vector<std::string> names;
-  for (const engine::Port& port : ports) names.push_back(port.name);
+  for (const Declaration& input : is_kernel_file(model.path)
+                                      ? kernel_file_inputs(read_file(model.path), model.path)
+                                      : OnnxModel::open(model.path).summary().inputs) {
+    names.push_back(input.name);
+  }
   return names;
 }
 
-constexpr std::string_view kRemedy = "give the model that the folder was compiled from";
-
-/// Comes before the import, whose own messages would ask for options that `verify` does not take.
-void require_same_inputs(const std::vector<Declaration>& declared, const engine::Plan& plan,
-                         const ModelSource& model) {
-  std::set<std::string> unmatched;
-  for (const engine::Port& input : plan.inputs) {
-    if (model.bound_inputs.contains(input.name)) {
-      refuse("'{}' is an input of the compiled model; leave out its --bind", input.name);
-    }
-    unmatched.insert(input.name);
+/// Returns the plan that it fits.
+size_t feed_sample(const std::string& path, const Sample& sample, Session& session) {
+  try {
+    session.set_inputs(sample.inputs);
+    return session.fitting_plans().front();
+  } catch (const UserError& error) {
+    refuse("{}: {}", path, error.what());
+  } catch (const engine::Error& error) {
+    refuse("{}: {}", path, error.what());
   }
-  std::string binds;
-  for (const Declaration& input : declared) {
-    if (unmatched.erase(input.name) == 0 && !model.bound_inputs.contains(input.name)) {
-      binds += fmt::format(" --bind {}=FILE", input.name);
-    }
-  }
-  if (!unmatched.empty()) {
-    refuse("{} lacks the compiled model's input '{}'; {}", model.path, *unmatched.begin(), kRemedy);
-  }
-  if (binds.empty()) return;
-  refuse(
-      "{} has inputs that the compiled model lacks. If it was compiled with --bind, repeat that "
-      "here:{}. Otherwise {}",
-      model.path, binds, kRemedy);
 }
 
-Graph import_for(const engine::Manifest& manifest, const engine::Plan& plan, ModelSource& model,
-                 Reporter& reporter) {
-  model.dims.clear();
-  model.input_shapes.clear();
-  model.image_inputs.clear();
-  for (const engine::Port& input : plan.inputs) {
-    const auto image = recorded_image_input(manifest.model_metadata, input.name);
-    model.input_shapes[input.name] = {image ? shape_in_model(*image, input.shape) : input.shape};
-    if (image) model.image_inputs[input.name] = *image;
+std::vector<Verdict> verify_samples(const ModelSource& model, Session& session,
+                                    const VerifyOptions& options, Reporter& reporter) {
+  const engine::Plan& any_plan = session.manifest().plans.front();
+  const std::vector<std::string> input_names = declared_inputs(model, any_plan);
+  std::map<size_t, PlanVerifier> verifiers;
+  std::vector<Verdict> verdicts;
+  for (const std::string& path : list_samples(options.samples)) {
+    const Sample sample = read_sample(path, input_names, names_of(any_plan.outputs));
+    const size_t plan = feed_sample(path, sample, session);
+    const auto verifier =
+        verifiers.try_emplace(plan, plan, model, session, options, reporter).first;
+    verdicts.push_back(verifier->second.verify(sample.outputs));
+    verdicts.back().sample = path;
   }
-  const auto check = [&](const auto& declared) { require_same_inputs(declared, plan, model); };
-  const Backend& backend = backend_for_device(manifest.device);
-  Graph graph = std::move(import_graphs(model, backend, reporter, check).front());
-  bool same =
-      graph.input_names == names_of(plan.inputs) && graph.output_names == names_of(plan.outputs);
-  for (size_t i = 0; same && i < plan.inputs.size(); ++i) {
-    same = graph.body.parameters[i].dtype() == dtype_of(plan.inputs[i]);
-  }
-  if (!same) {
-    refuse("{} has other inputs or outputs than the compiled model; {}", model.path, kRemedy);
-  }
-  return graph;
-}
-
-Verdict verify_plan(size_t index, ModelSource& model, Session& session, Reporter& reporter) {
-  const engine::Plan& plan = session.manifest().plans[index];
-  const Graph graph = import_for(session.manifest(), plan, model, reporter);
-  session.invent_inputs(index, &graph);
-
-  Expectations expectations;
-  collect_names(plan.steps, expectations);
-  size_t seen = 0;
-  const std::vector<Tensor> wanted =
-      interpret(graph, session.inputs(), [&](const Value& value, const Tensor& tensor) {
-        const auto found = expectations.find(value.name());
-        if (found == expectations.end() || ++found->second.times_seen > 1) return;
-        found->second.tensor = tensor;
-        reporter.progress("interpreting", ++seen, expectations.size());
-      });
-
-  Verdict verdict{index};
-  KernelChecker checker(session.executor(), expectations, verdict);
-  session.executor().run(&checker);
-  const std::vector<std::string>& names = graph.output_names;
-  std::erase_if(verdict.results, [&](const auto& piece) {
-    return std::find(names.begin(), names.end(), piece.first) != names.end();
-  });
-  const std::vector<Tensor> got = session.outputs();
-  for (size_t i = got.size(); i-- > 0;) {
-    verdict.results.emplace(verdict.results.begin(), names[i],
-                            compare(got[i], wanted[i], is_half_precision(session.manifest())));
-  }
-  return verdict;
+  return verdicts;
 }
 
 }  // namespace
 
 bool Verdict::passed() const {
-  return std::all_of(results.begin(), results.end(),
-                     [](const auto& result) { return result.second.matches; });
+  const auto matches = [](const Result& result) { return result.comparison.matches; };
+  return std::ranges::all_of(results, matches) && std::ranges::all_of(sample_results, matches) &&
+         (!kernels || kernels->wrong_calls == 0);
 }
 
-std::vector<Verdict> verify(ModelSource model, Session& session, Reporter& reporter) {
+std::vector<Verdict> verify(const ModelSource& model, Session& session,
+                            const VerifyOptions& options, Reporter& reporter) {
+  if (!options.samples.empty()) return verify_samples(model, session, options, reporter);
   std::vector<Verdict> verdicts;
   for (const size_t plan : session.fitting_plans()) {
-    verdicts.push_back(verify_plan(plan, model, session, reporter));
+    verdicts.push_back(PlanVerifier(plan, model, session, options, reporter).verify({}));
   }
   return verdicts;
+}
+
+void save_inputs(const ModelSource& model, Session& session, const std::string& folder,
+                 Reporter& reporter) {
+  std::error_code ignored;  // Writing a file will give the reason.
+  std::filesystem::create_directories(folder, ignored);
+  for (const size_t index : session.fitting_plans()) {
+    const engine::Plan& plan = session.manifest().plans[index];
+    const Graph graph = import_for(session.manifest(), plan, model, reporter);
+    session.invent_inputs(index, &graph);
+    std::map<std::string, Tensor> tensors;
+    for (size_t i = 0; i < plan.inputs.size(); ++i)
+      tensors[plan.inputs[i].name] = session.inputs()[i];
+    write_npz(fmt::format("{}/plan_{}.npz", folder, index), tensors);
+  }
 }
 
 }  // namespace ingot

@@ -155,19 +155,23 @@ function drawRoofline(section) {
   const { flops, bytes } = profile.roofs;
   const peak = flops && 1e-9 * flops.value;
   const bandwidth = bytes && 1e-9 * bytes.value;
-  const ridge = peak && bandwidth && peak / bandwidth;
+  const narrow = Object.entries(profile.narrow_peaks).map(([type, rate]) => [type, 1e-9 * rate]);
+  const peaks = [peak, ...narrow.map(([, rate]) => rate)].filter(Boolean);
+  const ridge = peaks.length > 0 && bandwidth && Math.max(...peaks) / bandwidth;
   const intensity = (kernel) => kernel.flop / kernel.bytes;
   const xAxis = logAxis("FLOP per byte", [...shown.map(intensity), ridge].filter(Boolean), digits);
-  const yAxis = logAxis("GFLOP/s", [...shown.map((k) => k.gflops), peak].filter(Boolean), digits);
+  const yAxis = logAxis("GFLOP/s", [...shown.map((k) => k.gflops), ...peaks], digits);
   const { root, x, y, line } = chart(xAxis, yAxis, 440);
 
   for (const kernel of shown) {
     const r = 3 + 12 * Math.sqrt(kernel.seconds / kernels[0].seconds);
-    const tip = `${kernel.symbol}: ${digits(kernel.gflops)} GFLOP/s, ` +
+    const tip = `${kernel.symbol}: ${digits(kernel.gflops)} GFLOP/s in ${kernel.operands}, ` +
                 `${digits(intensity(kernel))} FLOP per byte, ${duration(kernel.seconds)}`;
     root.append(mark("circle", { cx: x(intensity(kernel)), cy: y(kernel.gflops), r }, kernel, tip));
   }
-  if (peak) line([[ridge || xAxis.low, peak], [xAxis.high, peak]]);
+  for (const rate of peaks) {
+    line([[bandwidth ? Math.max(rate / bandwidth, xAxis.low) : xAxis.low, rate], [xAxis.high, rate]]);
+  }
   if (bandwidth) {
     const first = Math.max(xAxis.low, yAxis.low / bandwidth);
     const last = ridge || Math.min(xAxis.high, yAxis.high / bandwidth);
@@ -179,6 +183,7 @@ function drawRoofline(section) {
          : `There is no ${name} roof; give ${flag}. `;
   section.append(
     html("p", {}, roofText(flops, "arithmetic", peak, "GFLOP/s", "--peak-gflops"),
+         ...narrow.map(([type, rate]) => `For ${type} it is ${digits(rate)}, measured here. `),
          roofText(bytes, "memory", bandwidth, "GB/s", "--bandwidth"),
          "Bytes are the sizes of a kernel's arguments, and FLOP are those of its definition, " +
          "so a kernel passes a roof if its data is in a cache or it uses a fast algorithm. " +
