@@ -21,6 +21,8 @@ def zeros(count):
 @pytest.mark.parametrize(
     ("op", "parameters", "attributes"),
     [
+        ("LayerNormalization", [ones(777)], {}),
+        ("LayerNormalization", [ones(777)], {"epsilon": 1e-3}),
         ("LayerNormalization", [ones(777)], {"epsilon": 1e-12}),
         ("LayerNormalization", [ones(777)], {"epsilon": 1e-6, "axis": 1}),
         ("InstanceNormalization", [ones(6), zeros(6)], {}),

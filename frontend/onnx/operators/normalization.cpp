@@ -26,27 +26,15 @@ Value middle_elements(TensorBuilder& b, const Value& x, const std::vector<int>& 
   });
 }
 
-/// What the elements of a row are measured from, to sum them for their mean.
-enum class Origin : uint8_t {
-  Zero,
-  /// One of the row's own elements. The rounding of the mean then scales with the row's spread and
-  /// not with its offset, so a constant row is centred to exact zeros.
-  Element,
-};
-
-/// The variance is taken of the centred values, which keeps it exact beside a large mean.
+/// A row is measured from one of its own elements. The rounding of the mean then scales with the
+/// row's spread and not with its offset, so a constant row is centred to exact zeros. The variance
+/// is taken of the centred values, which keeps it exact beside a large mean.
 struct Moments {
-  Moments(TensorBuilder& b, const Value& x, const std::vector<int>& axes,
-          Origin origin = Origin::Element) {
-    if (origin == Origin::Zero) {
-      average = mean(b, x, axes);
-      centred = combine(b, Op::Sub, x, average);
-    } else {
-      const Value element = middle_elements(b, x, axes);
-      const Value rest = mean(b, combine(b, Op::Sub, x, element), axes);
-      average = combine(b, Op::Add, element, rest);
-      centred = map(b, {x, element, rest}, [](const Operands& v) { return v[0] - v[1] - v[2]; });
-    }
+  Moments(TensorBuilder& b, const Value& x, const std::vector<int>& axes) {
+    const Value element = middle_elements(b, x, axes);
+    const Value rest = mean(b, combine(b, Op::Sub, x, element), axes);
+    average = combine(b, Op::Add, element, rest);
+    centred = map(b, {x, element, rest}, [](const Operands& v) { return v[0] - v[1] - v[2]; });
     variance = mean(b, combine(b, Op::Mul, centred, centred), axes);
   }
 
@@ -220,10 +208,7 @@ Results import_lrn(Call& call, TensorBuilder& b) {
 
 Normalized layer_normalized(TensorBuilder& b, const Value& x, const std::vector<int>& axes,
                             double epsilon) {
-  // The usual epsilon damps the rounding of the mean. Those layers keep the plain form, which is
-  // the one that stored tuning records are keyed by.
-  constexpr float kUsualEpsilon = 1e-5F;
-  const Moments moments(b, x, axes, epsilon >= kUsualEpsilon ? Origin::Zero : Origin::Element);
+  const Moments moments(b, x, axes);
   const Value inverse = inverse_deviation(b, moments.variance, epsilon);
   return {combine(b, Op::Mul, moments.centred, inverse), moments.average, inverse};
 }

@@ -21,7 +21,7 @@ from . import samples
 from .case import Case, names_read
 from .data import KINDS
 from .quantised_reference import reference_for, unrounded
-from .reference import GROUP, Unsuitable, attributes_of, is_float, is_half
+from .reference import GROUP, Unsuitable, is_float, is_half
 
 MOST_ELEMENTS = 150_000
 NOISE = {"float64": 2e-15, "float32": 2e-6, "float16": 3e-4, "bfloat16": 2.5e-3}
@@ -35,13 +35,6 @@ EXACT = set(EXACT_NAMES.split())
 SUM_NAMES = """Attention AveragePool BatchNormalization Conv ConvTranspose CumSum Einsum GRU Gemm
     GlobalAveragePool If LSTM Loop MatMul RNN ReduceMean ReduceSum"""
 SUMS = set(SUM_NAMES.split())
-
-
-def takes_plain_mean(node):
-    """docs/importing.md says that these lose the digits of a row with little spread."""
-    if node.op_type != "LayerNormalization":
-        return False
-    return attributes_of(node).get("epsilon", 1e-5) >= np.float32(1e-5)
 
 
 def lowest(dtype):
@@ -263,7 +256,7 @@ class Builder(random.Random):
     def _shadows(self, node, read, reference, results, is_exact):
         """A half type's shadow is in float32, since a CPU keeps such values so."""
         operands = {value.name: value.shadow for value in read}
-        if (node.op_type in SUMS or takes_plain_mean(node)) and not is_exact:
+        if node.op_type in SUMS and not is_exact:
             # What cancels in a sum leaves its error behind.
             operands = {n: self._with_noise(a, a.dtype, spreads=False) for n, a in operands.items()}
         is_same = all(operands[value.name] is value.data for value in read)
