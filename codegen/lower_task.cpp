@@ -2,6 +2,7 @@
 
 #include "codegen/backends.h"
 #include "graph/pipeline.h"
+#include "graph/precision/byte_storage.h"
 #include "support/error.h"
 
 namespace ingot {
@@ -21,7 +22,7 @@ Kernel lower_by(const Backend& backend, const Task& task, const Target& target,
   TemplateContext context{task, target, limits, chooser, builder, packing};
   for (const Template& candidate : backend.templates()) {
     if (!candidate.emit(context)) continue;
-    Kernel kernel = std::move(builder).finish();
+    Kernel kernel = backend.legalize(std::move(builder).finish(), target);
     kernel.device = backend.device();
     kernel.template_name = candidate.name;
     kernel.template_version = candidate.version;
@@ -38,6 +39,7 @@ Kernel lower_by(const Backend& backend, const Task& task, const Target& target,
 
 Program build_program(Graph graph, const Target& target, const AlgorithmLimits& limits) {
   const Backend& backend = backend_for(target);
+  compute_on_bytes(graph, backend.byte_type(target));
   optimize_graph(graph);
   backend.adapt_graph(graph, target);
   Program program = make_program(

@@ -3,6 +3,7 @@
 #include "codegen/artifact/static_model.h"
 #include "compiler/notes.h"
 #include "compiler/stages.h"
+#include "graph/precision/quantizer/preparation.h"
 #include "ingot/compiler.hpp"
 #include "tuner/database/catalog.h"
 
@@ -39,7 +40,8 @@ void compile(const ModelSource& model, const std::string& folder, const CompileO
 void compile_prepared(const PreparedModel& model, const std::string& path,
                       const std::string& folder, const CompileOptions& options,
                       Reporter& reporter) {
-  const std::vector<Target> levels = levels_of(options);
+  const std::vector<Target> levels = levels_of(options, is_quantized_already(model.graphs.front()));
+  note_missing_bfloat16(levels, options.precision, reporter);
   const bool is_static = !options.static_name.empty();
   std::map<std::string, std::string> extra_files = model.files;
   GenerateOptions common = generate_options_of(options, extra_files);

@@ -62,6 +62,17 @@ void note_slow_kernels(const std::vector<Program>& programs, Reporter& reporter)
   for (const auto& [node, text] : notes) reporter.note(text);
 }
 
+void note_missing_bfloat16(const std::vector<Target>& levels, const std::string& precision,
+                           Reporter& reporter) {
+  std::vector<std::string> lacking;
+  for (const Target& level : levels) {
+    if (level.precision != Precision::BFloat16) lacking.push_back(level.cpu);
+  }
+  if (precision != to_string(Precision::BFloat16) || lacking.empty()) return;
+  reporter.note(fmt::format("The model stays float32 on {}, for lack of bfloat16 instructions",
+                            fmt::join(lacking, ", ")));
+}
+
 void note_growth(const CompiledModel& compiled, const std::string& path, Reporter& reporter) {
   // Below this, no size is a concern.
   constexpr double kLeastBytes = 1e6;

@@ -5,6 +5,7 @@
 
 #include "codegen/artifact/static_model.h"
 #include "codegen/backends.h"
+#include "codegen/target/processors.h"
 #include "codegen/target/spelling.h"
 #include "runtime/cuda/resources.h"
 #include "runtime/platform/cpu.h"
@@ -76,17 +77,24 @@ Gpu probe_gpu(const std::string& remedy) {
   }
 }
 
-std::vector<Target> levels_of(const CompileOptions& options) {
+std::vector<Target> levels_of(const CompileOptions& options, bool is_quantized) {
   if (options.threads < 0 || options.threads > kMostThreads) {
     refuse("the thread count cannot be negative, or over {}", kMostThreads);
   }
-  std::vector<Target> levels = parse_levels(options.target, [] {
+  const auto probe = [] {
     return probe_gpu("To compile without one, name its architecture: \"cuda -arch=sm_86\"");
-  });
+  };
+  const Precision work = is_quantized                ? Precision::Int8
+                         : options.precision.empty() ? Precision::Float32
+                                                     : parse_precision(options.precision);
+  std::vector<Target> levels = parse_levels(options.target, probe, work);
   for (Target& level : levels) {
     if (options.threads > 0) level.threads = options.threads;
     if (!options.precision.empty()) level.precision = parse_precision(options.precision);
     require_support(level, options);
+    if (level.precision == Precision::BFloat16 && !has_bfloat16_products(level)) {
+      level.precision = Precision::Float32;
+    }
   }
   return levels;
 }

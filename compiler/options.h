@@ -13,8 +13,9 @@ namespace ingot {
 /// This machine's first GPU. Throws UserError, which ends with `remedy`, if it has none.
 Gpu probe_gpu(const std::string& remedy);
 
-/// The levels that the options ask for, the least demanding first. Usually one.
-std::vector<Target> levels_of(const CompileOptions& options);
+/// The levels that the options ask for, the least demanding first. Usually one. A level without
+/// bfloat16 instructions has the precision float32 in place of that.
+std::vector<Target> levels_of(const CompileOptions& options, bool is_quantized = false);
 /// The level that a processor with `features` would load, or the first if it can run none.
 Target best_level(const std::vector<Target>& levels, const std::vector<std::string>& features);
 /// The level that this machine would load.

@@ -4,8 +4,11 @@
 
 #include "codegen/cpu/direct_sums.h"
 #include "codegen/cpu/llvm/compile_kernel.h"
+#include "codegen/cpu/matrix_emulation.h"
 #include "codegen/cpu/templates/algorithms/algorithms.h"
+#include "codegen/cpu/templates/micro_kernel.h"
 #include "codegen/cpu/templates/templates.h"
+#include "graph/precision/half_storage.h"
 
 namespace ingot::cpu {
 namespace {
@@ -26,12 +29,19 @@ class CpuBackend : public Backend {
  public:
   std::string device() const override { return "cpu"; }
   const Backend* host() const override { return nullptr; }
-  bool offers(Precision precision) const override {
-    return precision == Precision::Float32 || precision == Precision::Int8;
-  }
+  bool offers(Precision precision) const override { return precision != Precision::Float16; }
   bool offers(Listing listing) const override { return listing != Listing::Cuda; }
 
-  void adapt_graph(Graph& /*graph*/, const Target& /*target*/) const override {}
+  std::optional<DType> byte_type(const Target& target) const override {
+    return data_byte_type(target);
+  }
+
+  void adapt_graph(Graph& graph, const Target& target) const override {
+    if (target.precision != Precision::BFloat16) return;
+    store_operands_as_half(graph.body, DType::BFloat16, [&](const Contraction& contraction) {
+      return multiplies_bfloat16(target, contraction);
+    });
+  }
 
   bool attention_pays(const Attention& attention, const Target& /*target*/) const override {
     return cpu::attention_pays(attention);
@@ -43,6 +53,10 @@ class CpuBackend : public Backend {
   }
 
   std::span<const Template> templates() const override { return kTemplates; }
+
+  Kernel legalize(Kernel kernel, const Target& target) const override {
+    return target.has_feature("amx-tile") ? kernel : without_matrix_unit(std::move(kernel));
+  }
 
   ObjectCode build_object(const Kernel& kernel, const std::string& symbol, const Target& target,
                           const Listings& listings) const override {

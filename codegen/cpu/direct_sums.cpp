@@ -1,8 +1,10 @@
 #include "codegen/cpu/direct_sums.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/cpu/templates/bilinear/algorithms.h"
+#include "codegen/cpu/templates/micro_kernel.h"
 #include "graph/analysis/iteration_space.h"
 #include "graph/analysis/mixed_dimensions.h"
 #include "graph/analysis/sensitivity.h"
@@ -12,7 +14,13 @@
 namespace ingot::cpu {
 namespace {
 
-bool has_filter_of_one_sign(const Contraction& c) {
+/// The sums of one column's positive weights, and of the magnitudes of its negative ones.
+struct FilterTotals {
+  double positive = 0;
+  double negative = 0;
+};
+
+std::vector<FilterTotals> totals_of_filters(const Contraction& c) {
   std::vector<Axis> axes = c.depth;
   axes.push_back(c.column);
   StridedAccess access = strided_access(c.weight, axes).value();
@@ -20,15 +28,26 @@ bool has_filter_of_one_sign(const Contraction& c) {
   access.strides.pop_back();
   const std::vector<int64_t> taps = strided_positions(bounds_of(c.depth), access.strides);
   const Tensor weights = evaluate_constant(c.weight.source());
+  std::vector<FilterTotals> totals(c.column.bound());
   for (int64_t column = 0; column < c.column.bound(); ++column) {
-    const auto has_sign = [&](double sign) {
-      return std::ranges::any_of(taps, [&](int64_t tap) {
-        return sign * weights.get(access.offset + column * column_stride + tap).as_float() > 0;
-      });
-    };
-    if (has_sign(1) != has_sign(-1)) return true;
+    for (const int64_t tap : taps) {
+      const double weight = weights.get(access.offset + column * column_stride + tap).as_float();
+      (weight > 0 ? totals[column].positive : totals[column].negative) += std::abs(weight);
+    }
   }
-  return false;
+  return totals;
+}
+
+bool has_filter_of_one_sign(const Contraction& c) {
+  return std::ranges::any_of(totals_of_filters(c), [](const FilterTotals& totals) {
+    return (totals.positive > 0) != (totals.negative > 0);
+  });
+}
+
+bool may_overflow_winograd(const Contraction& c) {
+  return std::ranges::any_of(totals_of_filters(c), [](const FilterTotals& totals) {
+    return UINT8_MAX * std::max(totals.positive, totals.negative) >= kWinogradIntegerLimit;
+  });
 }
 
 bool pairs_rows_of_one_sample(const Contraction& c, const Value& output,
@@ -42,7 +61,12 @@ void mark_contractions(Program& program,
                        const std::function<bool(const Contraction&, const Value&)>& is_harmed) {
   for_each_task(program.body, [&](Task& task) {
     const auto* contraction = std::get_if<Contraction>(&task.structure);
-    task.needs_direct_sums = contraction != nullptr && is_harmed(*contraction, task.outputs()[0]);
+    if (contraction == nullptr) return;
+    // On integers nothing rounds, so only the range matters.
+    task.needs_direct_sums =
+        has_narrow_integers(*contraction)
+            ? suits_winograd(*contraction) && may_overflow_winograd(*contraction)
+            : is_harmed(*contraction, task.outputs()[0]);
   });
 }
 

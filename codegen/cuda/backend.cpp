@@ -47,7 +47,8 @@ class CudaBackend : public Backend {
   bool keeps_half_intermediates() const override { return true; }
 
   void adapt_graph(Graph& graph, const Target& target) const override {
-    if (target.precision == Precision::Float16) store_operands_as_half(graph.body);
+    if (target.precision != Precision::Float16) return;
+    store_operands_as_half(graph.body, DType::Float16, has_float_operands);
   }
 
   bool attention_pays(const Attention& attention, const Target& target) const override {

@@ -65,6 +65,7 @@ class PhasePrinter {
   void operator()(const Assign& s) { assign(s.variable, expressions_.print(s.value)); }
   void operator()(const Store& s) { expressions_.store(s.buffer, s.index, s.value); }
   void operator()(const Prefetch& /*statement*/) { bug("GPU templates do not prefetch"); }
+  void operator()(const MatrixStep& /*statement*/) { bug("a GPU multiplies fragments instead"); }
   void operator()(const While& /*statement*/) { bug("GPU templates have only counted loops"); }
 
   void operator()(const For& s) {

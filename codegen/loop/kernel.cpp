@@ -60,6 +60,12 @@ class Verifier {
           check(s.then_body);
           check(s.else_body);
         },
+        [&](const MatrixStep& s) {
+          if (!s.buffer) return;
+          INGOT_CHECK(
+              (s.kind == MatrixStep::Kind::Store ? writable_ : readable_).contains(s.buffer));
+          check(s.index, DType::Int64, 1);
+        },
         [&](const Collective& s) {
           INGOT_CHECK(!s.result.has_value() ||
                       (is_mutable_.contains(s.result) && is_mutable_.at(s.result)));
@@ -88,6 +94,18 @@ class Verifier {
   std::unordered_map<Expr, bool> is_mutable_;
 };
 
+std::string describe(const MatrixStep& step, Printer& printer) {
+  using Kind = MatrixStep::Kind;
+  const std::string matrix = fmt::format("matrix{}", step.matrix);
+  if (step.kind == Kind::Clear) return matrix + " = 0";
+  if (step.kind == Kind::MultiplyAdd) {
+    return fmt::format("{} += matrix{} * matrix{}", matrix, step.left, step.right);
+  }
+  const std::string rows =
+      fmt::format("{}[{}] by {}", step.buffer.name(), printer.text(step.index), step.pitch);
+  return step.kind == Kind::Load ? matrix + " = " + rows : rows + " = " + matrix;
+}
+
 void print(const Statements& body, int indent, Printer& printer, std::string& out) {
   const auto line = [&](const std::string& text) { out += std::string(indent, ' ') + text + "\n"; };
   const auto text = [&](const Expr& expr) { return printer.text(expr); };
@@ -115,6 +133,7 @@ void print(const Statements& body, int indent, Printer& printer, std::string& ou
         block("if " + text(s.condition), s.then_body);
         if (!s.else_body.empty()) block("else", s.else_body);
       },
+      [&](const MatrixStep& s) { line(describe(s, printer)); },
       [&](const Collective& s) {
         constexpr std::array kNames = {"barrier", "exchange", "load_fragment",
                                        "load_transposed_fragment", "multiply_fragments"};

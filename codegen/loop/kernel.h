@@ -81,8 +81,33 @@ struct Collective {
   std::vector<Expr> operands;
 };
 
+/// A register of a CPU's matrix unit. As the right-hand operand of a product, each of its rows has,
+/// for every column, the group of depth elements that fills four bytes.
+struct MatrixRegister {
+  DType type = DType::Float32;
+  int rows = 0;
+  int row_elements = 0;
+
+  bool operator==(const MatrixRegister&) const = default;
+};
+
+/// One instruction of that unit. Registers are named by their position in Phase::matrices.
+struct MatrixStep {
+  enum class Kind : uint8_t { Clear, Load, Store, MultiplyAdd };
+
+  Kind kind = Kind::Clear;
+  int matrix = 0;
+  /// For Load and Store: the first element, and the elements from one row to the next.
+  Value buffer;
+  Expr index;
+  int64_t pitch = 0;
+  /// For MultiplyAdd, which adds their product to `matrix`.
+  int left = 0;
+  int right = 0;
+};
+
 struct Statement {
-  std::variant<Define, Assign, Store, Prefetch, For, While, When, Collective> action;
+  std::variant<Define, Assign, Store, Prefetch, For, While, When, Collective, MatrixStep> action;
 };
 
 /// Work items that run in any order, on any threads. Two items may write the same element only if
@@ -97,6 +122,7 @@ struct Phase {
   /// On a GPU an item is a block of `threads`, which all run the body and share its scratch.
   Expr thread;
   int64_t threads = 1;
+  std::vector<MatrixRegister> matrices;
 };
 
 struct KernelInput {

@@ -1,6 +1,7 @@
 #include "codegen/loop/kernel_builder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/ir/traverse.h"
 #include "ingot/kernel_abi.h"
@@ -113,6 +114,14 @@ Value KernelBuilder::shared_scratch(const std::string& name, DType type, int64_t
   return add_scratch(name, type, count, true);
 }
 
+Value KernelBuilder::view_as(const Value& scratch, DType type) {
+  ScratchBuffer view = *std::ranges::find(kernel_.scratch, scratch, &ScratchBuffer::buffer);
+  view.buffer =
+      Value(scratch.name(), type, {scratch.count() * size_of(scratch.dtype()) / size_of(type)});
+  kernel_.scratch.push_back(view);
+  return view.buffer;
+}
+
 Statements KernelBuilder::collect(const Emit& body) {
   open_blocks_.emplace_back();
   if (body) body();
@@ -136,6 +145,7 @@ void KernelBuilder::parallel(const Extents& extents, const EmitAtPoint& body) {
                               for (Expr& index : point) index = let("block", index);
                               body(point);
                             })});
+  kernel_.phases.back().matrices = std::exchange(matrices_, {});
 }
 
 void KernelBuilder::parallel_blocks(const Extents& extents, bool overlap, const EmitAtPoint& body) {
@@ -215,6 +225,13 @@ void KernelBuilder::prefetch(const Value& buffer, const Expr& index) {
 }
 
 void KernelBuilder::together(Collective collective) { emit({std::move(collective)}); }
+
+void KernelBuilder::use_matrices(std::vector<MatrixRegister> matrices) {
+  INGOT_CHECK(matrices_.empty() || matrices_ == matrices);
+  matrices_ = std::move(matrices);
+}
+
+void KernelBuilder::matrix_step(MatrixStep step) { emit({std::move(step)}); }
 
 Kernel KernelBuilder::finish() && {
   for (const Value& tensor : task_.unaligned) {

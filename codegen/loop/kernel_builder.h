@@ -42,6 +42,8 @@ class KernelBuilder {
   /// Aligned memory of any content, for one work item or for the whole kernel.
   Value private_scratch(const std::string& name, DType type, int64_t count);
   Value shared_scratch(const std::string& name, DType type, int64_t count);
+  /// The memory of `scratch`, as elements of another type.
+  Value view_as(const Value& scratch, DType type);
 
   /// A phase with one work item per point of `extents`. Every statement is inside a phase.
   void parallel(const Extents& extents, const EmitAtPoint& body);
@@ -66,6 +68,9 @@ class KernelBuilder {
   void store(const Value& buffer, const Expr& index, const Expr& value);
   void prefetch(const Value& buffer, const Expr& index);
   void together(Collective collective);
+  /// Shapes the matrix registers of this phase. All its products must agree on them.
+  void use_matrices(std::vector<MatrixRegister> matrices);
+  void matrix_step(MatrixStep step);
 
   Kernel finish() &&;
 
@@ -79,6 +84,7 @@ class KernelBuilder {
   const Task& task_;
   Kernel kernel_;
   std::vector<Statements> open_blocks_;
+  std::vector<MatrixRegister> matrices_;
   std::unordered_map<Value, Value> buffers_;
   std::unordered_map<Value, std::function<Location(const Indices&)>> stage_storage_;
 };

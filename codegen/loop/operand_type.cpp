@@ -17,6 +17,7 @@ void find_operands(const Statements& body, std::optional<DType>& narrowest) {
                          [&](const Assign& assign) { search(assign.value); },
                          [&](const Store& store) { search(store.value); },
                          [](const Prefetch& /*prefetch*/) {},
+                         [](const MatrixStep& /*step*/) {},
                          [&](const For& loop) { find_operands(loop.body, narrowest); },
                          [&](const While& loop) { find_operands(loop.body, narrowest); },
                          [&](const When& when) {
@@ -35,7 +36,10 @@ void find_operands(const Statements& body, std::optional<DType>& narrowest) {
 
 std::optional<DType> narrow_operand_type(const Kernel& kernel) {
   std::optional<DType> narrowest;
-  for (const Phase& phase : kernel.phases) find_operands(phase.body, narrowest);
+  for (const Phase& phase : kernel.phases) {
+    find_operands(phase.body, narrowest);
+    if (!phase.matrices.empty()) narrowest = phase.matrices.back().type;
+  }
   return narrowest == DType::UInt8 ? DType::Int8 : narrowest;
 }
 

@@ -110,10 +110,21 @@ void store_lanes(KernelBuilder& builder, const Value& buffer, const Expr& index,
                 value);
 }
 
-Expr leading_lanes(const Expr& vector, int count) {
+Expr concatenate(std::vector<Expr> vectors) {
+  for (size_t count = vectors.size(); count > 1; count /= 2) {
+    std::vector<int> pattern(size_t{2} * vectors[0].lanes());
+    std::iota(pattern.begin(), pattern.end(), 0);
+    for (size_t i = 0; i < count / 2; ++i) {
+      vectors[i] = shuffle(vectors[2 * i], vectors[2 * i + 1], pattern);
+    }
+  }
+  return vectors[0];
+}
+
+Expr slice_lanes(const Expr& vector, int first, int count) {
   if (count == vector.lanes()) return vector;
   std::vector<int> pattern(count);
-  std::iota(pattern.begin(), pattern.end(), 0);
+  std::iota(pattern.begin(), pattern.end(), first);
   return shuffle(vector, vector, pattern);
 }
 

@@ -22,8 +22,14 @@ Expr vectorize(const Expr& expr, const Lanes& lanes, const Substitution& vectors
 void store_lanes(KernelBuilder& builder, const Value& buffer, const Expr& index, const Lanes& lanes,
                  const Expr& value);
 
+/// The lanes of all `vectors`, one after another. They are alike, and their count a power of two.
+Expr concatenate(std::vector<Expr> vectors);
+
+/// `count` lanes of `vector`, from the lane `first`.
+Expr slice_lanes(const Expr& vector, int first, int count);
+
 /// The first `count` lanes of `vector`.
-Expr leading_lanes(const Expr& vector, int count);
+inline Expr leading_lanes(const Expr& vector, int count) { return slice_lanes(vector, 0, count); }
 
 /// The columns of a square of vectors whose size is a power of two, 4 or more.
 std::vector<Expr> transpose(KernelBuilder& builder, std::vector<Expr> rows);

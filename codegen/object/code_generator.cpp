@@ -25,11 +25,11 @@ constexpr auto kNarrowIntrinsics = std::to_array<NarrowIntrinsic>({
     {"llvm.x86.avx512.vpdp", "avxvnni"},
     {"llvm.x86.avx512.vpermi2var.qi", "avx512vbmi"},
     {"llvm.x86.avx512bf16.", "avx512bf16"},
+    {"llvm.x86.ldtilecfg", "amx-tile"},
+    {"llvm.x86.tdpbusd", "amx-int8"},
+    {"llvm.x86.tdpbf16ps", "amx-bf16"},
     {"llvm.aarch64.neon.sdot", "dotprod"},
-    {"llvm.aarch64.neon.udot", "dotprod"},
     {"llvm.aarch64.neon.smmla", "i8mm"},
-    {"llvm.aarch64.neon.usmmla", "i8mm"},
-    {"llvm.aarch64.neon.usdot", "i8mm"},
     {"llvm.aarch64.neon.bf", "bf16"},
 });
 

@@ -26,6 +26,8 @@ class Backend {
 
   /// Whether a model of a half type is imported with each operator's result rounded to that type.
   virtual bool keeps_half_intermediates() const { return false; }
+  /// The bytes that its integer contractions take as data. None if it has no such kernels.
+  virtual std::optional<DType> byte_type(const Target& /*target*/) const { return std::nullopt; }
   /// Rewrites the graph after the passes that suit every target.
   virtual void adapt_graph(Graph& graph, const Target& target) const = 0;
   /// Whether it has a kernel for `attention` that is better than separate ones.
@@ -35,6 +37,8 @@ class Backend {
                               const AlgorithmLimits& limits) const = 0;
   /// The most special first.
   virtual std::span<const Template> templates() const = 0;
+  /// `kernel` without the statements that its template planned for and the target lacks.
+  virtual Kernel legalize(Kernel kernel, const Target& /*target*/) const { return kernel; }
   /// An object file that exports `kernel` as `symbol`.
   virtual ObjectCode build_object(const Kernel& kernel, const std::string& symbol,
                                   const Target& target, const Listings& listings) const = 0;

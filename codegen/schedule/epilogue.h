@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <span>
+
 #include "codegen/loop/vectorize.h"
 #include "graph/analysis/patterns.h"
 
@@ -10,6 +13,9 @@ class Epilogue {
  public:
   /// Writes wherever `builder` locates `destination`, the output of the reduction's stage.
   Epilogue(KernelBuilder& builder, const TiledReduction& reduction, const Value& destination);
+
+  /// The same with `rewrite` applied to the expression of the stored value.
+  Epilogue rewritten(const std::function<Expr(const Expr&)>& rewrite) const;
 
   /// The same with some output axes fixed, or expressed by other variables.
   Epilogue at(const Substitution& position) const;
@@ -25,7 +31,19 @@ class Epilogue {
   /// has been fixed.
   void store(const Expr& first_column, const Expr& sums) const;
 
+  /// The arguments of one store().
+  struct Piece {
+    const Epilogue* epilogue;
+    Expr first_column;
+    Expr sums;
+  };
+  /// Stores them all. Results that are rounded to a narrow type are rounded several at a time, so
+  /// that each such instruction fills a register.
+  static void store_all(std::span<const Piece> pieces);
+
  private:
+  static void store_joined(std::span<const Piece> pieces);
+
   KernelBuilder* builder_;
   Expr column_;
   Expr result_;

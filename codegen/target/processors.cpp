@@ -24,9 +24,9 @@ using Names = llvm::SmallVector<llvm::StringRef>;
 // The features that kernels gain from, sorted. The runtime checks for each by this name.
 std::vector<std::string> useful_features(Architecture architecture) {
   if (architecture == Architecture::AArch64) return {"bf16", "dotprod", "fp-armv8", "i8mm", "neon"};
-  return {"avx",        "avx2",     "avx512bf16", "avx512bw", "avx512dq", "avx512f",
-          "avx512vbmi", "avx512vl", "avx512vnni", "avxvnni",  "evex512",  "f16c",
-          "fma",        "sse2",     "sse3",       "sse4.1",   "sse4.2",   "ssse3"};
+  return {"amx-bf16", "amx-int8", "amx-tile",   "avx",      "avx2",       "avx512bf16", "avx512bw",
+          "avx512dq", "avx512f",  "avx512vbmi", "avx512vl", "avx512vnni", "avxvnni",    "evex512",
+          "f16c",     "fma",      "sse2",       "sse3",     "sse4.1",     "sse4.2",     "ssse3"};
 }
 
 Names processors_of(Architecture architecture) {
@@ -177,26 +177,37 @@ void resolve_processor(Target& target, const std::string& changes) {
   Features features = is_native ? host_features() : features_of(target);
   change_features(target, changes, features);
   if (is_x86) features["evex512"] = features["avx512f"];
+  // The kernels around the matrix unit are those of AVX-512.
+  for (const char* name : {"amx-bf16", "amx-int8", "amx-tile"}) {
+    features[name] = features[name] && features["avx512vnni"];
+  }
   target.features = useful_features(target.architecture);
   std::erase_if(target.features, [&](const std::string& name) { return !features[name]; });
 }
 
-bool is_byte_feature(const std::string& name) {
-  return name == "avx512vbmi" || name == "avx512vnni" || name == "avxvnni" || name == "dotprod" ||
-         name == "i8mm";
+bool is_narrow_feature(const std::string& name) {
+  return name.starts_with("amx") || name.ends_with("vnni") || name.ends_with("bf16") ||
+         name == "avx512vbmi" || name == "dotprod" || name == "i8mm";
 }
-
-bool is_bfloat16_feature(const std::string& name) { return name == "avx512bf16" || name == "bf16"; }
 
 std::vector<std::string> basic_features(const Target& target) {
   std::vector<std::string> features = target.features;
-  std::erase_if(features, is_byte_feature);
-  std::erase_if(features, is_bfloat16_feature);
+  std::erase_if(features, is_narrow_feature);
   return features;
 }
 
-bool multiplies_bfloat16(const Target& target) {
-  return std::ranges::any_of(target.features, is_bfloat16_feature);
+Target with_usual_narrow_features(Target target) {
+  Features own = features_of(target);
+  std::vector<std::string> features = useful_features(target.architecture);
+  std::erase_if(features, [&](const std::string& name) {
+    return is_narrow_feature(name) ? !own[name] : !target.has_feature(name);
+  });
+  target.features = std::move(features);
+  return target;
+}
+
+bool has_bfloat16_products(const Target& target) {
+  return target.plans_for("amx-bf16") || target.plans_for("avx512bf16") || target.plans_for("bf16");
 }
 
 std::string feature_changes(const Target& target) {

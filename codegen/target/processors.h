@@ -27,11 +27,12 @@ void resolve_processor(Target& target, const std::string& changes);
 
 // The *narrow* features work on bytes or on bfloat16. A kernel is given one only if it names one of
 // its instructions, and a library requires only those that its kernels were given.
-bool is_byte_feature(const std::string& name);
-bool is_bfloat16_feature(const std::string& name);
+bool is_narrow_feature(const std::string& name);
 /// The others, which any kernel may use.
 std::vector<std::string> basic_features(const Target& target);
-bool multiplies_bfloat16(const Target& target);
+/// `target` with just the narrow features that its processor's name promises.
+Target with_usual_narrow_features(Target target);
+bool has_bfloat16_products(const Target& target);
 
 /// The changes that turn the processor's own features into the target's.
 std::string feature_changes(const Target& target);

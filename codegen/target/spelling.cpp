@@ -146,15 +146,26 @@ void refuse_known_mistake(const std::string& word) {
   }
 }
 
-void expand_tag(TargetSpelling& spelling) {
+/// The levels of `portable`, for a model whose products are of the type `work`.
+std::string portable_levels(Target::Architecture architecture, Precision work) {
+  const bool is_x86 = architecture == Target::Architecture::X86_64;
+  const std::string basic = is_x86 ? "x86-64-v2,x86-64-v3,x86-64-v4" : "generic";
+  if (work == Precision::Int8) {
+    return basic + (is_x86 ? ",alderlake,cascadelake,icelake-server,sapphirerapids"
+                           : ",cortex-a76,neoverse-v1");
+  }
+  if (work == Precision::BFloat16)
+    return basic + (is_x86 ? ",znver4,sapphirerapids" : ",neoverse-v1");
+  return basic;
+}
+
+void expand_tag(TargetSpelling& spelling, Precision work) {
   std::map<std::string, std::string>& options = spelling.options;
   if (spelling.kind == "portable") {
     const auto triple = options.find("mtriple");
     const Target::Architecture architecture =
         triple != options.end() ? architecture_of(triple->second) : host_architecture();
-    if (architecture == Target::Architecture::X86_64) {
-      options.try_emplace("mcpu", "x86-64-v2,x86-64-v3,x86-64-v4");
-    }
+    options.try_emplace("mcpu", portable_levels(architecture, work));
     // Not the count of the machine that compiles, which says nothing about those that will run it.
     options.try_emplace("num-cores", "4");
     spelling.kind = "llvm";
@@ -183,13 +194,13 @@ void require_known_kind(const std::string& kind) {
          kExamples, kinds.empty() ? "" : ", or one of ", fmt::join(kinds, " "));
 }
 
-TargetSpelling read_without_host(const std::string& text) {
+TargetSpelling read_without_host(const std::string& text, Precision work) {
   const size_t start = text.find_first_not_of(" \t\r\n");
   TargetSpelling spelling =
       start != std::string::npos && text[start] == '{' ? read_json(text) : read_words(text);
   expand_plain_word(spelling);
   require_known_kind(spelling.kind);
-  expand_tag(spelling);
+  expand_tag(spelling, work);
   // TVM's hints to its own schedules and packaging.
   for (const char* hint : {"keys", "device", "model", "link-params"}) spelling.options.erase(hint);
   return spelling;
@@ -197,10 +208,10 @@ TargetSpelling read_without_host(const std::string& text) {
 
 }  // namespace
 
-TargetSpelling read_target_spelling(const std::string& text) {
-  TargetSpelling spelling = read_without_host(text);
+TargetSpelling read_target_spelling(const std::string& text, Precision work) {
+  TargetSpelling spelling = read_without_host(text, work);
   if (const auto given = spelling.options.extract("host")) {
-    TargetSpelling host = read_without_host(given.mapped());
+    TargetSpelling host = read_without_host(given.mapped(), work);
     if (host.kind == "native") host.options.try_emplace("mcpu", "native");
     if (host.kind != "native" && host.kind != "llvm") refuse("a target's host must be a CPU");
     spelling.options.merge(host.options);

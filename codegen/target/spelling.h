@@ -19,13 +19,15 @@ struct TargetSpelling {
 };
 
 /// Reads words or a JSON object. Throws UserError, with the nearest name for an unknown kind.
-TargetSpelling read_target_spelling(const std::string& text);
+TargetSpelling read_target_spelling(const std::string& text, Precision work = Precision::Float32);
 
 /// The names that stand for a processor or a board, such as "raspberry-pi/4b-aarch64".
 std::vector<std::string> cpu_tags();
 
 /// As parse_target(), where -mcpu may list several processors: one target for each, the least
-/// demanding first. These are the *levels* of one library.
-std::vector<Target> parse_levels(const std::string& text, const GpuProbe& probe = {});
+/// demanding first. These are the *levels* of one library. Those of `portable` depend on `work`,
+/// the type of the model's products.
+std::vector<Target> parse_levels(const std::string& text, const GpuProbe& probe = {},
+                                 Precision work = Precision::Float32);
 
 }  // namespace ingot

@@ -82,12 +82,16 @@ bool Target::has_feature(const std::string& name) const {
   return std::binary_search(features.begin(), features.end(), name);
 }
 
+bool Target::plans_for(const std::string& name) const {
+  return has_feature(name) || std::ranges::count(emulated_features, name) > 0;
+}
+
 std::string Target::triple() const {
   return architecture == Architecture::X86_64 ? "x86_64-linux-gnu" : "aarch64-linux-gnu";
 }
 
-std::vector<Target> parse_levels(const std::string& text, const GpuProbe& probe) {
-  TargetSpelling spelling = read_target_spelling(text);
+std::vector<Target> parse_levels(const std::string& text, const GpuProbe& probe, Precision work) {
+  TargetSpelling spelling = read_target_spelling(text, work);
   Target common;
   if (spelling.kind != "native" && spelling.kind != "llvm") {
     common.precision = parse_precision(take(spelling, "precision", "fp32"));
@@ -132,6 +136,11 @@ std::string to_string(const Target& target) {
   return fmt::format("{} -mtriple={} -mcpu={}{}{}",
                      target.gpu ? to_string(*target.gpu, target.precision) : "llvm",
                      target.triple(), target.cpu, changes.empty() ? "" : " -mattr=", changes);
+}
+
+std::string tuning_name(const Target& target) {
+  return to_string(with_usual_narrow_features(target)) +
+         (target.precision == Precision::BFloat16 ? " -precision=bf16" : "");
 }
 
 }  // namespace ingot

@@ -40,6 +40,9 @@ struct Target {
   /// Every instruction set extension that code may use, by LLVM's names, sorted. Only ones that
   /// kernels can benefit from and that the runtime can detect are listed; others are switched off.
   std::vector<std::string> features;
+  /// Extensions that templates plan for, although the code may not use them: their operations
+  /// become plain arithmetic. So every schedule can be tested on every machine.
+  std::vector<std::string> emulated_features;
   /// The thread count that schedules are chosen for. Code is right at any count.
   int threads = 1;
 
@@ -55,6 +58,8 @@ struct Target {
   std::optional<Gpu> gpu;
 
   bool has_feature(const std::string& name) const;
+  /// Whether it has the feature, or emulates it.
+  bool plans_for(const std::string& name) const;
   /// Whether the processor has instructions between float16 and float32.
   bool converts_float16() const;
   std::string triple() const;
@@ -66,5 +71,7 @@ Target parse_target(const std::string& text, const GpuProbe& probe = {});
 
 /// A spelling that parse_target() reads back, without the thread count.
 std::string to_string(const Target& target);
+/// What tuning records are kept under. It is the same whichever narrow features a machine hides.
+std::string tuning_name(const Target& target);
 
 }  // namespace ingot

@@ -1,6 +1,7 @@
 #include "graph/ir/expr.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "graph/ir/index_simplifier.h"
@@ -262,6 +263,18 @@ Expr shuffle(const Expr& a, const Expr& b, std::vector<int> pattern) {
                        .pattern = std::move(pattern)});
 }
 
+Expr lookup(const Expr& index, std::vector<int> table) {
+  INGOT_CHECK(is_integer(index.dtype()) && std::has_single_bit(table.size()));
+  if (const auto known = index.as_integer()) {
+    return integer_literal(index.dtype(), table[*known & (std::ssize(table) - 1)]);
+  }
+  return Expr(ExprNode{.op = Op::Lookup,
+                       .dtype = index.dtype(),
+                       .lanes = index.lanes(),
+                       .operands = {index},
+                       .pattern = std::move(table)});
+}
+
 Expr horizontal(Op combiner, const Expr& vector) {
   if (vector.lanes() == 1) return vector;
   return Expr(ExprNode{
@@ -296,6 +309,7 @@ Expr with_operands(const Expr& original, std::vector<Expr> operands) {
     case Op::DotAdd: return dot_add(operands[0], operands[1], operands[2]);
     case Op::Broadcast: return broadcast(operands[0], original.lanes());
     case Op::Shuffle: return shuffle(operands[0], operands[1], original.pattern());
+    case Op::Lookup: return lookup(operands[0], original.pattern());
     case Op::Horizontal: return horizontal(original.combiner(), operands[0]);
     default: return original;
   }

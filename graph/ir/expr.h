@@ -68,7 +68,7 @@ class Expr {
   const std::string& name() const { return node_->name; }             // Var
   const Value& source() const { return node_->source; }               // Load
   Op combiner() const { return node_->combiner; }                     // Reduce, Horizontal
-  const std::vector<int>& pattern() const { return node_->pattern; }  // Shuffle
+  const std::vector<int>& pattern() const { return node_->pattern; }  // Shuffle, Lookup
 
   /// Holds wherever each variable is within its own range. Unbounded for types but int64.
   Interval range() const { return node_->range; }
@@ -144,6 +144,9 @@ int depth_of_dot(const Expr& dot);
 Expr broadcast(const Expr& value, int lanes);
 Expr iota(int lanes);
 Expr shuffle(const Expr& a, const Expr& b, std::vector<int> pattern);
+/// In each lane, the entry of `table` that the lowest bits of `index` name, in the type of `index`.
+/// The table's size is a power of two.
+Expr lookup(const Expr& index, std::vector<int> table);
 Expr horizontal(Op combiner, const Expr& vector);
 /// In the loop IR: `lanes` adjacent elements from a scalar `index`, or one per lane of a vector.
 Expr load_lanes(const Value& buffer, const Expr& index, int lanes);

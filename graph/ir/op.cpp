@@ -62,6 +62,7 @@ std::string_view to_string(Op op) {
     case Op::Broadcast: return "broadcast";
     case Op::Iota: return "iota";
     case Op::Shuffle: return "shuffle";
+    case Op::Lookup: return "lookup";
     case Op::Horizontal: return "horizontal";
   }
   return "?";

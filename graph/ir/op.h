@@ -13,7 +13,7 @@ enum class Op : uint8_t {
   Load,  // Operands: one int64 index per dimension of the value that is read.
 
   Cast,     // Float to integer truncates and saturates, and NaN gives 0. To bool: x != 0.
-  Bitcast,  // Between types of one size, except bool and the half types.
+  Bitcast,  // Between types of one size, except bool. Half types only in the loop IR.
 
   // One operand. From Floor on, floats only.
   Neg,
@@ -76,6 +76,7 @@ enum class Op : uint8_t {
   Broadcast,   // (scalar) in every lane.
   Iota,        // The lane's number.
   Shuffle,     // (a, b). Lane i is lane Expr::pattern()[i] of a followed by b.
+  Lookup,      // (index). An entry of the table in Expr::pattern(); see lookup().
   Horizontal,  // (vector). Its lanes combined by Expr::combiner().
 };
 

@@ -113,6 +113,8 @@ std::string Printer::operation(const Expr& expr, Sharing& sharing) {
   }
   std::string operands;
   for (const Expr& operand : expr.operands()) append(operands, text(operand, 0, sharing));
+  if (expr.op() == Op::Lookup)
+    return fmt::format("table_of_{}[{}]", expr.pattern().size(), operands);
   for (const int lane : expr.pattern()) append(operands, std::to_string(lane));
   const std::string lanes = expr.lanes() > 1 ? fmt::format("x{}", expr.lanes()) : "";
   switch (expr.op()) {

@@ -15,16 +15,15 @@ using Values = std::unordered_set<Value>;
 /// What a node does with its inputs' precision.
 enum class Role : uint8_t { Contraction, Window, Move, Arithmetic, Other };
 
-Role role_of(const Node& node) {
+using RoundingTest = std::function<bool(const Contraction&)>;
+
+Role role_of(const Node& node, const RoundingTest& rounds) {
   if (node.as<Concat>() != nullptr || is_view(node)) return Role::Move;
   const auto* compute = node.as<Compute>();
   if (compute == nullptr) return Role::Other;
   const auto anchor = match_anchor(*compute);
   if (const auto* contraction = std::get_if<Contraction>(&anchor)) {
-    // An integer operand means that the sums are meant to be exact.
-    const bool rounds =
-        is_float(contraction->data.dtype()) && is_float(contraction->weight.dtype());
-    return rounds ? Role::Contraction : Role::Other;
+    return rounds(*contraction) ? Role::Contraction : Role::Other;
   }
   if (std::holds_alternative<Window>(anchor)) return Role::Window;
   return is_map(node) ? Role::Arithmetic : Role::Other;
@@ -32,9 +31,9 @@ Role role_of(const Node& node) {
 
 class HalfChooser {
  public:
-  explicit HalfChooser(const Block& block) : nodes_(block.nodes), uses_(block) {
+  HalfChooser(const Block& block, const RoundingTest& rounds) : nodes_(block.nodes), uses_(block) {
     for (const Node& node : nodes_) {
-      roles_.push_back(role_of(node));
+      roles_.push_back(role_of(node, rounds));
       const Value& output = node.output();
       if (roles_.back() != Role::Other && output.dtype() == DType::Float32 &&
           !uses_.is_pinned(output)) {
@@ -96,17 +95,22 @@ class HalfChooser {
   Values half_;
 };
 
-// Rounds `value`, keeping a copy of float16 elements a plain copy.
-Expr narrowed(const Expr& value) {
-  if (value.op() == Op::Cast && value.operand(0).dtype() == DType::Float16) return value.operand(0);
-  if (value.op() != Op::Guard) return cast(DType::Float16, value);
-  return guard(value.operand(0), narrowed(value.operand(1)), narrowed(value.operand(2)));
+// Rounds `value`, keeping a copy of half elements a plain copy.
+Expr narrowed(DType type, const Expr& value) {
+  if (value.op() == Op::Cast && value.operand(0).dtype() == type) return value.operand(0);
+  if (value.op() != Op::Guard) return cast(type, value);
+  return guard(value.operand(0), narrowed(type, value.operand(1)),
+               narrowed(type, value.operand(2)));
 }
 
 }  // namespace
 
-void store_operands_as_half(Block& block) {
-  const Values half = HalfChooser(block).choose();
+bool has_float_operands(const Contraction& contraction) {
+  return is_float(contraction.data.dtype()) && is_float(contraction.weight.dtype());
+}
+
+void store_operands_as_half(Block& block, DType type, const RoundingTest& rounds) {
+  const Values half = HalfChooser(block, rounds).choose();
   std::unordered_map<Value, Value> twins;
   for (Node& node : block.nodes) {
     const Value output = node.output();
@@ -115,12 +119,12 @@ void store_operands_as_half(Block& block) {
         if (part.op() != Op::Load || !twins.contains(part.source())) return part;
         return cast(DType::Float32, twins.at(part.source())(part.operands()));
       });
-      if (half.contains(output)) compute->body = narrowed(compute->body);
+      if (half.contains(output)) compute->body = narrowed(type, compute->body);
     } else if (half.contains(output)) {
       for (Value& piece : std::get<Concat>(node.primitive).pieces) piece = twins.at(piece);
     }
     if (half.contains(output)) {
-      node.outputs[0] = twins[output] = Value(output.name(), DType::Float16, output.shape());
+      node.outputs[0] = twins[output] = Value(output.name(), type, output.shape());
     }
   }
 }

@@ -13,11 +13,16 @@ std::string_view host_architecture();
 /// The instruction set extensions that this processor and system support, by LLVM's names.
 std::vector<std::string> host_cpu_features();
 
+/// Linux lets a process use AMX only once it has asked. From then on its signal stacks must be
+/// larger, so only one that needs AMX should ask. Returns whether it may.
+bool ask_for_tile_registers();
+
 /// Those of `wanted` that are not `present`, joined by commas.
 std::string missing_features(const std::vector<std::string>& wanted,
                              const std::vector<std::string>& present);
 
-/// Throws unless this machine can run code for `architecture` that uses `features`.
+/// Throws unless this machine can run code for `architecture` that uses `features`. Asks the
+/// system for those that need its permission.
 void require_cpu(const std::string& architecture, const std::vector<std::string>& features);
 
 /// The numbers of the cores that this thread may run on.

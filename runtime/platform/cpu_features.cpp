@@ -7,6 +7,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 #else
@@ -31,6 +33,7 @@ constexpr std::string_view kArchitecture = "x86_64";
 enum Word : uint8_t { Leaf1C, Leaf1D, Leaf7B, Leaf7C, Leaf7D, Leaf7Sub1A, Extended1C };
 constexpr uint64_t kYmm = 0x06;
 constexpr uint64_t kZmm = 0xE6;
+constexpr uint64_t kTiles = 0x60000;
 
 constexpr auto kFeatures = std::to_array<Feature>({
     {"cx8", Leaf1D, 8},
@@ -61,6 +64,9 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"avx512vbmi", Leaf7C, 1, kZmm},
     {"avx512vbmi2", Leaf7C, 6, kZmm},
     {"avx512vnni", Leaf7C, 11, kZmm},
+    {"amx-bf16", Leaf7D, 22, kTiles},
+    {"amx-tile", Leaf7D, 24, kTiles},
+    {"amx-int8", Leaf7D, 25, kTiles},
     {"avx512fp16", Leaf7D, 23, kZmm},
     {"avxvnni", Leaf7Sub1A, 4, kYmm},
     {"avx512bf16", Leaf7Sub1A, 5, kZmm},
@@ -132,6 +138,16 @@ std::vector<std::string> host_cpu_features() {
   return names;
 }
 
+bool ask_for_tile_registers() {
+#if defined(__x86_64__)
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
+
 std::string_view host_architecture() { return kArchitecture; }
 
 std::string missing_features(const std::vector<std::string>& wanted,
@@ -154,6 +170,12 @@ void require_cpu(const std::string& architecture, const std::vector<std::string>
   if (!missing.empty()) {
     fail(INGOT_ERROR_UNSUPPORTED,
          {"the code uses ", missing, ", which this processor lacks", kRemedy});
+  }
+  if (std::count(features.begin(), features.end(), "amx-tile") > 0 && !ask_for_tile_registers()) {
+    fail(INGOT_ERROR_UNSUPPORTED,
+         {"the code uses AMX, which the system does not grant this process: Linux is older than "
+          "5.16, or a thread has a signal stack of under 12 kB. Enlarge that, or compile with "
+          "--target \"native -mattr=-amx-tile\""});
   }
 }
 

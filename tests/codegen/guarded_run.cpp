@@ -13,6 +13,7 @@
 #include "graph/ir/printer.h"
 #include "runtime/execution/kernel_host.h"
 #include "runtime/loading/library.h"
+#include "runtime/platform/cpu.h"
 #include "support/arithmetic.h"
 
 namespace ingot {
@@ -115,6 +116,7 @@ class PlanRunner {
         inputs_(inputs),
         arena_(plan_.arena_bytes, std::byte{kPoison}),
         dice_(seed) {
+    engine::require_cpu(std::string(engine::host_architecture()), model.levels[0].cpu_features);
     for (const Port& port : plan_.outputs) outputs_.emplace_back(port.dtype, port.extents);
   }
 

@@ -36,7 +36,7 @@ TEST(Target, NarrowFeaturesFollowTheProcessor) {
   const auto narrow = [](const std::string& text) {
     std::string list;
     for (const std::string& name : parse_target(text).features) {
-      if (is_byte_feature(name) || is_bfloat16_feature(name)) list += name + " ";
+      if (is_narrow_feature(name)) list += name + " ";
     }
     return list;
   };

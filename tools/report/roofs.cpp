@@ -121,7 +121,22 @@ struct NarrowBurst {
 INGOT_BURST(words_128, Floats4, "movdqa %2, %1; pmaddwd %2, %1; paddd %1, %0")
 [[gnu::target("avx512f")]] INGOT_BURST(bfloats_512, Floats16, "vdpbf16ps %2, %2, %0")
 
+// One product of matrices takes as long as 32 other instructions.
+template <bool kOnBytes>
+void matrices() {
+  alignas(64) std::array<uint8_t, 64> shapes{1};
+  for (size_t i = 0; i < 8; ++i) shapes[16 + 2 * i] = 64, shapes[48 + i] = 16;
+  asm volatile("ldtilecfg %0" : : "m"(shapes));
+  for (int step = 0; step < kChains * kSteps / 32 / 2; ++step) {
+    if (kOnBytes) asm volatile("tdpbusd %tmm3, %tmm2, %tmm0; tdpbusd %tmm3, %tmm2, %tmm1");
+    else asm volatile("tdpbf16ps %tmm3, %tmm2, %tmm0; tdpbf16ps %tmm3, %tmm2, %tmm1");
+  }
+  asm volatile("tilerelease");
+}
+
 constexpr auto kNarrowBursts = std::to_array<NarrowBurst>({
+    {"int8", "amx-int8", {matrices<true>, 512}},
+    {"bfloat16", "amx-bf16", {matrices<false>, 256}},
     {"int8", "avx512vnni", {bytes_512, 64}},
     {"int8", "avxvnni", {bytes_256, 32}},
     {"int16", "avx512vnni", {words_512_fused, 32}},

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "graph/interpreter/interpreter.h"
 #include "graph/ir/traverse.h"

@@ -95,7 +95,7 @@ RecordKey key_for(const TaskGroup& task, const Target& target, const AlgorithmLi
   Chooser defaults;
   const Kernel kernel = lower_task(*task.task, target, limits, defaults);
   return {task.key,
-          to_string(target),
+          tuning_name(target),
           target.threads,
           limits_text(limits),
           kernel.template_name,

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "codegen/backends.h"
+#include "codegen/target/processors.h"
 #include "support/error.h"
 #include "tuner/worker/machine.h"
 
@@ -69,7 +70,8 @@ std::optional<std::string> RunnerPool::misfit(const worker::Machine& machine) co
     return fmt::format("it is {}, and the target is {}{}", machine.architecture, target_.triple(),
                        remedy);
   }
-  for (const std::string& feature : target_.features) {
+  const bool is_float32 = target_.precision == Precision::Float32;
+  for (const std::string& feature : is_float32 ? basic_features(target_) : target_.features) {
     if (std::count(machine.features.begin(), machine.features.end(), feature) > 0) continue;
     return fmt::format("its processor lacks {}{}", feature, remedy);
   }

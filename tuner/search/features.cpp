@@ -49,7 +49,7 @@ class Counter {
       if (expr.operand(0).lanes() > 1) return totals_.gathers;
       return expr.lanes() > 1 ? totals_.vector_loads : totals_.scalar_loads;
     }
-    if (expr.op() == Op::MulAdd) return totals_.multiply_adds;
+    if (expr.op() == Op::MulAdd || expr.op() == Op::DotAdd) return totals_.multiply_adds;
     if (expr.op() == Op::Shuffle || expr.op() == Op::Horizontal) return totals_.shuffles;
     return expr.lanes() > 1 ? totals_.vector_operations : totals_.scalar_operations;
   }
@@ -81,6 +81,16 @@ class Counter {
   }
 
   void count(const Prefetch& /*statement*/, Block& block) { totals_.prefetches += block.runs; }
+
+  // A matrix is about as much work as this many vectors.
+  void count(const MatrixStep& step, Block& block) {
+    constexpr double kRows = 16;
+    ++totals_.size;
+    double& tally = step.kind == MatrixStep::Kind::MultiplyAdd ? totals_.multiply_adds
+                    : step.kind == MatrixStep::Kind::Load      ? totals_.vector_loads
+                                                               : totals_.stores;
+    tally += block.runs * kRows;
+  }
 
   void count(const Collective& statement, Block& block) {
     ++totals_.size;

@@ -5,6 +5,7 @@
 
 #include "runtime/execution/kernel_host.h"
 #include "runtime/loading/library.h"
+#include "runtime/platform/cpu.h"
 #include "tuner/worker/buffers.h"
 #include "tuner/worker/sandbox.h"
 
@@ -93,6 +94,7 @@ class Workbench {
 
   /// Also makes the scratch memory large enough for it.
   Contestant load(const Kernel& kernel) {
+    engine::ask_for_tile_registers();
     Contestant loaded{std::make_unique<engine::Library>(blobs_.at(kernel.library).bytes())};
     loaded.kernel = loaded.library->kernel(kernel.symbol);
     for (const Buffer& input : kernel.inputs) {

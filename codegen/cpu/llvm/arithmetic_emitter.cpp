@@ -222,12 +222,39 @@ LLVMValueRef ArithmeticEmitter::binary(Op op, DType type, LLVMValueRef a, LLVMVa
   return is_float(type) ? on_floats(op, a, b) : on_integers(op, type, a, b);
 }
 
+// LLVM takes a saturating conversion apart into lanes on x86.
+LLVMValueRef ArithmeticEmitter::float_to_narrow_integer(DType to, LLVMValueRef value) const {
+  const int lanes = lanes_of(value);
+  const int64_t range = int64_t{1} << (8 * size_of(to));
+  const int64_t lowest = is_signed_integer(to) ? -range / 2 : 0;
+  const auto real = [&](int64_t number) {
+    return module_.constant(Scalar::of_float(DType::Float32, static_cast<double>(number)), lanes);
+  };
+  if (lowest != 0) {
+    value = LLVMBuildSelect(builder_, on_floats(Op::Eq, value, value), value, real(0), "");
+  }
+  LLVMValueRef low = real(lowest);
+  LLVMValueRef high = real(lowest + range - 1);
+  value = LLVMBuildSelect(builder_, on_floats(Op::Lt, low, value), value, low, "");
+  value = LLVMBuildSelect(builder_, on_floats(Op::Lt, value, high), value, high, "");
+  // Clamped once more, the integers are narrowed by the instructions that pack.
+  const DType wide = DType::Int32;
+  LLVMValueRef whole = LLVMBuildFPToSI(builder_, value, module_.register_type(wide, lanes), "");
+  whole = on_integers(Op::Max, wide, whole, module_.integer(wide, lowest, lanes));
+  whole = on_integers(Op::Min, wide, whole, module_.integer(wide, lowest + range - 1, lanes));
+  return cast(to, wide, whole);
+}
+
 LLVMValueRef ArithmeticEmitter::cast(DType to, DType from, LLVMValueRef value) const {
   if (to == DType::Bool) return binary(Op::Ne, from, value, LLVMConstNull(LLVMTypeOf(value)));
   LLVMTypeRef type = module_.register_type(to, lanes_of(value));
   if (!is_float(to)) {
     if (!is_float(from))
       return LLVMBuildIntCast2(builder_, value, type, is_signed_integer(from), "");
+    if (size_of(to) <= 2 && from != DType::Float64 &&
+        module_.target().architecture == Target::Architecture::X86_64) {
+      return float_to_narrow_integer(to, value);
+    }
     return module_.call_intrinsic(is_signed_integer(to) ? "llvm.fptosi.sat" : "llvm.fptoui.sat",
                                   {type, LLVMTypeOf(value)}, {value});
   }
@@ -239,15 +266,10 @@ LLVMValueRef ArithmeticEmitter::cast(DType to, DType from, LLVMValueRef value) c
 }
 
 LLVMValueRef ArithmeticEmitter::horizontal(Op combiner, DType type, LLVMValueRef vector) const {
-  const auto half = [&](int first, int count) {
-    std::vector<LLVMValueRef> pattern;
-    for (int i = 0; i < count; ++i) pattern.push_back(module_.integer(DType::Int32, first + i));
-    return LLVMBuildShuffleVector(builder_, vector, vector, module_.vector_of(pattern), "");
-  };
   while (lanes_of(vector) % 2 == 0 && lanes_of(vector) > 2) {
     const int count = lanes_of(vector) / 2;
-    LLVMValueRef lower = half(0, count);
-    vector = binary(combiner, type, lower, half(count, count));
+    LLVMValueRef lower = module_.slice(vector, 0, count);
+    vector = binary(combiner, type, lower, module_.slice(vector, count, count));
   }
   LLVMValueRef result = module_.lane(vector, 0);
   for (int i = 1; i < lanes_of(vector); ++i) {

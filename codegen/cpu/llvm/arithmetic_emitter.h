@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "codegen/cpu/llvm/llvm_module.h"
 #include "graph/ir/op.h"
 
@@ -24,6 +26,10 @@ class ArithmeticEmitter {
   /// Between a type's form in memory and in registers.
   LLVMValueRef from_memory(DType type, LLVMValueRef stored) const;
   LLVMValueRef to_memory(DType type, LLVMValueRef value) const;
+  /// Whether `value` is a bfloat16 whose 16 bits are at hand, so that to_memory() costs nothing.
+  bool has_bits(LLVMValueRef value) const { return bfloat16_bits_.contains(value); }
+  /// The same as with_nans_of(), on the bits of a bfloat16.
+  LLVMValueRef with_one_nan(LLVMValueRef bits) const;
 
  private:
   LLVMValueRef intrinsic(const char* name, std::vector<LLVMValueRef> arguments) const;
@@ -34,6 +40,7 @@ class ArithmeticEmitter {
   LLVMValueRef on_integers(Op op, DType type, LLVMValueRef a, LLVMValueRef b) const;
   LLVMValueRef divide(Op op, DType type, LLVMValueRef a, LLVMValueRef b) const;
   LLVMValueRef shift(Op op, DType type, LLVMValueRef a, LLVMValueRef count) const;
+  LLVMValueRef float_to_narrow_integer(DType to, LLVMValueRef value) const;
   LLVMValueRef widen_float16(LLVMValueRef bits) const;
   LLVMValueRef narrow_to_float16(LLVMValueRef value) const;
   LLVMValueRef narrow_to_bfloat16(LLVMValueRef value) const;
@@ -41,6 +48,8 @@ class ArithmeticEmitter {
   const LlvmModule& module_;
   LLVMBuilderRef builder_;
   LLVMValueRef kernel_context_;
+  /// What from_memory() has widened. LLVM would not see that rounding it again changes nothing.
+  mutable std::unordered_map<LLVMValueRef, LLVMValueRef> bfloat16_bits_;
 };
 
 }  // namespace ingot::cpu

@@ -47,7 +47,9 @@ ObjectCode generate(const Kernel& kernel, const std::string& symbol, const Targe
         LLVMCloneModule(module.module()), LLVMDisposeModule);
     texts[Listing::Assembly] = generator.assembly_of(copy.get());
   }
-  return {generator.object_of(module.module()).object, std::move(texts)};
+  ObjectCode code = generator.object_of(module.module());
+  code.listings = std::move(texts);
+  return code;
 }
 
 }  // namespace

@@ -1,8 +1,11 @@
 #include "codegen/cpu/llvm/expression_emitter.h"
 
 #include <array>
+#include <cmath>
 #include <cstddef>
 
+#include "codegen/cpu/llvm/dot_products.h"
+#include "codegen/cpu/llvm/narrow_instructions.h"
 #include "codegen/loop/vector_math.h"
 #include "graph/ir/traverse.h"
 #include "ingot/kernel_abi.h"
@@ -21,6 +24,27 @@ std::optional<Expr> lane_of(const Expr& index, int lane, Substitution& done) {
   const auto b = a ? lane_of(index.operand(1), lane, done) : std::nullopt;
   if (!a || !b) return std::nullopt;
   return done[index] = binary(index.op(), *a, *b);
+}
+
+/// uint8(round(value) + zero_point), in vectors.
+struct ByteRounding {
+  Expr value;
+  int zero_point = 0;
+};
+
+std::optional<ByteRounding> match_byte_rounding(const Expr& cast) {
+  Expr rounded = cast.operand(0);
+  if (cast.dtype() != DType::UInt8 || rounded.dtype() != DType::Float32) return std::nullopt;
+  double zero_point = 0;
+  if (rounded.op() == Op::Add && rounded.operand(1).op() == Op::Broadcast &&
+      rounded.operand(1).operand(0).op() == Op::Const) {
+    zero_point = rounded.operand(1).operand(0).constant().as_float();
+    rounded = Expr(rounded.operand(0));
+  }
+  const bool is_byte =
+      zero_point == std::round(zero_point) && zero_point >= 0 && zero_point <= UINT8_MAX;
+  if (rounded.op() != Op::Round || !is_byte) return std::nullopt;
+  return ByteRounding{rounded.operand(0), static_cast<int>(zero_point)};
 }
 
 }  // namespace
@@ -66,6 +90,7 @@ LLVMValueRef ExpressionEmitter::emit_operation(const Expr& expr) {
     case Op::Load: return emit_load(expr);
     case Op::Guard: return emit_guard(expr);
     case Op::CheckedIndex: return emit_checked_index(expr);
+    case Op::Cast: return emit_cast(expr);
     default:
       if (is_binary(expr.op())) return emit_binary(expr);
   }
@@ -74,7 +99,7 @@ LLVMValueRef ExpressionEmitter::emit_operation(const Expr& expr) {
   for (const Expr& operand : expr.operands()) operands.push_back(emit(operand));
   std::vector<LLVMValueRef> lanes;
   switch (expr.op()) {
-    case Op::Cast: return arithmetic_.cast(type, expr.operand(0).dtype(), operands[0]);
+    case Op::Lookup: return emit_lookup(module_, type, operands[0], expr.pattern());
     case Op::Bitcast:
       return arithmetic_.from_memory(
           type,
@@ -82,23 +107,34 @@ LLVMValueRef ExpressionEmitter::emit_operation(const Expr& expr) {
                            module_.memory_type(type, expr.lanes()), ""));
     case Op::Select: return LLVMBuildSelect(builder_, operands[0], operands[1], operands[2], "");
     case Op::MulAdd: return module_.call_intrinsic("llvm.fmuladd", {llvm_type}, operands);
+    case Op::DotAdd: return emit_dot_add(module_, arithmetic_, expr, operands);
     case Op::Broadcast: return module_.splat(operands[0], expr.lanes());
     case Op::Horizontal: return arithmetic_.horizontal(expr.combiner(), type, operands[0]);
     case Op::Iota:
       for (int i = 0; i < expr.lanes(); ++i) lanes.push_back(module_.integer(type, i));
       return module_.vector_of(lanes);
     case Op::Shuffle:
-      if (expr.lanes() == 1) {
-        const int width = expr.operand(0).lanes();
-        return module_.lane(operands[expr.pattern()[0] / width], expr.pattern()[0] % width);
+      if (type == DType::BFloat16 && arithmetic_.has_bits(operands[0]) &&
+          arithmetic_.has_bits(operands[1])) {
+        for (LLVMValueRef& operand : operands) operand = arithmetic_.to_memory(type, operand);
+        return arithmetic_.from_memory(type,
+                                       module_.shuffle(operands[0], operands[1], expr.pattern()));
       }
-      for (const int lane : expr.pattern()) lanes.push_back(module_.integer(DType::Int32, lane));
-      return LLVMBuildShuffleVector(builder_, operands[0], operands[1], module_.vector_of(lanes),
-                                    "");
+      return module_.shuffle(operands[0], operands[1], expr.pattern());
     default:
       INGOT_CHECK(is_unary(expr.op()));
       return arithmetic_.unary(expr.op(), type, operands[0]);
   }
+}
+
+LLVMValueRef ExpressionEmitter::emit_cast(const Expr& expr) {
+  const Expr& operand = expr.operand(0);
+  if (const auto rounding = match_byte_rounding(expr)) {
+    if (LLVMValueRef bytes =
+            emit_packed_bytes(module_, emit(rounding->value), rounding->zero_point))
+      return bytes;
+  }
+  return arithmetic_.cast(expr.dtype(), operand.dtype(), emit(operand));
 }
 
 LLVMValueRef ExpressionEmitter::emit_binary(const Expr& expr) {
@@ -135,9 +171,15 @@ LLVMValueRef ExpressionEmitter::emit_if(LLVMValueRef condition,
 LLVMValueRef ExpressionEmitter::emit_guard(const Expr& expr) {
   const Expr& condition = expr.operand(0);
   if (condition.lanes() == 1 || condition.op() == Op::Broadcast) {
-    return emit_if(
-        emit(condition.lanes() == 1 ? condition : condition.operand(0)),
-        [&] { return emit(expr.operand(1)); }, [&] { return emit(expr.operand(2)); });
+    // A choice between bfloat16s is made on their bits, which a copy then needs no rounding for.
+    const DType carried = expr.dtype() == DType::BFloat16 ? expr.dtype() : DType::Float32;
+    const auto side = [&](size_t position) {
+      return arithmetic_.to_memory(carried, emit(expr.operand(position)));
+    };
+    return arithmetic_.from_memory(
+        carried, emit_if(
+                     emit(condition.lanes() == 1 ? condition : condition.operand(0)),
+                     [&] { return side(1); }, [&] { return side(2); }));
   }
   LLVMValueRef chosen = emit(condition);
   const auto emit_side = [&](const Expr& side, LLVMValueRef lanes) {
@@ -234,10 +276,11 @@ LLVMValueRef ExpressionEmitter::emit_load(const Expr& load) {
 
 void ExpressionEmitter::store(const Value& buffer, const Expr& index, const Expr& value) {
   LLVMValueRef result = evaluate(value);
-  if (buffers_.at(buffer).access == Access::WriteOneNan && is_float(value.dtype())) {
-    result = arithmetic_.with_nans_of(result, result);
-  }
+  const bool unifies = buffers_.at(buffer).access == Access::WriteOneNan && is_float(value.dtype());
+  const bool is_bfloat16 = value.dtype() == DType::BFloat16;
+  if (unifies && !is_bfloat16) result = arithmetic_.with_nans_of(result, result);
   LLVMValueRef stored = arithmetic_.to_memory(value.dtype(), result);
+  if (unifies && is_bfloat16) stored = arithmetic_.with_one_nan(stored);
   const auto write = [&](LLVMValueRef what, LLVMValueRef address) {
     LLVMSetAlignment(LLVMBuildStore(builder_, what, address), size_of(value.dtype()));
   };
@@ -249,12 +292,16 @@ void ExpressionEmitter::store(const Value& buffer, const Expr& index, const Expr
   for (int i = 0; i < index.lanes(); ++i) write(module_.lane(stored, i), addresses[i]);
 }
 
-void ExpressionEmitter::prefetch(const Value& buffer, const Expr& index) {
+LLVMValueRef ExpressionEmitter::evaluate_address(const Value& buffer, const Expr& index) {
   computed_.clear();
+  return address_of(buffer, index);
+}
+
+void ExpressionEmitter::prefetch(const Value& buffer, const Expr& index) {
   const auto number = [&](int value) { return module_.integer(DType::Int32, value); };
   // For reading, into the second level, as data.
   module_.call_intrinsic("llvm.prefetch", {module_.pointer_type()},
-                         {address_of(buffer, index), number(0), number(2), number(1)});
+                         {evaluate_address(buffer, index), number(0), number(2), number(1)});
 }
 
 }  // namespace ingot::cpu

@@ -21,6 +21,7 @@ class ExpressionEmitter {
   LLVMValueRef slot_of(const Expr& variable) const { return slots_.at(variable); }
 
   LLVMValueRef evaluate(const Expr& expr);
+  LLVMValueRef evaluate_address(const Value& buffer, const Expr& index);
   void store(const Value& buffer, const Expr& index, const Expr& value);
   void prefetch(const Value& buffer, const Expr& index);
 
@@ -32,6 +33,7 @@ class ExpressionEmitter {
 
   LLVMValueRef emit(const Expr& expr);
   LLVMValueRef emit_operation(const Expr& expr);
+  LLVMValueRef emit_cast(const Expr& expr);
   LLVMValueRef emit_binary(const Expr& expr);
   LLVMValueRef emit_guard(const Expr& expr);
   LLVMValueRef emit_if(LLVMValueRef condition, const std::function<LLVMValueRef()>& if_true,

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "codegen/cpu/llvm/expression_emitter.h"
+#include "codegen/cpu/llvm/matrix_unit.h"
 #include "ingot/kernel_abi.h"
 #include "support/error.h"
 
@@ -16,8 +17,12 @@ static_assert(sizeof(void*) == kPointerBytes);
 
 class StatementEmitter {
  public:
-  StatementEmitter(const LlvmModule& module, ExpressionEmitter& expressions)
-      : module_(module), builder_(module.builder()), expressions_(expressions) {}
+  StatementEmitter(const LlvmModule& module, ExpressionEmitter& expressions,
+                   const MatrixUnit& matrices)
+      : module_(module),
+        builder_(module.builder()),
+        expressions_(expressions),
+        matrices_(matrices) {}
 
   void emit(const Statements& body) {
     for (const Statement& statement : body) std::visit(*this, statement.action);
@@ -42,6 +47,10 @@ class StatementEmitter {
   void operator()(const Store& s) { expressions_.store(s.buffer, s.index, s.value); }
 
   void operator()(const Prefetch& s) { expressions_.prefetch(s.buffer, s.index); }
+
+  void operator()(const MatrixStep& s) {
+    matrices_.emit(s, s.buffer ? expressions_.evaluate_address(s.buffer, s.index) : nullptr);
+  }
 
   void operator()(const For& s) {
     LLVMValueRef extent = expressions_.evaluate(s.extent);
@@ -95,6 +104,7 @@ class StatementEmitter {
   const LlvmModule& module_;
   LLVMBuilderRef builder_;
   ExpressionEmitter& expressions_;
+  const MatrixUnit& matrices_;
 };
 
 // The signatures of IngotPhase and of IngotKernelContext::parallel_for.
@@ -136,7 +146,9 @@ LLVMValueRef emit_phase(LlvmModule& module, const Kernel& kernel, const Phase& p
                             scratch.is_shared ? shared_write : Access::Write);
   }
 
-  StatementEmitter(module, expressions).emit(phase.body);
+  const MatrixUnit matrices(module, phase.matrices);
+  StatementEmitter(module, expressions, matrices).emit(phase.body);
+  matrices.release();
   LLVMBuildRetVoid(module.builder());
   return function;
 }

@@ -1,5 +1,6 @@
 #include "codegen/cpu/llvm/llvm_module.h"
 
+#include <numeric>
 #include "codegen/object/code_generator.h"
 #include "support/error.h"
 
@@ -71,6 +72,44 @@ LLVMValueRef LlvmModule::vector_of(const std::vector<LLVMValueRef>& elements) co
     vector = LLVMBuildInsertElement(builder_, vector, elements[i], integer(DType::Int32, i), "");
   }
   return vector;
+}
+
+LLVMValueRef LlvmModule::shuffle(LLVMValueRef a, LLVMValueRef b,
+                                 const std::vector<int>& pattern) const {
+  if (pattern.size() == 1) return lane(pattern[0] < lanes_of(a) ? a : b, pattern[0] % lanes_of(a));
+  std::vector<LLVMValueRef> lanes;
+  for (const int lane : pattern) lanes.push_back(integer(DType::Int32, lane));
+  return LLVMBuildShuffleVector(builder_, a, b, vector_of(lanes), "");
+}
+
+LLVMValueRef LlvmModule::slice(LLVMValueRef vector, int first, int count) const {
+  if (first == 0 && count == lanes_of(vector)) return vector;
+  std::vector<int> pattern(count);
+  for (int i = 0; i < count; ++i) pattern[i] = (first + i) % lanes_of(vector);
+  return shuffle(vector, vector, pattern);
+}
+
+LLVMValueRef LlvmModule::concatenate(std::vector<LLVMValueRef> vectors) const {
+  for (size_t count = vectors.size(); count > 1; count /= 2) {
+    std::vector<int> pattern(size_t{2} * lanes_of(vectors[0]));
+    std::iota(pattern.begin(), pattern.end(), 0);
+    for (size_t i = 0; i < count / 2; ++i)
+      vectors[i] = shuffle(vectors[2 * i], vectors[2 * i + 1], pattern);
+  }
+  return vectors[0];
+}
+
+LLVMValueRef LlvmModule::constant_in_memory(LLVMValueRef value) const {
+  for (LLVMValueRef known = LLVMGetFirstGlobal(module_); known != nullptr;
+       known = LLVMGetNextGlobal(known)) {
+    if (LLVMGetInitializer(known) == value) return known;
+  }
+  LLVMValueRef global = LLVMAddGlobal(module_, LLVMTypeOf(value), "table");
+  LLVMSetInitializer(global, value);
+  LLVMSetGlobalConstant(global, 1);
+  LLVMSetLinkage(global, LLVMPrivateLinkage);
+  LLVMSetAlignment(global, 64);
+  return global;
 }
 
 LLVMValueRef LlvmModule::byte_offset(LLVMValueRef pointer, int64_t bytes) const {

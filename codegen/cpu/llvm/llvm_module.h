@@ -36,6 +36,14 @@ class LlvmModule {
   LLVMValueRef lane(LLVMValueRef value, int position) const;
   /// A vector of the elements, or the only one.
   LLVMValueRef vector_of(const std::vector<LLVMValueRef>& elements) const;
+  /// Lane i is lane pattern[i] of `a` followed by `b`.
+  LLVMValueRef shuffle(LLVMValueRef a, LLVMValueRef b, const std::vector<int>& pattern) const;
+  /// `count` lanes of `vector` from the lane `first`, going round as often as it takes.
+  LLVMValueRef slice(LLVMValueRef vector, int first, int count) const;
+  /// The lanes of alike vectors, whose count is a power of two.
+  LLVMValueRef concatenate(std::vector<LLVMValueRef> vectors) const;
+  /// The address of read-only memory that holds `value`.
+  LLVMValueRef constant_in_memory(LLVMValueRef value) const;
   LLVMValueRef byte_offset(LLVMValueRef pointer, int64_t bytes) const;
   LLVMValueRef load_pointer(LLVMValueRef base, int64_t byte_offset) const;
   /// Marks a load as reading memory that does not change while the kernel runs.

@@ -1,6 +1,7 @@
 // ArithmeticEmitter's conversions between memory and registers: bool and the half types.
 
 #include "codegen/cpu/llvm/arithmetic_emitter.h"
+#include "codegen/cpu/llvm/narrow_instructions.h"
 
 namespace ingot::cpu {
 namespace {
@@ -100,9 +101,20 @@ LLVMValueRef ArithmeticEmitter::narrow_to_float16(LLVMValueRef value) const {
 }
 
 LLVMValueRef ArithmeticEmitter::narrow_to_bfloat16(LLVMValueRef value) const {
+  if (has_bits(value)) return bfloat16_bits_.at(value);
+  if (LLVMValueRef bits = emit_bfloat16_instruction(module_, value)) return bits;
   const Bits op(*this, module_, lanes_of(value));
   LLVMValueRef is_number = op(Op::Le, op(Op::And, op.of(value), kMagnitudeBits), kInfinityBits);
   return op.narrow(op.select(is_number, op.round_off(op.of(value), 16), op.number(0x7FC0)));
+}
+
+LLVMValueRef ArithmeticEmitter::with_one_nan(LLVMValueRef bits) const {
+  const auto number = [&](int64_t value) {
+    return module_.integer(DType::UInt16, value >> 16, lanes_of(bits));
+  };
+  LLVMValueRef magnitude = binary(Op::And, DType::UInt16, bits, number(kMagnitudeBits));
+  LLVMValueRef is_nan = binary(Op::Lt, DType::Int16, number(kInfinityBits), magnitude);
+  return LLVMBuildSelect(builder_, is_nan, number(-1), bits, "");
 }
 
 LLVMValueRef ArithmeticEmitter::from_memory(DType type, LLVMValueRef stored) const {
@@ -110,7 +122,11 @@ LLVMValueRef ArithmeticEmitter::from_memory(DType type, LLVMValueRef stored) con
   switch (type) {
     case DType::Bool: return cast(DType::Bool, DType::UInt8, stored);
     case DType::Float16: return widen_float16(stored);
-    case DType::BFloat16: return op.as_float(op(Op::Shl, op.widen(stored), 16));
+    case DType::BFloat16: {
+      LLVMValueRef value = op.as_float(op(Op::Shl, op.widen(stored), 16));
+      bfloat16_bits_[value] = stored;
+      return value;
+    }
     default: return stored;
   }
 }

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "codegen/cpu/templates/matrix_loop.h"
 #include "codegen/cpu/templates/nest_loops.h"
+#include "codegen/cpu/templates/staging.h"
 #include "codegen/cpu/templates/templates.h"
 #include "codegen/cpu/templates/tile_loop.h"
 #include "codegen/cpu/templates/tile_shape.h"
@@ -32,6 +34,18 @@ std::vector<Axis> followed_by(std::vector<Axis> front, const std::vector<Axis>& 
   return front;
 }
 
+// The lanes of `vectors` in turn, as `type`.
+Expr interleaved(const std::vector<Expr>& vectors, DType type) {
+  const Expr all = cast(type, concatenate(vectors));
+  if (vectors.size() == 1) return all;
+  const auto count = static_cast<int>(vectors.size());
+  std::vector<int> pattern;
+  for (int lane = 0; lane < all.lanes(); ++lane) {
+    pattern.push_back(lane % count * vectors[0].lanes() + lane / count);
+  }
+  return shuffle(all, all, pattern);
+}
+
 class AttentionKernel {
  public:
   AttentionKernel(TemplateContext& context, const Attention& attention)
@@ -39,15 +53,22 @@ class AttentionKernel {
         builder_(context.builder),
         attention_(attention),
         product_(attention.softmax->scores),
-        micro_kernel_(plain_micro_kernel(context, kFloat)),
-        lanes_(micro_kernel_.lanes) {}
+        micro_kernel_(context.target.precision == Precision::BFloat16
+                          ? bfloat16_micro_kernel(context)
+                          : plain_micro_kernel(context, kFloat)),
+        lanes_(micro_kernel_.lanes),
+        on_matrices_(suits_matrix_unit(context.target, micro_kernel_)) {}
 
   void emit() {
     choose_tiling();
-    keys_ = pack("keys", product_.key_factor, product_.depth);
-    values_ = pack("values", cast(kFloat, attention_.value), {attention_.feature()});
-    queries_ = builder_.private_scratch("queries", kFloat, depth() * width());
+    pack_keys();
+    pack_values();
+    const DType type = micro_kernel_.weight_type;
+    queries_ = builder_.private_scratch("queries", type, padded(depth()) * width());
     scores_ = builder_.private_scratch("scores", kFloat, block_keys_ * width());
+    powers_ = group() == 1
+                  ? scores_
+                  : builder_.private_scratch("powers", type, padded(block_keys_) * width());
     sums_ = builder_.private_scratch("sums", kFloat, features() * width());
     state_ = builder_.private_scratch("state", kFloat, kStateRows * width());
 
@@ -64,13 +85,20 @@ class AttentionKernel {
   struct Item {
     Axis query;
     Expr score;
-    /// Among those of all batches.
-    Expr first_key;
+    Expr batch_number;
   };
 
   int64_t depth() const { return count_points(product_.depth); }
   int64_t features() const { return attention_.feature().bound(); }
   int64_t width() const { return int64_t{tile_.vectors} * lanes_; }
+  int64_t keys() const { return product_.key.bound(); }
+  int group() const { return micro_kernel_.depth_group; }
+  /// A product's depth, in whole instructions.
+  int64_t padded(int64_t depth) const {
+    return round_up(depth, int64_t{group()} * (on_matrices_ ? kMatrixGroups : 1));
+  }
+  /// The matrix unit multiplies whole tiles, so it may read this many rows too far.
+  int64_t spare_rows() const { return on_matrices_ ? tile_.rows : 0; }
 
   void choose_tiling() {
     const int64_t queries = product_.query.bound();
@@ -78,29 +106,76 @@ class AttentionKernel {
     // Wide blocks of queries must leave some for each thread.
     const int64_t widest = std::max(queries * batch / context_.wanted_items(), int64_t{2} * lanes_);
     const auto computed_rows = [&](int rows) { return round_up(features(), rows); };
-    tile_ = choose_tile(context_, micro_kernel_,
-                        {.most_rows = std::min(product_.key.bound(), features()),
-                         .column_vectors = ceil_div(queries, lanes_),
-                         .most_vectors = std::min(queries, widest) / lanes_,
-                         .computed_rows = computed_rows});
+    tile_ = on_matrices_ ? TileShape{2 * kMatrixRows, 2}
+                         : choose_tile(context_, micro_kernel_,
+                                       {.most_rows = std::min(keys(), features()),
+                                        .column_vectors = ceil_div(queries, lanes_),
+                                        .most_vectors = std::min(queries, widest) / lanes_,
+                                        .computed_rows = computed_rows});
     const auto keys_in = [&](int64_t bytes) {
       const int64_t fit = std::max<int64_t>(bytes / (width() * size_of(kFloat)), 1);
-      return std::min(product_.key.bound(),
-                      round_up(ceil_div(product_.key.bound(), ceil_div(product_.key.bound(), fit)),
-                               tile_.rows));
+      return std::min(keys(),
+                      padded(round_up(ceil_div(keys(), ceil_div(keys(), fit)), tile_.rows)));
     };
     const int64_t cache = context_.target.l1_cache_bytes;
     block_keys_ = context_.chooser.choose(
         "block_keys", {keys_in(cache / 4), keys_in(cache), keys_in(2 * cache)}, keys_in(cache / 2));
-    unroll_ = tile_.choose_unroll(context_.chooser);
+    if (!on_matrices_) unroll_ = tile_.choose_unroll(context_.chooser);
   }
 
-  // A dense copy, as [batch][key][inner], for the items to share.
-  Value pack(const std::string& name, const Expr& element, const std::vector<Axis>& inner) {
-    const std::vector<Axis> axes = followed_by(followed_by(product_.batch, {product_.key}), inner);
-    Value buffer = builder_.shared_scratch(name, kFloat, count_points(axes));
-    emit_parallel_nest(context_, {axes, buffer, position_in(axes), builder_.lower(element)});
+  // `element` of `axes` as an operand, at a `position` that may lie in the zeros after them.
+  Expr padded_element(const Expr& element, const std::vector<Axis>& axes,
+                      const Expr& position) const {
+    const Expr placed = substitute(element, axes, unflatten(position, bounds_of(axes)));
+    const DType type = micro_kernel_.data_type;
+    return guard(lt(position, count_points(axes)), cast(type, placed), literal(type, 0));
+  }
+
+  // A dense copy for the items to share, as [batch][row][inner], with the inner axes padded.
+  Value pack(const std::string& name, const Expr& source, const Axis& row,
+             const std::vector<Axis>& inner) {
+    const int64_t length = padded(count_points(inner));
+    std::vector<Axis> axes = followed_by(followed_by(product_.batch, {row}), inner);
+    Expr element = cast(micro_kernel_.data_type, builder_.lower(source));
+    if (length != count_points(inner)) {
+      axes = followed_by(product_.batch, {row, Axis("padded", length)});
+      element = padded_element(builder_.lower(source), inner, axes.back().variable);
+    }
+    Value buffer =
+        builder_.shared_scratch(name, element.dtype(), count_points(axes) + spare_rows() * length);
+    emit_parallel_nest(context_, {axes, buffer, position_in(axes), element});
     return buffer;
+  }
+
+  void pack_keys() { keys_ = pack("keys", product_.key_factor, product_.key, product_.depth); }
+
+  // Groups are taken along the keys, which must then lie together.
+  void pack_values() {
+    const Expr value = cast(kFloat, attention_.value);
+    values_ = group() == 1 ? pack("values", value, product_.key, {attention_.feature()})
+                           : pack("values", value, attention_.feature(), {product_.key});
+  }
+
+  Expr position_of_value(const Expr& batch, const Expr& key, const Expr& feature) const {
+    return group() == 1 ? (batch * keys() + key) * features() + feature
+                        : (batch * features() + feature) * padded(keys()) + key;
+  }
+
+  // As [depth / group][query][group].
+  void pack_queries(const Expr& element, const Axis& query) {
+    if (group() == 1) {
+      const std::vector<Axis> panel = followed_by(product_.depth, {query});
+      emit_nest(context_, {panel, queries_, position_in(panel), element});
+      return;
+    }
+    const Axis step("step", padded(depth()) / group());
+    const Expr word = packed_word(group(), [&](int i) {
+      return padded_element(element, product_.depth, step.index() * group() + i);
+    });
+    emit_nest(context_, {{step, query},
+                         builder_.view_as(queries_, DType::UInt32),
+                         position_in({step, query}),
+                         word});
   }
 
   Expr load(const Value& buffer, const Expr& row, int vector) const {
@@ -124,9 +199,7 @@ class AttentionKernel {
       return substitute(substitute(expr, product_.batch, batch),
                         {{product_.query.variable, first_query + query.index()}});
     };
-    const std::vector<Axis> panel = followed_by(product_.depth, {query});
-    emit_nest(context_,
-              {panel, queries_, position_in(panel), here(builder_.lower(product_.query_factor))});
+    pack_queries(here(builder_.lower(product_.query_factor)), query);
     const std::vector<Axis> results = {attention_.feature(), query};
     emit_nest(context_, {results, sums_, position_in(results), literal(kFloat, 0)});
     for (int v = 0; v < tile_.vectors; ++v) {
@@ -135,12 +208,11 @@ class AttentionKernel {
       store(state_, kTotal, v, literal(kFloat, 0, lanes_));
     }
 
-    const Item item{query, here(builder_.lower(product_.score)),
-                    here(position_in(product_.batch)) * product_.key.bound()};
+    const Item item{query, here(builder_.lower(product_.score)), here(position_in(product_.batch))};
     for_each_piece(product_.key.bound(), block_keys_, [&](const Expr& first, int64_t count) {
       emit_scores(item, first, count);
       emit_powers(count);
-      emit_weighted_values(item.first_key + first, count);
+      emit_weighted_values(item, first, count);
     });
 
     const Expr mean = attention_.softmax->mean(sums_({position_in(results)}),
@@ -180,13 +252,23 @@ class AttentionKernel {
   // queries.
   TileSums multiply(int64_t rows, int64_t depth, const Value& columns,
                     const std::function<Expr(int row, const Expr& k)>& data) {
-    const Axis k("k", depth);
-    TileProduct tile{.depth = {k}, .unroll = unroll_};
-    for (int r = 0; r < rows; ++r) tile.data.push_back(data(r, k.variable));
+    const Axis step("step", padded(depth) / group());
+    const Expr k = step.variable * group();
+    TileProduct tile{.depth = {step}, .unroll = unroll_};
     for (int v = 0; v < tile_.vectors; ++v) {
-      tile.weights.push_back(columns({k.variable * width() + v * lanes_}));
+      tile.weights.push_back(columns({k * width() + v * lanes_ * group()}));
     }
-    return emit_tile_loop(builder_, micro_kernel_, tile);
+    for (int r = 0; r < rows; r += on_matrices_ ? kMatrixRows : 1) tile.data.push_back(data(r, k));
+    if (!on_matrices_) return emit_tile_loop(builder_, micro_kernel_, tile);
+
+    const int64_t pitch = (data(1, 0).operand(0) - data(0, 0).operand(0)).as_integer().value();
+    const MatrixSums stored =
+        emit_matrix_loop(builder_, micro_kernel_, tile, {kMatrixRows, pitch, width() * group()});
+    TileSums sums(rows);
+    for (int r = 0; r < rows; ++r) {
+      for (int v = 0; v < tile_.vectors; ++v) sums[r].push_back(stored.load(0, r, v));
+    }
+    return sums;
   }
 
   void emit_scores(const Item& item, const Expr& first_key, int64_t count) {
@@ -195,9 +277,11 @@ class AttentionKernel {
         substitute(item.score, {{product_.key.variable, first_key + key.index()}}),
         {key, item.query});
     for_each_piece(count, tile_.rows, [&](const Expr& first, int64_t rows) {
-      const Expr data = builder_.let("data", (item.first_key + first_key + first) * depth());
+      const int64_t pitch = padded(depth());
+      const Expr data =
+          builder_.let("data", (item.batch_number * keys() + first_key + first) * pitch);
       const TileSums products = multiply(rows, depth(), queries_, [&](int r, const Expr& k) {
-        return keys_({data + r * depth() + k});
+        return keys_({data + r * pitch + k});
       });
       for (int v = 0; v < tile_.vectors; ++v) {
         Expr largest = builder_.let("largest", load(state_, kLargest, v));
@@ -215,7 +299,7 @@ class AttentionKernel {
     });
   }
 
-  // Turns the scores into their powers, in place.
+  // Turns the scores into their powers, as [key / group][query][group].
   void emit_powers(int64_t count) {
     std::vector<Expr> shifts;
     std::vector<Expr> totals;
@@ -228,21 +312,33 @@ class AttentionKernel {
       store(state_, kLargestBefore, v, largest);
       totals.push_back(builder_.local("total", literal(kFloat, 0, lanes_)));
     }
-    builder_.loop("key", count, [&](const Expr& key) {
+    // Of the group of keys number `step`, only `present` exist.
+    const auto emit_group = [&](const Expr& step, int64_t present) {
       for (int v = 0; v < tile_.vectors; ++v) {
-        const Expr power = builder_.let("power", unary(Op::Exp, load(scores_, key, v) - shifts[v]));
-        store(scores_, key, v, power);
-        builder_.assign(totals[v], totals[v] + power);
+        std::vector<Expr> powers(group(), literal(kFloat, 0, lanes_));
+        for (int i = 0; i < present; ++i) {
+          powers[i] = builder_.let(
+              "power", unary(Op::Exp, load(scores_, step * group() + i, v) - shifts[v]));
+          builder_.assign(totals[v], totals[v] + powers[i]);
+        }
+        builder_.store(powers_, (step * width() + v * lanes_) * group(),
+                       interleaved(powers, powers_.dtype()));
       }
-    });
+    };
+    const int64_t steps = ceil_div(count, group());
+    builder_.loop("key", count / group(), [&](const Expr& step) { emit_group(step, group()); });
+    if (count % group() != 0) emit_group(steps - 1, count % group());
+    builder_.loop("zeros", padded(count) / group() - steps,
+                  [&](const Expr& i) { emit_group(steps + i, 0); });
     for (int v = 0; v < tile_.vectors; ++v) add_corrected(state_, kTotal, v, totals[v]);
   }
 
-  void emit_weighted_values(const Expr& first_key, int64_t count) {
+  void emit_weighted_values(const Item& item, const Expr& first_key, int64_t count) {
     for_each_piece(features(), tile_.rows, [&](const Expr& first, int64_t rows) {
-      const Expr data = builder_.let("data", first_key * features() + first);
-      const TileSums sums = multiply(rows, count, scores_, [&](int r, const Expr& key) {
-        return values_({data + key * features() + r});
+      const Expr data =
+          builder_.let("data", position_of_value(item.batch_number, first_key, first));
+      const TileSums sums = multiply(rows, count, powers_, [&](int r, const Expr& key) {
+        return values_({data + position_of_value(0, key, r)});
       });
       for (int v = 0; v < tile_.vectors; ++v) {
         for (int r = 0; r < rows; ++r) add_corrected(sums_, first + r, v, sums[r][v]);
@@ -261,6 +357,7 @@ class AttentionKernel {
   const Scores& product_;
   MicroKernel micro_kernel_;
   int lanes_;
+  bool on_matrices_;
 
   /// Its vectors run along the queries, and its rows along the keys or the features.
   TileShape tile_;
@@ -272,6 +369,7 @@ class AttentionKernel {
   /// Each of these has rows of one element per query of the item.
   Value queries_;
   Value scores_;
+  Value powers_;
   Value sums_;
   Value state_;
 };

@@ -2,16 +2,21 @@
 // columns. Its register tiles each run over the whole depth, then through the epilogue.
 
 #include <algorithm>
+#include <deque>
 #include <memory>
 
 #include "codegen/cpu/templates/bilinear/algorithms.h"
+#include "codegen/cpu/templates/matrix_loop.h"
+#include "codegen/cpu/templates/narrow/epilogue.h"
 #include "codegen/cpu/templates/panels.h"
+#include "codegen/cpu/templates/row_tiles.h"
 #include "codegen/cpu/templates/staging.h"
 #include "codegen/cpu/templates/templates.h"
 #include "codegen/cpu/templates/tile_loop.h"
 #include "codegen/cpu/templates/tile_shape.h"
 #include "codegen/schedule/nest.h"
 #include "graph/analysis/iteration_space.h"
+#include "graph/ir/linear_form.h"
 #include "support/arithmetic.h"
 
 namespace ingot::cpu {
@@ -19,6 +24,7 @@ namespace {
 
 // Fewer rows than this to a block, and a panel of weights is fetched for too little work.
 constexpr int64_t kFewestBlockRows = 48;
+constexpr int64_t kLeastMatrixBytes = 48;
 
 class ContractionKernel {
  public:
@@ -28,12 +34,13 @@ class ContractionKernel {
         builder_(context.builder),
         c_(contraction),
         micro_kernel_(choose_micro_kernel(context, contraction)),
-        epilogue_(builder_, c_, destination),
+        epilogue_(make_epilogue(context, c_, destination)),
         panels_(c_.column.bound(), micro_kernel_.lanes, 1) {
     micro_kernel_.lanes = panels_.lanes;
     order_axes();
+    choose_matrix_unit();
     choose_staging();
-    if (!is_staged_ || c_.window_axes.empty()) flatten_rows();
+    if (can_flatten_rows()) flatten_rows();
     choose_tiling();
     choose_inner_loop();
     weights_ = PackedWeights(context_, micro_kernel_, contraction, c_.depth, panels_);
@@ -65,7 +72,7 @@ class ContractionKernel {
       announce_block(context_, data, c_.window_axes, ranges_of(next), block.upcoming);
     }
     const auto for_tiles = [&](const KernelBuilder::EmitAt& body) {
-      builder_.loop("tile", tiles_per_block(), body);
+      builder_.loop("tile", tiles_.count(), body);
     };
     const auto for_panels = [&](const KernelBuilder::EmitAt& body) {
       builder_.loop("panel", minimum(block_panels_, panels_.count() - block.first_panel), body);
@@ -99,8 +106,8 @@ class ContractionKernel {
     Expr panel;
   };
 
-  int64_t tiles_per_block() const { return ceil_div(blocks_.rows(), tile_.rows); }
   int64_t data_bytes() const { return size_of(micro_kernel_.data_type); }
+  int64_t group() const { return micro_kernel_.depth_group; }
   int64_t depth() const { return count_points(c_.depth); }
 
   // Loops follow the data's order in memory. The weights are packed to suit.
@@ -111,6 +118,25 @@ class ContractionKernel {
         return mean_stride(address, a) > mean_stride(address, b);
       });
     }
+    if (group() == 1) return;
+    // Groups are taken along the last axis: the channels if there are any, and never across gaps.
+    std::ranges::stable_partition(c_.depth, [&](const Axis& axis) { return is_dilated(c_, axis); });
+    std::ranges::stable_partition(c_.depth, [&](const Axis& axis) { return is_tap(c_, axis); });
+  }
+
+  // Its results pass through memory, which a short depth does not pay for.
+  void choose_matrix_unit() {
+    if (!suits_matrix_unit(context_.target, micro_kernel_) || is_tap(c_, c_.depth.back())) return;
+    const bool is_deep = is_float(micro_kernel_.data_type) || depth() >= kLeastMatrixBytes;
+    on_matrices_ =
+        context_.chooser.choose_flag("matrix_unit", is_deep && count_points(c_.rows) > 2);
+    if (!on_matrices_ || c_.window_axes.empty()) return;
+    // A copy for each window is larger, but lets fragments cross the ends of short lines.
+    const int64_t line = c_.rows.back().bound();
+    const bool has_short_lines = 4 * line < 3 * round_up(line, kMatrixRows);
+    is_unfolded_ =
+        context_.chooser.choose_flag("unfold", has_short_lines && c_.column.bound() >= 128);
+    if (is_unfolded_) c_.window_axes.clear();
   }
 
   void choose_staging() {
@@ -122,7 +148,13 @@ class ContractionKernel {
         if (!is_linear && part != data && depends_on(part, axis.variable)) is_plain = false;
       }
     });
-    if (!is_plain) return;
+    if (!is_plain || is_unfolded_) return;
+    if (on_matrices_ && !stride_along(data.operand(0), c_.rows.back().variable)) return;
+    const Axis& grouped = c_.depth.back();
+    if (group() > 1 &&
+        (grouped.bound() % group() != 0 || stride_along(data.operand(0), grouped.variable) != 1)) {
+      return;
+    }
     // Where each step of the depth is in another cache line, a compact copy pays if it is reused.
     const bool is_scattered = mean_stride(data.operand(0), c_.depth.back()) > 1;
     is_staged_ = context_.chooser.choose_flag(
@@ -130,9 +162,21 @@ class ContractionKernel {
   }
 
   // Without windows to copy, tiles and blocks may cross from one line of an image to the next.
+  bool can_flatten_rows() const {
+    if (is_staged_) return c_.window_axes.empty();
+    if (!on_matrices_) return true;
+    const Axis row("row", count_points(c_.rows));
+    const Expr address = substitute(source_address(builder_, c_.data), split_into_rows(row));
+    return stride_along(address, row.variable).has_value();
+  }
+
+  Substitution split_into_rows(const Axis& row) const {
+    return fix_axes(c_.rows, unflatten(row.index(), bounds_of(c_.rows)));
+  }
+
   void flatten_rows() {
     const Axis row("row", count_points(c_.rows));
-    const Substitution split = fix_axes(c_.rows, unflatten(row.index(), bounds_of(c_.rows)));
+    const Substitution split = split_into_rows(row);
     c_.data = substitute(c_.data, split);
     epilogue_ = epilogue_.at(split);
     c_.rows = {row};
@@ -149,12 +193,10 @@ class ContractionKernel {
     return count;
   }
 
-  void choose_tiling() {
+  void choose_vector_tiles(int64_t items) {
     const Target& target = context_.target;
-    Chooser& chooser = context_.chooser;
     const Extents extents = bounds_of(c_.rows);
     const int64_t rows = product(extents);
-    const int64_t items = ceil_div(context_.wanted_items(), count_points(c_.batch));
     const int64_t fit = target.l2_cache_bytes / 3 / (data_per_row() * data_bytes());
     const int64_t block_rows = std::min(
         {std::max<int64_t>(fit, 24), std::max(rows / items, kFewestBlockRows), int64_t{512}});
@@ -162,15 +204,50 @@ class ContractionKernel {
     const auto computed_rows = [&](int tile_rows) {
       return fit_row_blocks(extents, block_rows, tile_rows).computed_rows(tile_rows);
     };
-    tile_ = choose_tile(
+    const TileShape tile = choose_tile(
         context_, micro_kernel_,
         {.most_rows = rows,
          .column_vectors = panels_.count(),
          .fewest_panels = target.threads /
                           (count_points(c_.batch) * ceil_div(rows, block_rows + block_rows / 4)),
          .computed_rows = computed_rows});
-    panels_.vectors = tile_.vectors;
-    blocks_ = choose_row_blocks(chooser, "block_rows", extents, block_rows, tile_.rows);
+    panels_.vectors = tile.vectors;
+    blocks_ = choose_row_blocks(context_.chooser, "block_rows", extents, block_rows, tile.rows);
+    tiles_ = RowTiles::for_vectors(blocks_.block, tile.rows);
+  }
+
+  void choose_matrix_tiles(int64_t items) {
+    // Pairs of vectors load the least, but an odd one out is worked twice.
+    const int64_t vectors = panels_.count();
+    const int64_t widest = std::min<int64_t>(vectors, 2);
+    panels_.vectors = static_cast<int>(context_.chooser.choose(
+        "tile_vectors", {1, widest}, vectors % 2 == 1 && vectors < 8 ? 1 : widest));
+    const int fragments = kMatrixSums / panels_.vectors;
+
+    // The unit takes weights faster than any outer cache gives them, so large ones are read as few
+    // times as can be.
+    const int64_t cache = context_.target.l2_cache_bytes;
+    const bool has_large_weights = c_.column.bound() * depth() * data_bytes() > cache / 2;
+    const int64_t fit = (has_large_weights ? cache : cache / 4) / (data_per_row() * data_bytes());
+    const int64_t rows = count_points(c_.rows);
+    const int64_t share = has_large_weights ? rows : std::max(rows / items, kFewestBlockRows);
+    const int64_t tile_rows = std::min<int64_t>(rows, int64_t{fragments} * kMatrixRows);
+    blocks_ = choose_row_blocks(context_.chooser, "block_rows", bounds_of(c_.rows),
+                                std::min({fit, share, int64_t{1024}}), tile_rows);
+    tiles_ = RowTiles::for_matrices(blocks_.block, fragments);
+  }
+
+  void choose_tiling() {
+    const Target& target = context_.target;
+    Chooser& chooser = context_.chooser;
+    int64_t items = ceil_div(context_.wanted_items(), count_points(c_.batch));
+    if (on_matrices_) {
+      choose_matrix_tiles(items);
+      // Each block of columns copies the data again, which is dear beside so fast a product.
+      if (is_staged_) items = std::min<int64_t>(items, target.threads);
+    } else {
+      choose_vector_tiles(items);
+    }
 
     const auto panels_for = [&](int64_t column_blocks) {
       return ceil_div(panels_.count(), column_blocks);
@@ -184,20 +261,20 @@ class ContractionKernel {
     // Weights that all stay in the first-level cache let data and results stream through in order.
     const int64_t weight_bytes =
         block_panels_ * panels_.width() * depth() * size_of(micro_kernel_.weight_type);
-    rows_outer_ = block_panels_ == 1 || blocks_.rows() == tile_.rows ||
+    rows_outer_ = block_panels_ == 1 || tiles_.count() == 1 ||
                   chooser.choose_flag("rows_outer", weight_bytes <= 2 * target.l1_cache_bytes);
   }
 
   void choose_inner_loop() {
     Chooser& chooser = context_.chooser;
-    unroll_ = tile_.choose_unroll(chooser);
+    if (!on_matrices_) unroll_ = TileShape{tiles_.rows(), panels_.vectors}.choose_unroll(chooser);
     prefetch_output_ = chooser.choose_flag("prefetch_output", true);
-    prefetch_weights_ = (!rows_outer_ || block_panels_ == 1) && blocks_.rows() > tile_.rows &&
+    prefetch_weights_ = (!rows_outer_ || block_panels_ == 1) && tiles_.count() > 1 &&
                         chooser.choose_flag("prefetch_weights", !rows_outer_);
     const bool is_large =
         count_points(c_.rows) * depth() * data_bytes() > 2 * context_.target.l1_cache_bytes;
     prefetch_data_ =
-        blocks_.rows() > tile_.rows &&
+        tiles_.count() > 1 && (is_staged_ || c_.rows.size() == 1) &&
         chooser.choose_flag("prefetch_data", is_staged_ ? streams_data(context_) : is_large);
   }
 
@@ -211,74 +288,134 @@ class ContractionKernel {
   }
 
   Expr load_block(const Expr& data, const Indices& start) {
-    return is_staged_ ? stage_block(context_, data, micro_kernel_.data_type, c_.window_axes,
-                                    ranges_of(start))
-                      : block_in_place(builder_, data, ranges_of(start));
+    if (!is_staged_) return block_in_place(builder_, data, ranges_of(start));
+    // Zeros in the weights cancel what a last group that is not full reads on into.
+    const Grouping grouping{group() > 1 ? c_.depth.back().variable : Expr(),
+                            micro_kernel_.depth_group};
+    return stage_block(context_, data, micro_kernel_.data_type, c_.window_axes, ranges_of(start),
+                       grouping);
+  }
+
+  // The steps of the micro-kernel, with the first element of data and the weights' step at each.
+  IterationSpace steps_over(const Expr& data) const {
+    IterationSpace space{c_.depth, {data, weights_.step()}};
+    const Axis& grouped = c_.depth.back();
+    space.axes.back() = Axis(grouped.variable.name(), ceil_div(grouped.bound(), group()));
+    for (Expr& expr : space.expressions) {
+      expr = substitute(expr, {{grouped.variable, space.axes.back().variable * group()}});
+    }
+    IterationSpace joined = coalesce_axes(space);
+    if (joined.axes.empty()) return space;
+    // The matrix unit needs an innermost axis along which both operands go on without a gap.
+    const Expr& innermost = joined.axes.back().variable;
+    const bool is_contiguous =
+        stride_along(joined.expressions[0].operand(0), innermost) == group() &&
+        stride_along(joined.expressions[1], innermost) == 1;
+    return on_matrices_ && !is_contiguous ? space : joined;
   }
 
   void emit_tile(const Block& block, const TilePlace& place) {
-    const Expr first_row = block_start(place.row_tile, tile_.rows, blocks_.rows());
-    const Expr first_vector = (block.first_panel + place.panel) * tile_.vectors;
-    const IterationSpace space = coalesce_axes({c_.depth, {block.data, weights_.step()}});
+    const Expr first_vector = (block.first_panel + place.panel) * panels_.vectors;
+    const IterationSpace space = steps_over(block.data);
+    const Expr& data = space.expressions[0];
     const Expr& step = space.expressions[1];
-    const auto data_of_row = [&](const Expr& row) {
-      return substitute(space.expressions[0], c_.rows, unflatten(row, blocks_.block));
-    };
 
     TileProduct tile{.depth = space.axes, .unroll = unroll_};
-    std::vector<Epilogue> epilogues;
-    for (int r = 0; r < tile_.rows; ++r) {
-      tile.data.push_back(data_of_row(first_row + r));
-      epilogues.push_back(epilogue_of_row(block, first_row + r));
-      if (!prefetch_output_) continue;
-      tile.prefetches.add_results(epilogues[r], panels_.first_column(first_vector),
-                                  panels_.width());
+    for (int f = 0; f < tiles_.fragments(); ++f) {
+      for (int r = 0; r < (on_matrices_ ? 1 : tiles_.rows()); ++r) {
+        tile.data.push_back(substitute(data, c_.rows, tiles_.position(place.row_tile, f, r)));
+      }
     }
-    for (int v = 0; v < tile_.vectors; ++v) {
+    for (int v = 0; v < panels_.vectors; ++v) {
       tile.weights.push_back(weights_.load(block.batch_number, first_vector + v, step));
     }
-    const int64_t tiles = tiles_per_block();
-    tile.prefetches.add_share(block.upcoming,
-                              rows_outer_ ? place.row_tile * block_panels_ + place.panel
-                                          : place.panel * tiles + place.row_tile,
-                              tiles * block_panels_);
-    for (const Expr& row : upcoming_rows(block, first_row, place.panel)) {
-      tile.prefetches.add_stream(data_of_row(row), 1);
+    tile.prefetches = plan_prefetches(block, place, data, step);
+
+    if (on_matrices_) {
+      const int64_t pitch = stride_along(data.operand(0), c_.rows.back().variable).value();
+      const MatrixLayout layout{tiles_.fragment_rows(), pitch, weights_.step_size()};
+      finish_matrices(block, place, emit_matrix_loop(builder_, micro_kernel_, tile, layout));
+    } else {
+      finish_rows(block, place, 0, 0, emit_tile_loop(builder_, micro_kernel_, tile));
+    }
+  }
+
+  PrefetchPlan plan_prefetches(const Block& block, const TilePlace& place, const Expr& data,
+                               const Expr& step) const {
+    const Expr first_vector = (block.first_panel + place.panel) * panels_.vectors;
+    PrefetchPlan plan;
+    for (int r = 0; prefetch_output_ && r < tiles_.rows(); ++r) {
+      const int height = tiles_.fragment_rows();
+      plan.add_results(epilogue_at(block, tiles_.position(place.row_tile, r / height, r % height)),
+                       panels_.first_column(first_vector), panels_.width());
+    }
+    const int64_t tiles = tiles_.count();
+    plan.add_share(block.upcoming,
+                   rows_outer_ ? place.row_tile * block_panels_ + place.panel
+                               : place.panel * tiles + place.row_tile,
+                   tiles * block_panels_);
+    for (const Expr& row : upcoming_rows(block, place)) {
+      plan.add_stream(substitute(data, c_.rows, {row}), group());
     }
     if (prefetch_weights_) {
       // Each tile fetches its share of the next panel.
       const int64_t per_step = ceil_div(weights_.step_size(), tiles);
       const Expr panel = weights_.load(block.batch_number, first_vector, 0);
-      const Expr fetched = (place.row_tile * depth() + step) * per_step;
-      tile.prefetches.add_stream(
-          panel.source()({panel.operand(0) + weights_.panel_size() + fetched}), per_step);
+      const Expr fetched = (place.row_tile * weights_.steps() + step) * per_step;
+      plan.add_stream(panel.source()({panel.operand(0) + weights_.panel_size() + fetched}),
+                      per_step);
     }
-
-    const TileSums sums = emit_tile_loop(builder_, micro_kernel_, tile);
-    for (int r = 0; r < tile_.rows; ++r) {
-      for (int v = 0; v < tile_.vectors; ++v) {
-        epilogues[r].store(panels_.first_column(first_vector + v),
-                           leading_lanes(sums[r][v], panels_.used_lanes));
-      }
-    }
+    return plan;
   }
 
   // Each pass over a tile's rows, one for each panel, fetches some rows of a tile to come.
-  Indices upcoming_rows(const Block& block, const Expr& first_row, const Expr& pass) const {
+  Indices upcoming_rows(const Block& block, const TilePlace& place) const {
     Indices rows;
     if (!prefetch_data_ || is_staged_) return rows;
-    const int64_t share = ceil_div(tile_.rows, block_panels_);
-    const int64_t distance = rows_outer_ ? int64_t{2} * tile_.rows : blocks_.rows();
+    const int64_t share = ceil_div(tiles_.rows(), block_panels_);
+    const int64_t distance = rows_outer_ ? int64_t{2} * tiles_.rows() : blocks_.rows();
+    const Expr first = tiles_.position(place.row_tile, 0, 0)[0] + distance;
     for (int64_t r = 0; r < share; ++r) {
-      const Expr row = first_row + distance + minimum(pass * share + r, tile_.rows - 1);
+      const Expr row = first + minimum(place.panel * share + r, tiles_.rows() - 1);
       // A prefetch past the end may meet an unmapped page, and pay for a page walk each time.
       rows.push_back(minimum(row, c_.rows[0].bound() - 1 - block.start[0]));
     }
     return rows;
   }
 
-  Epilogue epilogue_of_row(const Block& block, const Expr& row) const {
-    Indices position = unflatten(row, blocks_.block);
+  // Takes as many rows at a time as fill a register of bytes.
+  void finish_matrices(const Block& block, const TilePlace& place, const MatrixSums& sums) {
+    const int together = std::min(kMatrixSums / panels_.vectors, sums.rows);
+    builder_.loop("fragment", tiles_.fragments(), [&](const Expr& fragment) {
+      builder_.loop("rows", ceil_div(sums.rows, together), [&](const Expr& number) {
+        const Expr first = block_start(number, together, sums.rows);
+        TileSums loaded(together);
+        for (int r = 0; r < together; ++r) {
+          for (int v = 0; v < panels_.vectors; ++v)
+            loaded[r].push_back(sums.load(fragment, first + r, v));
+        }
+        finish_rows(block, place, fragment, first, loaded);
+      });
+    });
+  }
+
+  void finish_rows(const Block& block, const TilePlace& place, const Expr& fragment,
+                   const Expr& first_row, const TileSums& sums) const {
+    const Expr first_vector = (block.first_panel + place.panel) * panels_.vectors;
+    std::deque<Epilogue> epilogues;
+    std::vector<Epilogue::Piece> pieces;
+    for (size_t r = 0; r < sums.size(); ++r) {
+      epilogues.push_back(
+          epilogue_at(block, tiles_.position(place.row_tile, fragment, first_row + r)));
+      for (int v = 0; v < panels_.vectors; ++v) {
+        pieces.push_back({&epilogues.back(), panels_.first_column(first_vector + v),
+                          leading_lanes(sums[r][v], panels_.used_lanes)});
+      }
+    }
+    Epilogue::store_all(pieces);
+  }
+
+  Epilogue epilogue_at(const Block& block, Indices position) const {
     for (size_t d = 0; d < position.size(); ++d) position[d] = block.start[d] + position[d];
     return block.epilogue.at(fix_axes(c_.rows, position));
   }
@@ -292,8 +429,11 @@ class ContractionKernel {
   PackedWeights weights_;
 
   bool is_staged_ = true;
-  TileShape tile_;
+  bool on_matrices_ = false;
+  /// Whether the copy has each window on its own.
+  bool is_unfolded_ = false;
   RowBlocks blocks_;
+  RowTiles tiles_;
   int64_t block_panels_ = 1;
   bool rows_outer_ = true;
   int64_t unroll_ = 1;

@@ -53,6 +53,18 @@ int lanes_for(const TemplateContext& context, const Nest& nest) {
   return context.lanes_of(reductions.empty() ? nest.value.dtype() : reductions[0].dtype());
 }
 
+// A map on narrow integers alone has more of them in a register.
+int lanes_along_output(const TemplateContext& context, const Nest& nest) {
+  int64_t widest = 1;
+  for_each_operation(nest.value, [&](const Expr& part) {
+    widest = std::max<int64_t>(widest, is_integer(part.dtype()) ? size_of(part.dtype()) : 4);
+  });
+  const bool is_narrow = is_integer(nest.value.dtype()) && size_of(nest.value.dtype()) <= widest &&
+                         widest <= 2 && find_all(nest.value, Op::Reduce).empty();
+  return is_narrow ? context.target.vector_bytes / static_cast<int>(widest)
+                   : lanes_for(context, nest);
+}
+
 // The mean number of lanes at work along `axis`.
 double busy_lanes(const Axis& axis, int lanes) {
   const double mean =
@@ -108,6 +120,10 @@ NestPlan plan_nest(const TemplateContext& context, const Nest& nest) {
     consider(NestPlan::Kind::Reduction, d,
              reduction_cost(depth[d], used) / busy_lanes(depth[d], lanes) + kHorizontal + 1 +
                  cost_of(nest.value));
+  }
+  if (best.kind == NestPlan::Kind::Output &&
+      stride_along(nest.index, nest.axes[best.axis].variable) == 1) {
+    best.lanes = lanes_along_output(context, nest);
   }
   return best;
 }

@@ -33,12 +33,17 @@ PackedWeights::PackedWeights(const TemplateContext& context, const MicroKernel& 
   ColumnPanels panels = tiles;
   panels.vectors = static_cast<int>(context.shared_or("panel_vectors", tiles.vectors));
   builder.note_packing("panel_vectors", panels.vectors);
-  const std::vector<Axis> order = packed_depth_order(context, depth, contraction.depth);
-  step_ = position_in(order);
+  const Axis& grouped = depth.back();
+  const Axis member("member", micro_kernel.depth_group);
+  const Axis group("group", ceil_div(grouped.bound(), member.bound()));
+  std::vector<Axis> order = packed_depth_order(context, depth, contraction.depth);
+  *std::ranges::find(order, grouped.variable, &Axis::variable) = group;
+  step_ = substitute(position_in(order),
+                     {{group.variable, floor_div(grouped.variable, member.bound())}});
   steps_ = count_points(order);
   panels_ = panels.count();
   vectors_ = panels.vectors;
-  vector_size_ = panels.lanes;
+  vector_size_ = panels.lanes * member.bound();
   needs_clamp_ = tiles.count() * tiles.vectors > panels_ * vectors_;
 
   const Axis panel("panel", panels_);
@@ -47,17 +52,22 @@ PackedWeights::PackedWeights(const TemplateContext& context, const MicroKernel& 
   std::vector<Axis> axes = contraction.batch;
   axes.push_back(panel);
   axes.insert(axes.end(), order.begin(), order.end());
-  axes.insert(axes.end(), {vector, lane});
+  axes.insert(axes.end(), {vector, lane, member});
   const Expr column = panels.column_at(panel.index(), vector.index(), lane.index());
-  const Expr weight = substitute(contraction.weight, {{contraction.column.variable, column}});
+  const Expr k = group.index() * member.bound() + member.index();
+  const Expr weight = substitute(contraction.weight,
+                                 {{contraction.column.variable, column}, {grouped.variable, k}});
   const DType type = micro_kernel.weight_type;
+  const auto or_zero = [&](const Expr& value) {
+    return guard(lt(k, grouped.bound()), value, literal(type, 0));
+  };
   if (const Value& source = contraction.weight.source(); source.is_constant()) {
-    buffer_ = builder.packed_input(source, rearranged(axes, converted(weight, type)));
+    buffer_ = builder.packed_input(source, rearranged(axes, or_zero(converted(weight, type))));
     return;
   }
   buffer_ = builder.shared_scratch("panels", type, count_points(axes));
-  emit_parallel_nest(context,
-                     {axes, buffer_, position_in(axes), cast(type, builder.lower(weight))});
+  emit_parallel_nest(
+      context, {axes, buffer_, position_in(axes), or_zero(cast(type, builder.lower(weight)))});
 }
 
 Expr PackedWeights::load(const Expr& batch_number, const Expr& vector, const Expr& step) const {

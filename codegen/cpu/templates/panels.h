@@ -28,7 +28,8 @@ struct ColumnPanels {
   int used_lanes;
 };
 
-/// A contraction's weight, packed as [batch][panel][depth][vector][lane]. A tile of any width can
+/// A contraction's weight, packed as [batch][panel][step][vector][lane][depth group]. The
+/// innermost axis of the depth is cut into groups, and zeros fill the last. A tile of any width can
 /// read it, so kernels for different shapes share one copy.
 class PackedWeights {
  public:
@@ -44,6 +45,7 @@ class PackedWeights {
   const Expr& step() const { return step_; }
   /// The first element of vector number `vector`, counted across panels, at `step`.
   Expr load(const Expr& batch_number, const Expr& vector, const Expr& step) const;
+  int64_t steps() const { return steps_; }
   /// Elements per step of one panel.
   int64_t step_size() const { return vectors_ * vector_size_; }
   int64_t panel_size() const { return steps_ * step_size(); }

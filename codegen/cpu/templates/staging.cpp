@@ -55,21 +55,40 @@ Footprint footprint_of(KernelBuilder& builder, const Expr& data,
   return {coordinates, builder.lower(substitute(data.source()(index), placed))};
 }
 
+// The conversion goes inside any padding, so that a copy can decide that once for a whole row.
+Expr converted_element(DType type, const Expr& value) {
+  if (value.op() != Op::Guard) return cast(type, value);
+  return guard(value.operand(0), converted_element(type, value.operand(1)),
+               converted_element(type, value.operand(2)));
+}
+
 }  // namespace
 
 Expr source_address(KernelBuilder& builder, const Expr& data) {
   return largest_address(builder.lower(data));
 }
 
+Expr packed_word(int count, const std::function<Expr(int)>& element) {
+  const DType bits = count == 2 ? DType::UInt16 : DType::UInt8;
+  Expr word;
+  for (int i = 0; i < count; ++i) {
+    const Expr part = cast(DType::UInt32, bitcast(bits, element(i)));
+    word = i == 0 ? part : word | binary(Op::Shl, part, 32 / count * i);
+  }
+  return word;
+}
+
 Expr stage_block(const TemplateContext& context, const Expr& data, DType type,
                  const std::vector<WindowAxis>& window_axes, const std::vector<AxisRange>& ranges,
-                 const Expr& innermost) {
-  auto [coordinates, value] = footprint_of(context.builder, data, window_axes, ranges);
+                 const Grouping& grouping) {
+  KernelBuilder& builder = context.builder;
+  auto [coordinates, value] = footprint_of(builder, data, window_axes, ranges);
 
   const Expr address = largest_address(value);
   for (Coordinate& coordinate : coordinates) {
-    coordinate.source_stride =
-        coordinate.read == innermost ? -1 : mean_stride(address, coordinate.axis);
+    const bool goes_last =
+        grouping.variable.has_value() && depends_on(coordinate.read, grouping.variable);
+    coordinate.source_stride = goes_last ? -1 : mean_stride(address, coordinate.axis);
   }
   std::stable_sort(coordinates.begin(), coordinates.end(),
                    [](const auto& a, const auto& b) { return a.source_stride > b.source_stride; });
@@ -79,10 +98,32 @@ Expr stage_block(const TemplateContext& context, const Expr& data, DType type,
     axes.push_back(coordinate.axis);
     reads.push_back(coordinate.axis.bound() > 1 ? coordinate.read : 0);
   }
-  const Extents strides = row_major_strides(bounds_of(axes));
-  const Value buffer = context.builder.private_scratch("block", type, count_points(axes));
-  emit_nest(context, {axes, buffer, flatten(indices_of(axes), strides), cast(type, value)});
-  return buffer({flatten(reads, strides)});
+
+  Expr element = converted_element(type, value);
+  const bool has_groups = grouping.size > 1 && coordinates.back().read == grouping.variable;
+  const bool gathers = has_groups && mean_stride(address, axes.back()) != 1;
+  if (has_groups && (gathers || is_float(type))) {
+    const Axis grouped = axes.back();
+    axes.back() = Axis("copy", round_up(grouped.bound(), grouping.size));
+    const Expr k = axes.back().variable;
+    element = guard(lt(k, grouped.bound()), substitute(element, {{grouped.variable, k}}),
+                    literal(type, 0));
+  }
+  const Value buffer =
+      builder.private_scratch("block", type, count_points(axes) + grouping.size - 1);
+  const Expr read = buffer({flatten(reads, row_major_strides(bounds_of(axes)))});
+  if (!gathers) {
+    emit_nest(context, {axes, buffer, position_in(axes), element});
+    return read;
+  }
+  const Axis grouped = axes.back();
+  const auto per_word = static_cast<int>(size_of(DType::UInt32) / size_of(type));
+  axes.back() = Axis("word", grouped.bound() / per_word);
+  const Expr word = packed_word(per_word, [&](int i) {
+    return substitute(element, {{grouped.variable, axes.back().index() * per_word + i}});
+  });
+  emit_nest(context, {axes, builder.view_as(buffer, DType::UInt32), position_in(axes), word});
+  return read;
 }
 
 Expr block_in_place(KernelBuilder& builder, const Expr& data,

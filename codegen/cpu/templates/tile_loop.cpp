@@ -7,25 +7,53 @@
 namespace ingot::cpu {
 namespace {
 
+// A step's left operand number `group`: one row's, or those of two. An odd last row is doubled.
+Expr load_rows(const MicroKernel& micro_kernel, const TileProduct& tile, size_t group,
+               const Substitution& position) {
+  std::vector<Expr> rows;
+  for (int r = 0; r < micro_kernel.row_group; ++r) {
+    const size_t row = std::min(group * micro_kernel.row_group + r, tile.data.size() - 1);
+    rows.push_back(micro_kernel.load_data(substitute(tile.data[row], position)));
+  }
+  return concatenate(rows);
+}
+
 // The operands of the shorter side stay in registers while those of the other pass through.
 void emit_step(KernelBuilder& builder, const MicroKernel& micro_kernel, const TileProduct& tile,
                const Substitution& position, const TileSums& sums) {
-  const size_t rows = tile.data.size();
-  const size_t vectors = tile.weights.size();
+  const size_t rows = sums.size();
+  const size_t vectors = sums[0].size();
+  const int parts = micro_kernel.row_group;
   std::vector<Expr> data(rows);
   std::vector<Expr> weights(vectors);
   for (size_t i = 0; i < rows * vectors; ++i) {
     const size_t r = vectors <= rows ? i / vectors : i % rows;
     const size_t v = vectors <= rows ? i % vectors : i / rows;
     if (!weights[v].has_value()) {
-      weights[v] =
-          builder.let("weights", micro_kernel.load_weights(substitute(tile.weights[v], position)));
+      weights[v] = builder.let(
+          "weights", micro_kernel.load_weights(substitute(tile.weights[v / parts], position),
+                                               static_cast<int>(v % parts)));
     }
-    if (!data[r].has_value()) {
-      data[r] = builder.let("data", micro_kernel.load_data(substitute(tile.data[r], position)));
-    }
+    if (!data[r].has_value())
+      data[r] = builder.let("data", load_rows(micro_kernel, tile, r, position));
     builder.assign(sums[r][v], micro_kernel.step(data[r], weights[v], sums[r][v]));
   }
+}
+
+// From registers that each hold half a vector for two rows.
+TileSums unpaired(const TileSums& pairs, size_t rows) {
+  const int half = pairs[0][0].lanes() / 2;
+  TileSums sums(rows);
+  for (size_t r = 0; r < rows; ++r) {
+    std::vector<int> pattern;
+    for (int lane = 0; lane < 2 * half; ++lane) {
+      pattern.push_back((lane / half * 2 + static_cast<int>(r % 2)) * half + lane % half);
+    }
+    for (size_t v = 0; v < pairs[0].size(); v += 2) {
+      sums[r].push_back(shuffle(pairs[r / 2][v], pairs[r / 2][v + 1], pattern));
+    }
+  }
+  return sums;
 }
 
 // How many of the axes get loops of their own. The others make up the innermost loop: short axes,
@@ -46,9 +74,9 @@ size_t count_outer_axes(const TileProduct& tile) {
 TileSums emit_tile_loop(KernelBuilder& builder, const MicroKernel& micro_kernel,
                         const TileProduct& tile) {
   tile.prefetches.emit_before_loops(builder, tile.depth);
-  TileSums sums(tile.data.size());
+  TileSums sums(ceil_div(std::ssize(tile.data), micro_kernel.row_group));
   for (std::vector<Expr>& row : sums) {
-    while (row.size() < tile.weights.size()) {
+    while (row.size() < tile.weights.size() * micro_kernel.row_group) {
       row.push_back(builder.local("sum", literal(micro_kernel.sum_type, 0, micro_kernel.lanes)));
     }
   }
@@ -76,7 +104,7 @@ TileSums emit_tile_loop(KernelBuilder& builder, const MicroKernel& micro_kernel,
       emit_step(builder, micro_kernel, tile, position_at(step), sums);
     }
   });
-  return sums;
+  return micro_kernel.row_group == 1 ? sums : unpaired(sums, tile.data.size());
 }
 
 }  // namespace ingot::cpu

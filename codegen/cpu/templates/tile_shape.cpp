@@ -14,8 +14,9 @@ constexpr int kCacheWays = 8;
 // Besides the sums, the shorter side's operands are held while the other's pass through one
 // register.
 int count_registers(const MicroKernel& micro_kernel, TileShape shape) {
-  return shape.rows * shape.vectors + std::min(shape.rows, shape.vectors) + 1 +
-         micro_kernel.temporaries;
+  const auto left = static_cast<int>(ceil_div(shape.rows, micro_kernel.row_group));
+  const int right = shape.vectors * micro_kernel.row_group;
+  return left * right + std::min(left, right) + 1 + micro_kernel.temporaries;
 }
 
 }  // namespace
@@ -42,6 +43,7 @@ TileShape choose_tile(const TemplateContext& context, const MicroKernel& micro_k
   const int tallest = context.target.vector_bytes >= 64 ? 16 : 8;
   std::vector<Candidate> candidates;
   for (int rows = 1; rows <= std::min<int64_t>(work.most_rows, tallest); ++rows) {
+    if (rows % micro_kernel.row_group != 0 && rows < work.most_rows) continue;
     const int64_t row_tiles = work.computed_rows(rows) / rows;
     for (int vectors = 1; vectors <= std::min<int64_t>(work.most_vectors, kMostVectors);
          ++vectors) {

@@ -2,15 +2,17 @@
 // innermost window axis, so that neighbouring windows share their loads.
 
 #include <algorithm>
+#include <deque>
 #include <memory>
 
+#include "codegen/cpu/templates/narrow/epilogue.h"
 #include "codegen/cpu/templates/nest_loops.h"
 #include "codegen/cpu/templates/staging.h"
 #include "codegen/cpu/templates/templates.h"
-#include "codegen/schedule/epilogue.h"
 #include "codegen/schedule/weight_packing.h"
 #include "graph/analysis/iteration_space.h"
 #include "graph/ir/linear_form.h"
+#include "graph/precision/quantized_forms.h"
 #include "support/arithmetic.h"
 
 namespace ingot::cpu {
@@ -35,16 +37,20 @@ Condition split_condition(const Expr& condition, const WindowAxis& along) {
   return moves ? Condition{.of_sample = condition} : Condition{.of_line = condition};
 }
 
+int64_t register_lanes(const TemplateContext& context, DType type) {
+  return is_byte(type) ? context.target.vector_bytes : context.lanes_of(type);
+}
+
 class WindowKernel {
  public:
   WindowKernel(TemplateContext& context, Window window, const Value& destination)
       : context_(context),
         builder_(context.builder),
         w_(std::move(window)),
-        epilogue_(builder_, w_, destination),
+        epilogue_(make_epilogue(context, w_, destination)),
         channels_(w_.column.bound()),
         lanes_(
-            static_cast<int>(std::min<int64_t>(context.lanes_of(w_.reduction.dtype()), channels_))),
+            static_cast<int>(std::min(register_lanes(context, w_.reduction.dtype()), channels_))),
         sample_(variable("sample", w_.data.dtype())),
         term_(substitute(w_.reduction.operand(0), {{w_.data, sample_}})) {
     term_ = builder_.lower(with_channels_last(builder_, term_, w_));
@@ -84,10 +90,14 @@ class WindowKernel {
           Substitution position = batch;
           for (size_t d = 0; d < line.size(); ++d)
             position.emplace(w_.rows[d].variable, start[d] + line[d]);
+          std::deque<Epilogue> epilogues;
+          std::vector<Epilogue::Piece> pieces;
           for (int64_t i = 0; i < tile_; ++i) {
             position[w_.rows.back().variable] = start.back() + local.back() + i;
-            epilogue_.at(position).store(first_channel + channel, totals[i]);
+            pieces.push_back({&epilogues.emplace_back(epilogue_.at(position)),
+                              first_channel + channel, totals[i]});
           }
+          Epilogue::store_all(pieces);
         });
       });
     });
@@ -141,7 +151,7 @@ class WindowKernel {
   // The data, with each variable of `ranges` counted from its start.
   Expr load_block(const Expr& data, const std::vector<AxisRange>& ranges) {
     return is_staged_ ? stage_block(context_, data, data.dtype(), w_.window_axes, ranges,
-                                    w_.column.variable)
+                                    {w_.column.variable})
                       : block_in_place(builder_, data, ranges);
   }
 

@@ -124,61 +124,22 @@ Value requantize(Call& call, TensorBuilder& b, const Value& sums, int64_t x_axis
   return requantized(b, sums, factor, per_axis(b, call.input(7, Types::Integer), sums, x_axis));
 }
 
-/// Whether float32 holds every partial sum of products of `weights`, along `depth_axes`, with 8-bit
-/// data less one zero point: numbers from a range that spans 255 and includes 0.
-bool sums_fit_float32(TensorBuilder& b, const Value& weights, const std::vector<int>& depth_axes) {
-  constexpr int64_t kLargestWeightSum = (int64_t{1} << 24) / 255;
-  const auto fits = [&](int sign) {
-    const Value side =
-        map(b, weights, [&](const Expr& w) { return maximum(cast(DType::Int64, w) * sign, 0); });
-    const Value sums = reduce_axes(b, Op::Add, side, depth_axes);
-    const Value most = reduce_axes(b, Op::Max, sums, axis_range(0, sums.rank()), ReducedAxes::Drop);
-    return le(most({}), kLargestWeightSum) == boolean(true);
-  };
-  return weights.is_constant() && fits(1) && fits(-1);
-}
-
-/// The two sides of an integer contraction, less their zero points. Where float32 gives the very
-/// same sums they are set up for that, since CPUs multiply it several times as fast as int32. The
-/// weights keep an integer type, which bars the algorithms that round.
-struct Factors {
-  Factors(TensorBuilder& b, Value centred_data, Value centred_weights, bool are_plain_bytes,
-          const std::vector<int>& depth_axes)
-      : data(std::move(centred_data)), weights(std::move(centred_weights)) {
-    if (!are_plain_bytes || !sums_fit_float32(b, weights, depth_axes)) return;
-    data = convert(b, data, DType::Float32);
-    weights = convert(b, weights, DType::Int16);
-  }
-
-  Value data;
-  Value weights;
-};
-
 /// The positions of the inputs: the data is the first, and its zero point the third.
 struct WeightInputs {
   int weights;
   int zero_point;
 };
 
-bool are_plain_bytes(Call& call, WeightInputs at) {
-  const bool has_one_zero_point = !call.has_input(2) || call.input(2).count() == 1;
-  return has_one_zero_point && size_of(call.input(0).dtype()) == 1 &&
-         size_of(call.input(at.weights).dtype()) == 1;
-}
-
 Value integer_convolution(Call& call, TensorBuilder& b, WeightInputs at) {
   const Value x = integer_operand(call, b, 0, 2, 0);
   const Value w = integer_operand(call, b, at.weights, at.zero_point, 0);
-  const Factors factors(b, x, w, are_plain_bytes(call, at), axis_range(1, w.rank()));
-  return convert(b, convolve(call, b, factors.data, factors.weights, {}), DType::Int32);
+  return convolve(call, b, x, w, {});
 }
 
 Value integer_matmul(Call& call, TensorBuilder& b, WeightInputs at) {
   const Value x = integer_operand(call, b, 0, 2, -2);
   const Value w = integer_operand(call, b, at.weights, at.zero_point, -1);
-  expect_least_rank(w, 1, "the second factor");
-  const Factors factors(b, x, w, are_plain_bytes(call, at), {std::max(w.rank() - 2, 0)});
-  return convert(b, matmul(b, factors.data, factors.weights), DType::Int32);
+  return matmul(b, x, w);
 }
 
 Results import_conv_integer(Call& call, TensorBuilder& b) {

@@ -5,11 +5,14 @@
 
 namespace ingot::cpu {
 
-// Algorithms that trade multiplications for additions, for float32 and constant weights. Where the
+// Algorithms that trade multiplications for additions, for constant weights. Where the
 // limits and the task allow it, each asks whether to be used. If so, it writes the kernel and
 // returns true.
 
-/// For 3x3 convolutions of stride 1 or 2.
+/// On bytes, Winograd's algorithm is exact for sums of less than this magnitude.
+constexpr int64_t kWinogradIntegerLimit = int64_t{1} << 25;
+
+/// For 3x3 convolutions of stride 1 or 2, in float32 or on bytes.
 bool suits_winograd(const Contraction& contraction);
 bool emit_winograd(TemplateContext& context, const Contraction& contraction);
 

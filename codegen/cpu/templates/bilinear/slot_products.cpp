@@ -11,7 +11,7 @@ namespace {
 
 constexpr DType kFloat = DType::Float32;
 // One cache line between planes keeps their equal offsets out of the same cache set.
-constexpr int64_t kPlanePadding = 16;
+constexpr int64_t kPaddingBytes = 64;
 
 }  // namespace
 
@@ -29,7 +29,7 @@ SlotProducts::SlotProducts(TemplateContext& context, BilinearForm form)
     : context_(context),
       builder_(context.builder),
       form_(std::move(form)),
-      micro_kernel_(plain_micro_kernel(context, kFloat)),
+      micro_kernel_(form_.micro_kernel),
       panels_(form_.columns, micro_kernel_.lanes, 1) {
   micro_kernel_.lanes = panels_.lanes;
   choose_blocks();
@@ -43,7 +43,7 @@ SlotProducts::SlotProducts(TemplateContext& context, BilinearForm form)
 // that.
 void SlotProducts::choose_blocks() {
   const int64_t cache = context_.target.l2_cache_bytes;
-  const int64_t tile_bytes = size_of(kFloat) * form_.planes() * form_.depth;
+  const int64_t tile_bytes = form_.planes() * plane_bytes();
   const int64_t weight_bytes = tile_bytes * form_.columns;
   const int64_t budget = weight_bytes <= 6 * cache ? cache / 2 : 2 * cache;
   const int64_t fit =
@@ -78,14 +78,14 @@ void SlotProducts::choose_chunks() {
 
   // Each chunk reads all planes again, so those that overflow the cache call for wide chunks.
   const int64_t cache = context_.target.l2_cache_bytes;
-  const int64_t budget =
-      size_of(kFloat) * form_.planes() * block() * form_.depth > cache ? cache : cache / 3;
+  const int64_t budget = form_.planes() * block() * plane_bytes() > cache ? cache : cache / 3;
   std::vector<int64_t> options;
   int64_t preferred = 1;
   for (int64_t panels = 1; panels <= std::min<int64_t>(panels_.count(), 8); ++panels) {
     if (panels_.count() % panels != 0) continue;
     options.push_back(panels);
-    const int64_t slot_bytes = size_of(kFloat) * form_.slots * block() * panels * panels_.width();
+    const int64_t slot_bytes =
+        size_of(micro_kernel_.sum_type) * form_.slots * block() * panels * panels_.width();
     const bool leaves_items =
         !shares_planes_ || blocks * panels_.count() / panels >= context_.wanted_items();
     if (slot_bytes <= budget && leaves_items) preferred = panels;
@@ -97,24 +97,29 @@ void SlotProducts::choose_chunks() {
 }
 
 int64_t SlotProducts::plane_size() const {
-  return (shares_planes_ ? form_.tiles : block()) * form_.depth + kPlanePadding;
+  return (shares_planes_ ? form_.tiles : block()) * form_.depth +
+         kPaddingBytes / size_of(micro_kernel_.data_type);
 }
 
-int64_t SlotProducts::slot_size() const { return block() * chunk_width() + kPlanePadding; }
+int64_t SlotProducts::slot_size() const {
+  return block() * chunk_width() + kPaddingBytes / size_of(micro_kernel_.sum_type);
+}
 
 Value SlotProducts::transformed_weights() const {
   const Axis term("term", std::ssize(form_.factors[0]));
   const Axis chunk("chunk", panels_.count() / chunk_panels_);
   const Axis plane("plane", form_.planes());
   const Axis panel("panel", chunk_panels_);
-  const Axis k("k", form_.depth);
+  const Axis step("step", steps());
+  const Axis member("member", micro_kernel_.depth_group);
+  const Expr k = step.index() * member.bound() + member.index();
   const Axis vector("vector", panels_.vectors);
   const Axis lane("lane", panels_.lanes);
   // The weights are first gathered into panels, so that the transform works on whole vectors.
-  const std::vector<Axis> gathered_axes = {chunk, term, panel, k, vector, lane};
+  const std::vector<Axis> gathered_axes = {chunk, term, panel, step, vector, lane, member};
   const Expr column = panels_.column_at(chunk.index() * chunk_panels_ + panel.index(),
                                         vector.index(), lane.index());
-  const Value gathered = rearranged(gathered_axes, form_.weight(term.index(), k.index(), column));
+  const Value gathered = rearranged(gathered_axes, form_.weight(term.index(), k, column));
 
   std::vector<double> flat;
   for (const std::vector<double>& row : form_.factors)
@@ -125,8 +130,8 @@ Value SlotProducts::transformed_weights() const {
   const Expr sum = reduce(Op::Add, {term},
                           factors({plane.index(), term.index()}) *
                               cast(DType::Float64, gathered(indices_of(gathered_axes))));
-  return rearranged({chunk, plane, panel, k, vector, lane},
-                    cast(kFloat, sum * scales({plane.index()})));
+  return rearranged({chunk, plane, panel, step, vector, lane, member},
+                    cast(micro_kernel_.weight_type, sum * scales({plane.index()})));
 }
 
 Expr SlotProducts::first_weight(const Expr& chunk, const Expr& plane, const Expr& panel) const {
@@ -135,10 +140,11 @@ Expr SlotProducts::first_weight(const Expr& chunk, const Expr& plane, const Expr
 
 void SlotProducts::emit(const Value& weights, Transforms& transforms) {
   weights_ = builder_.packed_input(weights, transformed_weights());
-  planes_ = shares_planes_
-                ? builder_.shared_scratch("planes", kFloat, form_.planes() * plane_size())
-                : builder_.private_scratch("planes", kFloat, form_.planes() * plane_size());
-  slots_ = builder_.private_scratch("slots", kFloat, form_.slots * slot_size());
+  planes_ = shares_planes_ ? builder_.shared_scratch("planes", micro_kernel_.data_type,
+                                                     form_.planes() * plane_size())
+                           : builder_.private_scratch("planes", micro_kernel_.data_type,
+                                                      form_.planes() * plane_size());
+  slots_ = builder_.private_scratch("slots", micro_kernel_.sum_type, form_.slots * slot_size());
 
   const auto transform = [&](const Expr& tile, const Expr& row) {
     transforms.transform_input(tile, [&](const Expr& plane, const Expr& depth, const Expr& value) {
@@ -212,20 +218,22 @@ void SlotProducts::emit_product(const Block& tiles, const TilePlace& place,
   const Expr first_plane = form_.first_plane(place.slot);
   const Expr segments = clamp(form_.first_plane(place.slot + 1) - first_plane, 1, most_segments);
   const Axis segment(index_variable("segment", most_segments), segments);
-  const Axis k("k", depth);
+  const Axis step("step", steps());
+  const int64_t group = micro_kernel_.depth_group;
+  const Expr k = step.index() * group;
   const Expr segment_weights = first_weight(0, segment.index(), 0);
 
-  TileProduct tile{.depth = {k}, .unroll = unroll_};
+  TileProduct tile{.depth = {step}, .unroll = unroll_};
   if (most_segments > 1) tile.depth.insert(tile.depth.begin(), segment);
   const Expr data =
       builder_.let("data", first_plane * plane_size() + (tiles.first_row + row) * depth);
   for (int r = 0; r < tile_.rows; ++r) {
-    tile.data.push_back(planes_({data + segment.index() * plane_size() + r * depth + k.index()}));
+    tile.data.push_back(planes_({data + segment.index() * plane_size() + r * depth + k}));
   }
   const Expr weights = builder_.let("weights", first_weight(place.chunk, first_plane, place.panel));
   for (int v = 0; v < tile_.vectors; ++v) {
     tile.weights.push_back(
-        weights_({weights + segment_weights + k.index() * width + v * panels_.lanes}));
+        weights_({weights + segment_weights + k * width + v * panels_.lanes * group}));
   }
 
   // The passes of register tiles over segments are numbered in their order, within the chunk.
@@ -242,8 +250,8 @@ void SlotProducts::emit_product(const Block& tiles, const TilePlace& place,
     // Each tile fetches its share of the next panel, which may be the next slot's first.
     const Expr skipped = select(eq(place.panel, chunk_panels_ - 1), segments - 1, 0);
     const Expr next = builder_.let("next", weights + first_weight(0, skipped, 1));
-    const int64_t per_step = ceil_div(width, row_tiles);
-    const Expr fetched = (place.row_tile * depth + k.index()) * per_step;
+    const int64_t per_step = ceil_div(width * group, row_tiles);
+    const Expr fetched = (place.row_tile * steps() + step.index()) * per_step;
     tile.prefetches.add_stream(weights_({next + segment_weights + fetched}), per_step);
   }
 

@@ -14,6 +14,8 @@ namespace ingot::cpu {
 /// block of them transforms the data into planes, multiplies each plane by its own combination of
 /// the weights, sums those products into slots, and transforms the slots into results.
 struct BilinearForm {
+  /// Its operands are the planes and the transformed weights, and its sums the slots.
+  MicroKernel micro_kernel;
   int64_t tiles = 0;
   /// Of one plane's product.
   int64_t depth = 0;
@@ -94,6 +96,8 @@ class SlotProducts {
 
   int64_t block() const { return blocks_.rows(); }
   int64_t chunk_width() const { return chunk_panels_ * panels_.width(); }
+  int64_t steps() const { return form_.depth / micro_kernel_.depth_group; }
+  int64_t plane_bytes() const { return size_of(micro_kernel_.data_type) * form_.depth; }
   int64_t plane_size() const;
   int64_t slot_size() const;
 
@@ -113,7 +117,7 @@ class SlotProducts {
   bool prefetches_weights_ = false;
   bool prefetches_data_ = false;
 
-  /// [chunk][plane][panel of the chunk][depth][position in panel]
+  /// [chunk][plane][panel of the chunk][step][position in panel][depth group]
   Value weights_;
   /// [plane][tile][depth]
   Value planes_;

@@ -88,7 +88,8 @@ class StrassenKernel : SlotProducts::Transforms {
 
  private:
   BilinearForm form_over(const Value& weights) const {
-    return {.tiles = product(grid_of(c_)),
+    return {.micro_kernel = plain_micro_kernel(context_, kFloat),
+            .tiles = product(grid_of(c_)),
             .depth = half_depth_,
             .columns = half_columns_,
             .slots = kProducts,

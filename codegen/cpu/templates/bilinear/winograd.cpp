@@ -1,23 +1,34 @@
 // Winograd's algorithm for a 3x3 convolution: a one-dimensional form applied along both axes.
+//
+// On bytes it is exact. The transformed data and weights fit int16, and the sums may wrap: they
+// come out as a known multiple of the result, modulo 2^32.
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "codegen/cpu/templates/bilinear/algorithms.h"
 #include "codegen/cpu/templates/bilinear/slot_products.h"
 #include "codegen/cpu/templates/bilinear/winograd_matrices.h"
-#include "codegen/schedule/epilogue.h"
+#include "codegen/cpu/templates/narrow/epilogue.h"
 #include "codegen/schedule/nest.h"
 #include "graph/analysis/iteration_space.h"
 #include "graph/ir/linear_form.h"
+#include "graph/precision/quantized_forms.h"
 #include "support/arithmetic.h"
 
 namespace ingot::cpu {
 namespace {
 
-constexpr DType kFloat = DType::Float32;
 // What the transforms cost per vector, in multiply-adds.
 constexpr double kInputCostPerPlane = 8;
 constexpr double kOutputCostPerSlot = 6;
+
+// Layers of few channels use a part of a register.
+int lanes_for(const Axis& axis, int register_lanes) {
+  return static_cast<int>(
+      std::min<uint64_t>(register_lanes, std::bit_floor<uint64_t>(axis.bound())));
+}
 
 struct Convolution : Contraction {
   WindowAxis y;
@@ -25,7 +36,13 @@ struct Convolution : Contraction {
   Axis channel;
   /// The row axes that no window moves along, such as the images of a batch.
   std::vector<Axis> others;
+  MicroKernel micro_kernel;
 
+  bool is_integer() const { return micro_kernel.sum_type == DType::Int32; }
+  int input_lanes() const {
+    return lanes_for(channel, micro_kernel.lanes * micro_kernel.depth_group);
+  }
+  int output_lanes() const { return lanes_for(column, micro_kernel.lanes); }
   int stride() const { return static_cast<int>(y.stride); }
 
   /// How many tiles of `outputs` squared there are along the other axes, y and x.
@@ -37,12 +54,9 @@ struct Convolution : Contraction {
   }
 };
 
-// Layers of few channels use half a register.
-int lanes_for(const Axis& axis, int register_lanes) {
-  return axis.bound() >= register_lanes ? register_lanes : register_lanes / 2;
-}
-
-std::optional<Convolution> match_convolution(const Contraction& c, int lanes) {
+std::optional<Convolution> match_convolution(const Contraction& c,
+                                             const MicroKernel& micro_kernel) {
+  const int lanes = micro_kernel.lanes;
   const auto fills_lanes = [&](const Axis& axis) {
     return axis.bound() >= lanes || (axis.bound() == lanes / 2 && lanes >= 8);
   };
@@ -51,42 +65,49 @@ std::optional<Convolution> match_convolution(const Contraction& c, int lanes) {
   const Axis& channel = *std::find_if(c.depth.begin(), c.depth.end(), [&](const Axis& axis) {
     return axis.variable != y.tap.variable && axis.variable != x.tap.variable;
   });
-  if (!fills_lanes(c.column) || !fills_lanes(channel)) return std::nullopt;
+  if (!fills_lanes(c.column) || !fills_lanes(channel) ||
+      channel.bound() % micro_kernel.depth_group != 0)
+    return std::nullopt;
   std::vector<Axis> others = c.rows;
   std::erase_if(others, [&](const Axis& axis) {
     return axis.variable == y.position.variable || axis.variable == x.position.variable;
   });
-  return Convolution{c, y, x, channel, others};
+  return Convolution{c, y, x, channel, others, micro_kernel};
 }
 
 // For tiles of `outputs` squared, or for the direct convolution at 0.
-double estimate_cost(const Convolution& v, int outputs, int lanes) {
+double estimate_cost(const Convolution& v, int outputs) {
   const auto channels = static_cast<double>(v.channel.bound());
-  const double input_vectors = channels / lanes_for(v.channel, lanes);
-  const double vectors = static_cast<double>(v.column.bound()) / lanes_for(v.column, lanes);
-  if (outputs == 0) return product_cost(9 * channels * vectors, product(v.grid(1)));
+  const double steps = channels / v.micro_kernel.depth_group;
+  const double input_vectors = channels / v.input_lanes();
+  const double vectors = static_cast<double>(v.column.bound()) / v.output_lanes();
+  if (outputs == 0) return product_cost(9 * steps * vectors, product(v.grid(1)));
   const WinogradForm form(outputs, v.stride());
   const int64_t tiles = product(v.grid(outputs));
   const double planes = form.products() * form.products();
   const double transforms = kInputCostPerPlane * planes * input_vectors +
                             kOutputCostPerSlot * form.slots() * form.slots() * vectors;
-  return product_cost(planes * channels * vectors, tiles) + static_cast<double>(tiles) * transforms;
+  return product_cost(planes * steps * vectors, tiles) + static_cast<double>(tiles) * transforms;
 }
 
-int choose_outputs(const TemplateContext& context, const Convolution& v, int lanes) {
+int choose_outputs(const TemplateContext& context, const Convolution& v) {
   std::vector<int64_t> options = {0};
+  // Where the direct form is in bfloat16, it does two products for one.
+  const double direct = estimate_cost(v, 0) / (multiplies_bfloat16(context.target, v) ? 2 : 1);
   int best = 0;
+  double least = direct;
   for (const int outputs : {2, 4, 6}) {
-    if (outputs == 6 && v.stride() == 2) continue;
+    if (outputs == 6 && (v.stride() == 2 || v.is_integer())) continue;
     const int products = WinogradForm(outputs, v.stride()).products();
-    const double cost = estimate_cost(v, outputs, lanes);
-    if (products * products / 9.0 > context.limits.max_weight_growth ||
-        cost > 1.5 * estimate_cost(v, 0, lanes)) {
+    const double cost = estimate_cost(v, outputs);
+    if (products * products / 9.0 > context.limits.max_weight_growth || cost > 1.5 * direct) {
       continue;
     }
     options.push_back(outputs);
     // The largest tile rounds the most and gains little, so it is left for a measurement to find.
-    if (outputs < 6 && cost < estimate_cost(v, best, lanes)) best = outputs;
+    if (outputs == 6 || cost >= least) continue;
+    best = outputs;
+    least = cost;
   }
   const int64_t outputs =
       context.chooser.choose("winograd", options, context.shared_or("winograd", best));
@@ -122,7 +143,8 @@ Expr plane_of(const WinogradForm& form, const Expr& i, const Expr& j) {
 }
 
 BilinearForm bilinear_form(const Convolution& v, const WinogradForm& form) {
-  BilinearForm result{.tiles = product(v.grid(form.outputs())),
+  BilinearForm result{.micro_kernel = v.micro_kernel,
+                      .tiles = product(v.grid(form.outputs())),
                       .depth = v.channel.bound(),
                       .columns = v.column.bound(),
                       .slots = form.slots() * form.slots(),
@@ -140,13 +162,25 @@ BilinearForm bilinear_form(const Convolution& v, const WinogradForm& form) {
   for (int i = 0; i < form.products(); ++i) {
     for (int j = 0; j < form.products(); ++j) {
       const int64_t plane = plane_of(form, i, j).constant().as_integer();
-      result.scales[plane] = 1 / (form.norms[i] * form.norms[j]);
+      const double scale = 1 / (form.norms[i] * form.norms[j]);
+      result.scales[plane] = v.is_integer() ? std::round(scale) : scale;
       std::vector<double>& factors = result.factors[plane];
       for (int tap = 0; tap < 9; ++tap)
         factors.push_back(form.filter[i][tap / 3] * form.filter[j][tap % 3]);
     }
   }
   return result;
+}
+
+// `multiple` is `divisor` times a small number, modulo 2^32. An odd factor has an inverse there,
+// and each factor of two costs one bit of the range.
+Expr divided_exactly(const Expr& multiple, int64_t divisor) {
+  if (divisor == 1) return multiple;
+  const int twos = std::countr_zero(static_cast<uint64_t>(divisor));
+  const auto odd = static_cast<uint32_t>(divisor >> twos);
+  uint32_t inverse = odd;
+  while (inverse * odd != 1) inverse *= 2 - inverse * odd;
+  return binary(Op::Shr, multiple * static_cast<int32_t>(inverse), twos);
 }
 
 class WinogradTransforms : public SlotProducts::Transforms {
@@ -157,12 +191,13 @@ class WinogradTransforms : public SlotProducts::Transforms {
         v_(convolution),
         form_(form),
         grid_(v_.grid(form.outputs())),
-        epilogue_(builder_, v_, context.task.outputs()[0]),
-        lanes_(context.lanes_of(kFloat)),
-        input_lanes_(lanes_for(v_.channel, lanes_)),
-        output_lanes_(lanes_for(v_.column, lanes_)),
-        half_(builder_.private_scratch("half", kFloat,
-                                       int64_t{lanes_} * form.products() * form.samples())) {}
+        epilogue_(make_epilogue(context, v_, context.task.outputs()[0])),
+        type_(v_.micro_kernel.data_type),
+        input_lanes_(v_.input_lanes()),
+        output_lanes_(v_.output_lanes()),
+        lanes_(std::max(input_lanes_, output_lanes_)),
+        half_input_(new_half(type_)),
+        half_output_(v_.is_integer() ? new_half(DType::Int32) : half_input_) {}
 
   void transform_input(const Expr& tile, const SlotProducts::StorePlane& store) override {
     const TilePlace place = place_of(tile);
@@ -194,16 +229,19 @@ class WinogradTransforms : public SlotProducts::Transforms {
         builder_.loop("column", form_.samples(), [&](const Expr& j) {
           transform(
               form_.input, [&](int i) { return vectorize(at(sample, i, j), lanes); },
-              [&](int i, const Expr& value) { builder_.store(half_, half_index(i, j), value); });
+              [&](int i, const Expr& value) {
+                builder_.store(half_input_, half_index(i, j), value);
+              });
         });
       };
       builder_.when(
           is_interior,
-          [&] { transform_columns(cast(kFloat, is_padding ? padded.operand(1) : padded)); },
-          [&] { transform_columns(guard(exists, cast(kFloat, padded), literal(kFloat, 0))); });
+          [&] { transform_columns(cast(type_, is_padding ? padded.operand(1) : padded)); },
+          [&] { transform_columns(guard(exists, cast(type_, padded), literal(type_, 0))); });
       builder_.loop("row", form_.products(), [&](const Expr& i) {
         transform(
-            form_.input, [&](int j) { return load_lanes(half_, half_index(i, j), input_lanes_); },
+            form_.input,
+            [&](int j) { return load_lanes(half_input_, half_index(i, j), input_lanes_); },
             [&](int j, const Expr& value) { store(plane_of(form_, i, j), lanes.first, value); });
       });
     });
@@ -216,22 +254,23 @@ class WinogradTransforms : public SlotProducts::Transforms {
     builder_.loop("column", form_.slots(), [&](const Expr& b) {
       transform(
           form_.output, [&](int a) { return load(a * form_.slots() + b); },
-          [&](int i, const Expr& value) { builder_.store(half_, half_index(i, b), value); });
+          [&](int i, const Expr& value) { builder_.store(half_output_, half_index(i, b), value); });
     });
-    builder_.loop("row", minimum(form_.outputs(), v_.y.position.bound() - place.y),
-                  [&](const Expr& i) {
-                    transform(
-                        form_.output,
-                        [&](int b) { return load_lanes(half_, half_index(i, b), output_lanes_); },
-                        [&](int j, const Expr& value) {
-                          builder_.when(lt(place.x + j, v_.x.position.bound()), [&] {
-                            epilogue
-                                .at({{v_.y.position.variable, place.y + i},
-                                     {v_.x.position.variable, place.x + j}})
-                                .store(column, builder_.let("output", value));
-                          });
-                        });
-                  });
+    builder_.loop(
+        "row", minimum(form_.outputs(), v_.y.position.bound() - place.y), [&](const Expr& i) {
+          transform(
+              form_.output,
+              [&](int b) { return load_lanes(half_output_, half_index(i, b), output_lanes_); },
+              [&](int j, const Expr& value) {
+                builder_.when(lt(place.x + j, v_.x.position.bound()), [&] {
+                  epilogue
+                      .at({{v_.y.position.variable, place.y + i},
+                           {v_.x.position.variable, place.x + j}})
+                      .store(column, builder_.let("output",
+                                                  divided_exactly(value, form_.gain * form_.gain)));
+                });
+              });
+        });
   }
 
   // Only what no earlier tile has read.
@@ -284,6 +323,11 @@ class WinogradTransforms : public SlotProducts::Transforms {
     return place;
   }
 
+  Value new_half(DType type) const {
+    return builder_.private_scratch("half", type,
+                                    int64_t{lanes_} * form_.products() * form_.samples());
+  }
+
   Expr half_index(const Expr& row, const Expr& column) const {
     return (row * form_.samples() + column) * lanes_;
   }
@@ -302,11 +346,13 @@ class WinogradTransforms : public SlotProducts::Transforms {
   const WinogradForm& form_;
   Extents grid_;
   Epilogue epilogue_;
-  int lanes_;
+  DType type_;
   int input_lanes_;
   int output_lanes_;
+  int lanes_;
   /// One vector of one tile, between the two passes of a transform.
-  Value half_;
+  Value half_input_;
+  Value half_output_;
 };
 
 }  // namespace
@@ -316,8 +362,10 @@ bool suits_winograd(const Contraction& c) {
     return axis.tap.bound() == 3 && axis.dilation == 1 && axis.stride <= 2 &&
            axis.stride == c.window_axes[0].stride;
   };
-  return has_transformable_weights(c) && c.window_axes.size() == 2 && c.depth.size() == 3 &&
-         std::ranges::all_of(c.window_axes, fits);
+  const bool is_on_bytes = has_narrow_integers(c) && is_byte(c.data.dtype()) && c.batch.empty() &&
+                           c.weight.dtype() == DType::Int8 && c.weight.source().is_constant();
+  return (is_on_bytes || has_transformable_weights(c)) && c.window_axes.size() == 2 &&
+         c.depth.size() == 3 && std::ranges::all_of(c.window_axes, fits);
 }
 
 bool emit_winograd(TemplateContext& context, const Contraction& contraction) {
@@ -325,11 +373,18 @@ bool emit_winograd(TemplateContext& context, const Contraction& contraction) {
       !suits_winograd(contraction)) {
     return false;
   }
-  const int lanes = context.lanes_of(kFloat);
-  const auto convolution = match_convolution(contraction, lanes);
-  const int outputs = convolution ? choose_outputs(context, *convolution, lanes) : 0;
+  // An instruction on bytes gains as much as this would, and needs no transforms.
+  const bool is_integer = has_narrow_integers(contraction);
+  if (is_integer && !multiplies_int16(context.target, contraction)) return false;
+  if (multiplies_bfloat16(context.target, contraction) && context.target.plans_for("amx-bf16"))
+    return false;
+  const auto convolution =
+      match_convolution(contraction, is_integer ? int16_micro_kernel(context)
+                                                : plain_micro_kernel(context, DType::Float32));
+  const int outputs = convolution ? choose_outputs(context, *convolution) : 0;
   if (!convolution || outputs == 0) return false;
-  const WinogradForm form(outputs, convolution->stride());
+  WinogradForm form(outputs, convolution->stride());
+  if (is_integer) form.scale_for_integers();
   WinogradTransforms transforms(context, *convolution, form);
   SlotProducts(context, bilinear_form(*convolution, form))
       .emit(contraction.weight.source(), transforms);

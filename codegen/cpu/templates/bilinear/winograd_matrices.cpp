@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "support/error.h"
 
@@ -129,6 +130,23 @@ WinogradForm::WinogradForm(int outputs, int stride)
     input.push_back(spread(odd.coefficients, 1, samples));
     filter.push_back({0, 1, 0});
     norms.push_back(odd.norm);
+  }
+}
+
+void WinogradForm::scale_for_integers() {
+  // Along both axes, times a byte, this is as much as int16 holds.
+  constexpr double kLargestGrowth = 15;
+  for (const double norm : norms) gain = std::lcm(gain, std::lround(norm));
+  for (int product = 0; product < products(); ++product) {
+    double factor = static_cast<double>(gain) / norms[product];
+    double reach = 0;
+    for (const double tap : filter[product]) reach += std::abs(tap);
+    while (std::abs(factor) * reach > kLargestGrowth) {
+      INGOT_CHECK(doubled_slots == 0 && std::fmod(factor, 2) == 0);
+      factor /= 2;
+      for (Row& row : output) row[product] *= 2;
+    }
+    norms[product] = 1 / factor;
   }
 }
 

@@ -31,11 +31,16 @@ struct WinogradForm {
     return product - minimum(floor_div(product + 1, 2), doubled_slots);
   }
 
+  /// Makes `norms` the reciprocals of whole numbers, small enough for bytes to give int16 weights.
+  /// The outputs then come out `gain` times too large.
+  void scale_for_integers();
+
   Matrix input;
   Matrix filter;
   std::vector<double> norms;
   Matrix output;
   int doubled_slots = 0;
+  int64_t gain = 1;
 };
 
 /// Emits `matrix` times `values`, sharing the sums and differences that its symmetries allow.
