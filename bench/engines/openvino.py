@@ -20,8 +20,10 @@ def load(job: Job) -> Run:
         "ENABLE_HYPER_THREADING": True,
         "ENABLE_CPU_PINNING": False,
     }
-    # Left alone, it takes bfloat16 where the processor has it.
-    if job.precision == "fp32":
+    # Left alone, it takes bfloat16 where the processor has it. It then fails to compile when it
+    # is held to AVX2, and on NNCF's ONNX files.
+    is_onnx_int8 = job.precision == "int8" and job.model.suffix == ".onnx"
+    if job.precision == "fp32" or job.avx2 or is_onnx_int8:
         settings["INFERENCE_PRECISION_HINT"] = "f32"
     compiled = openvino.Core().compile_model(job.folder / "model.xml", "CPU", settings)
     request = compiled.create_infer_request()

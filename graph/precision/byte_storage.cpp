@@ -6,6 +6,7 @@
 #include "graph/analysis/inlining.h"
 #include "graph/analysis/patterns.h"
 #include "graph/analysis/uses.h"
+#include "graph/interpreter/strided.h"
 #include "graph/ir/traverse.h"
 #include "graph/passes/passes.h"
 #include "graph/precision/integer_sums.h"
@@ -37,6 +38,21 @@ bool is_invertible(const Expr& scale) {
   if (scale.op() != Op::Const) return false;
   const auto number = static_cast<float>(scale.constant().as_float());
   return std::isnormal(number) && std::isfinite(number * UINT8_MAX);
+}
+
+// Zero points by channel are often all the same, which makes padding and rounding simpler.
+Expr with_equal_bytes_folded(const Expr& body) {
+  return rewrite(body, [](const Expr& part) {
+    if (part.op() != Op::Load || !is_byte(part.dtype()) || !part.source().is_constant() ||
+        part.source().recipe() != nullptr || part.source().count() == 0 || !is_in_range(part) ||
+        !find_all(part, Op::CheckedIndex).empty()) {
+      return part;
+    }
+    const Tensor& bytes = part.source().constant();
+    const bool are_equal =
+        std::ranges::adjacent_find(bytes.bytes(), std::not_equal_to()) == bytes.bytes().end();
+    return are_equal ? Expr(bytes.get(0)) : part;
+  });
 }
 
 /// A concatenation that is only read to be quantised gets its pieces rounded likewise. That changes
@@ -245,6 +261,10 @@ void rewrite_block(Block& block, std::optional<DType> byte_type) {
   });
   if (!reads_bytes) return;
   Block rewritten = block;
+  for (Node& node : rewritten.nodes) {
+    auto* map = is_map(node) ? std::get_if<Compute>(&node.primitive) : nullptr;
+    if (map != nullptr) map->body = with_equal_bytes_folded(map->body);
+  }
   merge_common_nodes(rewritten);
   round_pieces_early(rewritten);
   auto nodes = ByteRewriter(byte_type).run(std::move(rewritten.nodes));

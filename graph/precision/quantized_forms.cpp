@@ -1,8 +1,10 @@
 #include "graph/precision/quantized_forms.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "graph/analysis/patterns.h"
+#include "graph/interpreter/strided.h"
 #include "graph/ir/traverse.h"
 
 namespace ingot {
@@ -10,6 +12,10 @@ namespace {
 
 bool is_parameter(const Expr& expr) {
   return expr.op() == Op::Const || without_cast(expr).op() == Op::Load;
+}
+
+bool is_always_readable(const Expr& parameter) {
+  return !parameter.has_value() || std::ranges::all_of(find_all(parameter, Op::Load), is_in_range);
 }
 
 bool holds(DType byte_type, double number) {
@@ -29,7 +35,9 @@ std::optional<Dequantized> less_zero_point(Dequantized inner, const Expr& subtra
 }
 
 std::optional<Dequantized> guarded(Dequantized inner, const Expr& condition, const Expr& other) {
-  if (!inner.is_uniform()) return std::nullopt;
+  // The parameters leave the guard, which is safe unless it pads the very axis that they run along.
+  if (!is_always_readable(inner.zero_point) || !is_always_readable(inner.scale))
+    return std::nullopt;
   Expr fill = cast(inner.bytes.dtype(), inner.zero_point);
   if (other != literal(other.dtype(), 0)) {
     const auto alike = match_dequantized(other);

@@ -69,6 +69,8 @@ class AttentionKernel {
     powers_ = group() == 1
                   ? scores_
                   : builder_.private_scratch("powers", type, padded(block_keys_) * width());
+    if (on_matrices_)
+      products_ = builder_.private_scratch("products", kFloat, tile_.rows * width());
     sums_ = builder_.private_scratch("sums", kFloat, features() * width());
     state_ = builder_.private_scratch("state", kFloat, kStateRows * width());
 
@@ -262,8 +264,9 @@ class AttentionKernel {
     if (!on_matrices_) return emit_tile_loop(builder_, micro_kernel_, tile);
 
     const int64_t pitch = (data(1, 0).operand(0) - data(0, 0).operand(0)).as_integer().value();
-    const MatrixSums stored =
-        emit_matrix_loop(builder_, micro_kernel_, tile, {kMatrixRows, pitch, width() * group()});
+    const MatrixSums stored{products_, 0, kMatrixRows, tile_.vectors, lanes_};
+    emit_matrix_loop(builder_, micro_kernel_, tile, {kMatrixRows, pitch, width() * group()},
+                     stored);
     TileSums sums(rows);
     for (int r = 0; r < rows; ++r) {
       for (int v = 0; v < tile_.vectors; ++v) sums[r].push_back(stored.load(0, r, v));
@@ -370,6 +373,7 @@ class AttentionKernel {
   Value queries_;
   Value scores_;
   Value powers_;
+  Value products_;
   Value sums_;
   Value state_;
 };

@@ -24,7 +24,10 @@ namespace {
 
 // Fewer rows than this to a block, and a panel of weights is fetched for too little work.
 constexpr int64_t kFewestBlockRows = 48;
+// Of depth: from which the matrix unit pays, and from which it leaves time for an epilogue beside
+// it.
 constexpr int64_t kLeastMatrixBytes = 48;
+constexpr int64_t kLeastOverlappedBytes = 384;
 
 class ContractionKernel {
  public:
@@ -71,11 +74,15 @@ class ContractionKernel {
       for (Expr& index : next) index = builder_.let("next", index);
       announce_block(context_, data, c_.window_axes, ranges_of(next), block.upcoming);
     }
+    if (overlaps_epilogue_) {
+      emit_overlapped_tiles(block);
+      return;
+    }
     const auto for_tiles = [&](const KernelBuilder::EmitAt& body) {
       builder_.loop("tile", tiles_.count(), body);
     };
     const auto for_panels = [&](const KernelBuilder::EmitAt& body) {
-      builder_.loop("panel", minimum(block_panels_, panels_.count() - block.first_panel), body);
+      builder_.loop("panel", panels_in(block), body);
     };
     if (rows_outer_) {
       for_tiles(
@@ -106,6 +113,9 @@ class ContractionKernel {
     Expr panel;
   };
 
+  Expr panels_in(const Block& block) const {
+    return minimum(block_panels_, panels_.count() - block.first_panel);
+  }
   int64_t data_bytes() const { return size_of(micro_kernel_.data_type); }
   int64_t group() const { return micro_kernel_.depth_group; }
   int64_t depth() const { return count_points(c_.depth); }
@@ -268,6 +278,9 @@ class ContractionKernel {
   void choose_inner_loop() {
     Chooser& chooser = context_.chooser;
     if (!on_matrices_) unroll_ = TileShape{tiles_.rows(), panels_.vectors}.choose_unroll(chooser);
+    overlaps_epilogue_ =
+        on_matrices_ &&
+        chooser.choose_flag("overlap_epilogue", depth() * data_bytes() >= kLeastOverlappedBytes);
     prefetch_output_ = chooser.choose_flag("prefetch_output", true);
     prefetch_weights_ = (!rows_outer_ || block_panels_ == 1) && tiles_.count() > 1 &&
                         chooser.choose_flag("prefetch_weights", !rows_outer_);
@@ -314,7 +327,7 @@ class ContractionKernel {
     return on_matrices_ && !is_contiguous ? space : joined;
   }
 
-  void emit_tile(const Block& block, const TilePlace& place) {
+  TileProduct product_of(const Block& block, const TilePlace& place) const {
     const Expr first_vector = (block.first_panel + place.panel) * panels_.vectors;
     const IterationSpace space = steps_over(block.data);
     const Expr& data = space.expressions[0];
@@ -330,14 +343,61 @@ class ContractionKernel {
       tile.weights.push_back(weights_.load(block.batch_number, first_vector + v, step));
     }
     tile.prefetches = plan_prefetches(block, place, data, step);
+    return tile;
+  }
 
-    if (on_matrices_) {
-      const int64_t pitch = stride_along(data.operand(0), c_.rows.back().variable).value();
-      const MatrixLayout layout{tiles_.fragment_rows(), pitch, weights_.step_size()};
-      finish_matrices(block, place, emit_matrix_loop(builder_, micro_kernel_, tile, layout));
-    } else {
+  void emit_tile(const Block& block, const TilePlace& place) {
+    const TileProduct tile = product_of(block, place);
+    if (!on_matrices_) {
       finish_rows(block, place, 0, 0, emit_tile_loop(builder_, micro_kernel_, tile));
+      return;
     }
+    const MatrixSums sums = sums_in(new_sums(1), 0);
+    emit_matrix_loop(builder_, micro_kernel_, tile, layout_of(block), sums);
+    finish_matrices(block, place, sums);
+  }
+
+  Value new_sums(int tiles) const {
+    return builder_.private_scratch("sums", micro_kernel_.sum_type,
+                                    tiles * tiles_.rows() * panels_.width());
+  }
+
+  MatrixSums sums_in(const Value& buffer, const Expr& tile) const {
+    return {buffer, tile * tiles_.rows() * panels_.width(), tiles_.fragment_rows(), panels_.vectors,
+            panels_.lanes};
+  }
+
+  MatrixLayout layout_of(const Block& block) const {
+    return {tiles_.fragment_rows(),
+            stride_along(block.data.operand(0), c_.rows.back().variable).value(),
+            weights_.step_size()};
+  }
+
+  // Each tile is finished while the unit multiplies the next, so their sums take turns in two
+  // places.
+  void emit_overlapped_tiles(const Block& block) {
+    const Expr panels = builder_.let("panels", maximum(panels_in(block), 1));
+    const auto place_of = [&](const Expr& number) {
+      const Expr inner = rows_outer_ ? panels : tiles_.count();
+      const Expr quotient = floor_div(number, inner);
+      const Expr remainder = number - quotient * inner;
+      return TilePlace{
+          builder_.let("tile", clamp(rows_outer_ ? quotient : remainder, 0, tiles_.count() - 1)),
+          builder_.let("panel", clamp(rows_outer_ ? remainder : quotient, 0, block_panels_ - 1))};
+    };
+    const Value buffer = new_sums(2);
+    const auto sums_of = [&](const Expr& number) { return sums_in(buffer, floor_mod(number, 2)); };
+    const Expr count = panels * tiles_.count();
+    builder_.loop("tile", count, [&](const Expr& number) {
+      const TilePlace previous = place_of(maximum(number - 1, 0));
+      emit_matrix_loop(builder_, micro_kernel_, product_of(block, place_of(number)),
+                       layout_of(block), sums_of(number), [&](const Expr& part, int64_t parts) {
+                         builder_.when(gt(number, 0), [&] {
+                           finish_part(block, previous, sums_of(number + 1), part, parts);
+                         });
+                       });
+    });
+    finish_matrices(block, place_of(count - 1), sums_of(count - 1));
   }
 
   PrefetchPlan plan_prefetches(const Block& block, const TilePlace& place, const Expr& data,
@@ -383,19 +443,37 @@ class ContractionKernel {
     return rows;
   }
 
-  // Takes as many rows at a time as fill a register of bytes.
-  void finish_matrices(const Block& block, const TilePlace& place, const MatrixSums& sums) {
-    const int together = std::min(kMatrixSums / panels_.vectors, sums.rows);
+  // The unit's sums are finished in batches of as many rows as fill a register of bytes.
+  int batch_rows() const { return std::min(kMatrixSums / panels_.vectors, tiles_.fragment_rows()); }
+  int64_t batches_per_fragment() const { return ceil_div(tiles_.fragment_rows(), batch_rows()); }
+
+  void finish_batch(const Block& block, const TilePlace& place, const MatrixSums& sums,
+                    const Expr& fragment, const Expr& batch) const {
+    const Expr first = block_start(batch, batch_rows(), sums.rows);
+    TileSums loaded(batch_rows());
+    for (int r = 0; r < batch_rows(); ++r) {
+      for (int v = 0; v < panels_.vectors; ++v)
+        loaded[r].push_back(sums.load(fragment, first + r, v));
+    }
+    finish_rows(block, place, fragment, first, loaded);
+  }
+
+  void finish_matrices(const Block& block, const TilePlace& place, const MatrixSums& sums) const {
     builder_.loop("fragment", tiles_.fragments(), [&](const Expr& fragment) {
-      builder_.loop("rows", ceil_div(sums.rows, together), [&](const Expr& number) {
-        const Expr first = block_start(number, together, sums.rows);
-        TileSums loaded(together);
-        for (int r = 0; r < together; ++r) {
-          for (int v = 0; v < panels_.vectors; ++v)
-            loaded[r].push_back(sums.load(fragment, first + r, v));
-        }
-        finish_rows(block, place, fragment, first, loaded);
-      });
+      builder_.loop("batch", batches_per_fragment(),
+                    [&](const Expr& batch) { finish_batch(block, place, sums, fragment, batch); });
+    });
+  }
+
+  void finish_part(const Block& block, const TilePlace& place, const MatrixSums& sums,
+                   const Expr& part, int64_t parts) const {
+    const int64_t all = batches_per_fragment() * tiles_.fragments();
+    const Expr begin = builder_.let("begin", floor_div(part * all, parts));
+    const Expr count = minimum(floor_div((part + 1) * all, parts) - begin, ceil_div(all, parts));
+    builder_.loop("batch", count, [&](const Expr& i) {
+      const Expr number = builder_.let("number", minimum(begin + i, all - 1));
+      finish_batch(block, place, sums, floor_div(number, batches_per_fragment()),
+                   floor_mod(number, batches_per_fragment()));
     });
   }
 
@@ -437,6 +515,7 @@ class ContractionKernel {
   int64_t block_panels_ = 1;
   bool rows_outer_ = true;
   int64_t unroll_ = 1;
+  bool overlaps_epilogue_ = false;
   bool prefetch_output_ = false;
   bool prefetch_weights_ = false;
   bool prefetch_data_ = false;

@@ -1,6 +1,7 @@
 #include "codegen/cpu/templates/matrix_loop.h"
 
 #include "codegen/schedule/nest.h"
+#include "graph/analysis/iteration_space.h"
 
 namespace ingot::cpu {
 namespace {
@@ -29,16 +30,18 @@ std::vector<MatrixRegister> shapes_of(const Registers& registers, const MicroKer
   return shapes;
 }
 
-}  // namespace
-
+// How many of `steps` adjacent steps of the micro-kernel one instruction takes.
 int count_matrix_groups(int64_t steps) {
   int groups = kMatrixGroups;
   while (steps % groups != 0) --groups;
   return groups;
 }
 
-MatrixSums emit_matrix_loop(KernelBuilder& builder, const MicroKernel& micro_kernel,
-                            const TileProduct& tile, const MatrixLayout& layout) {
+}  // namespace
+
+void emit_matrix_loop(KernelBuilder& builder, const MicroKernel& micro_kernel,
+                      const TileProduct& tile, const MatrixLayout& layout, const MatrixSums& sums,
+                      const SideWork& side_work) {
   const Registers registers{static_cast<int>(tile.data.size()),
                             static_cast<int>(tile.weights.size())};
   const Axis& innermost = tile.depth.back();
@@ -53,11 +56,13 @@ MatrixSums emit_matrix_loop(KernelBuilder& builder, const MicroKernel& micro_ker
   tile.prefetches.emit_before_loops(builder, tile.depth);
   for_each_sum([&](int f, int v) { builder.matrix_step({Kind::Clear, registers.sums(f, v)}); });
   const std::vector<Axis> outer(tile.depth.begin(), tile.depth.end() - 1);
+  const int64_t iterations = innermost.bound() / groups;
+  const int64_t passes = count_points(outer) * iterations;
   builder.loops(outer, [&](const Indices& point) {
     Substitution position = fix_axes(outer, point);
     position[innermost.variable] = 0;
     tile.prefetches.emit_before_innermost_loop(tile.depth, position);
-    builder.loop("step", innermost.bound() / groups, [&](const Expr& iteration) {
+    builder.loop("step", iterations, [&](const Expr& iteration) {
       position[innermost.variable] = iteration * groups;
       const auto load = [&](int matrix, const Expr& first, int64_t pitch) {
         builder.matrix_step(
@@ -72,18 +77,17 @@ MatrixSums emit_matrix_loop(KernelBuilder& builder, const MicroKernel& micro_ker
                              .right = registers.weights(v)});
       });
       tile.prefetches.emit_in_iteration(builder, position, groups);
+      if (side_work) {
+        side_work(substitute(position_in(outer), position) * iterations + iteration, passes);
+      }
     });
   });
 
   const int64_t width = int64_t{registers.vectors} * micro_kernel.lanes;
-  const MatrixSums sums{builder.private_scratch("sums", micro_kernel.sum_type,
-                                                registers.fragments * layout.rows * width),
-                        layout.rows, registers.vectors, micro_kernel.lanes};
   for_each_sum([&](int f, int v) {
     builder.matrix_step(
         {Kind::Store, registers.sums(f, v), sums.buffer, sums.first_of(f, 0, v), width});
   });
-  return sums;
 }
 
 }  // namespace ingot::cpu

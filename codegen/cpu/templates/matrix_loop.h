@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "codegen/cpu/templates/tile_loop.h"
 
 namespace ingot::cpu {
@@ -19,27 +21,30 @@ struct MatrixLayout {
   int64_t weight_pitch = 0;
 };
 
-/// The finished sums, in scratch memory.
+/// The sums of one tile, in scratch memory.
 struct MatrixSums {
   Value buffer;
+  Expr origin;
   int rows;
   int vectors;
   int lanes;
 
   Expr first_of(const Expr& fragment, const Expr& row, int vector) const {
-    return ((fragment * rows + row) * vectors + vector) * lanes;
+    return origin + ((fragment * rows + row) * vectors + vector) * lanes;
   }
   Expr load(const Expr& fragment, const Expr& row, int vector) const {
     return load_lanes(buffer, first_of(fragment, row, vector), lanes);
   }
 };
 
-/// How many of `steps` adjacent steps of the micro-kernel one instruction takes.
-int count_matrix_groups(int64_t steps);
+/// Vector work that has nothing to do with a product, to fill the time that the unit takes. It is
+/// asked for its part number `part` of `parts`.
+using SideWork = std::function<void(const Expr& part, int64_t parts)>;
 
 /// As emit_tile_loop(), on the matrix unit. `tile.data` has the first row of each fragment. Along
 /// the innermost axis of the depth, the data must be contiguous.
-MatrixSums emit_matrix_loop(KernelBuilder& builder, const MicroKernel& micro_kernel,
-                            const TileProduct& tile, const MatrixLayout& layout);
+void emit_matrix_loop(KernelBuilder& builder, const MicroKernel& micro_kernel,
+                      const TileProduct& tile, const MatrixLayout& layout, const MatrixSums& sums,
+                      const SideWork& side_work = {});
 
 }  // namespace ingot::cpu

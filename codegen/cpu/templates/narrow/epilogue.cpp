@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "codegen/cpu/templates/narrow/segments.h"
+#include "graph/analysis/patterns.h"
 #include "graph/precision/quantized_forms.h"
 
 namespace ingot::cpu {
@@ -50,28 +51,49 @@ Expr without_idle_limits(const Expr& value, const Quantized& form) {
   return limit.to_expr().as_integer() == end ? inner : binary(value.op(), inner, value.operand(1));
 }
 
-// `value` times the positive `factor`, which is moved into the scales and biases. Those products
-// are the same for all rows of a tile. None if that saves no multiplication.
+// `value` times `factor`, positive if it is a constant, which is moved into the scales and biases.
+// Those products are the same for all rows of a tile. None if that saves no multiplication.
 Expr with_factor_inside(const Expr& value, const Expr& factor) {
   const auto is_parameter = [](const Expr& e) { return is_constant(e) || e.op() == Op::Load; };
   if (is_parameter(value)) return value * factor;
   if (value.op() == Op::Mul && is_parameter(value.operand(1))) {
     return value.operand(0) * (value.operand(1) * factor);
   }
-  if (value.op() != Op::Add && value.op() != Op::Min && value.op() != Op::Max) return {};
+  const bool is_limit = value.op() == Op::Min || value.op() == Op::Max;
+  if (value.op() != Op::Add && !(is_limit && is_constant(factor))) return {};
   const Expr a = with_factor_inside(value.operand(0), factor);
   const Expr b = with_factor_inside(value.operand(1), factor);
   return a.has_value() && b.has_value() ? binary(value.op(), a, b) : Expr();
 }
 
+// Adds a zero point for each channel before the rounding, where it costs the least.
+Expr with_one_zero_point(const Expr& byte) {
+  if (byte.op() != Op::Cast || !is_byte(byte.dtype()) || match_quantized(byte)) return byte;
+  const Expr& sum = byte.operand(0);
+  if (sum.op() != Op::Add || sum.dtype() != kFloat || sum.operand(0).op() != Op::Round ||
+      !is_byte(without_cast(sum.operand(1)).dtype())) {
+    return byte;
+  }
+  Expr steps = sum.operand(0).operand(0);
+  if (steps.op() == Op::Div && steps.operand(1).op() == Op::Load) {
+    steps = steps.operand(0) * (real(1) / steps.operand(1));
+  }
+  return cast(byte.dtype(), unary(Op::Round, steps + sum.operand(1)));
+}
+
 Expr without_division(const Expr& byte) {
   auto form = match_quantized(byte);
-  if (!form || !is_constant(form->scale)) return byte;
-  const auto reciprocal = static_cast<float>(1 / number_of(form->scale));
-  if (!std::isnormal(reciprocal) || reciprocal < 0) return byte;
-  const Expr value = without_idle_limits(form->value, *form);
-  const Expr steps = with_factor_inside(value, real(reciprocal));
-  form->value = steps.has_value() ? steps : value * real(reciprocal);
+  if (!form) return with_one_zero_point(byte);
+  const Expr reciprocal = real(1) / form->scale;
+  if (is_constant(reciprocal)) {
+    if (!std::isnormal(static_cast<float>(number_of(reciprocal))) || number_of(reciprocal) < 0)
+      return byte;
+    form->value = without_idle_limits(form->value, *form);
+  } else if (form->scale.op() != Op::Load) {
+    return byte;
+  }
+  const Expr steps = with_factor_inside(form->value, reciprocal);
+  form->value = steps.has_value() ? steps : form->value * reciprocal;
   form->scale = real(1);
   return form->to_expr();
 }
