@@ -146,8 +146,11 @@ Json level_json(const CompiledModel& model, const CompiledLevel& level) {
 
 /// The oldest that can hold the model, so that as many runtimes as possible can load it.
 int format_of(const CompiledModel& model) {
-  const auto prepares = [](const CompiledLevel& level) { return level.preparation.has_value(); };
-  return std::ranges::any_of(model.levels, prepares) ? 2 : 1;
+  const auto is_new = [](const CompiledLevel& level) {
+    // AMX needs a runtime that asks the system for it.
+    return level.preparation.has_value() || std::ranges::count(level.cpu_features, "amx-tile") > 0;
+  };
+  return std::ranges::any_of(model.levels, is_new) ? 2 : 1;
 }
 
 /// All but what depends on the build id.

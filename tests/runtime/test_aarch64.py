@@ -48,6 +48,27 @@ def test_each_template_is_right_on_neon(ingot, program, target, processor):
     assert_all_match(got, want)
 
 
+@pytest.mark.parametrize(
+    ("cpu", "emulated", "precision", "instruction"),
+    [
+        ("cortex-a53", "cortex-a53", "int8", "mla"),
+        ("cortex-a76", "cortex-a76", "int8", "sdot"),
+        ("neoverse-v1", "max", "int8", "smmla"),
+        ("neoverse-v1", "max", "bf16", "bfmmla"),
+    ],
+)
+def test_low_precision_on_neon(ingot, program, cpu, emulated, precision, instruction):
+    model, x = small_network()
+    np.save(ingot.folder / "x.npy", np.concatenate([x, -x, x[..., ::-1]]))
+    options = ["--precision", precision, *(["--calibrate=x.npy"] if precision == "int8" else [])]
+    compiled = ingot.compile(model, f"--target=arm64 -mcpu={cpu}", "--emit=asm", *options)
+    assert f"\t{instruction}\t" in (compiled / "model.s").read_text()
+    # Integer sums are exact, so this machine's kernels differ only where a tie is rounded.
+    want = ingot.run(ingot.compile(model, *(options if precision == "int8" else [])), {"x": x})
+    _, got = run_model([*on_aarch64(emulated), program, compiled], [x], want)
+    assert np.linalg.norm(got[0] - want[0]) < 0.02 * np.linalg.norm(want[0])
+
+
 def check_yolo(ingot, program, model, shape, *options):
     frame = np.random.default_rng(0).integers(0, 256, shape, dtype=np.uint8)
     images = np.ascontiguousarray(frame[..., ::-1].transpose(0, 3, 1, 2)) / np.float32(255)
