@@ -105,4 +105,11 @@ std::vector<Tensor> Session::outputs() const {
   return tensors;
 }
 
+Target compiled_target(const engine::Manifest& manifest) {
+  Target target = parse_target(manifest.target);
+  target.threads = static_cast<int>(manifest.threads);
+  target.precision = parse_precision(manifest.precision);
+  return target;
+}
+
 }  // namespace ingot

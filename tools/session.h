@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "codegen/target/target.h"
 #include "graph/ir/graph.h"
 #include "ingot/compiler.hpp"
 #include "runtime/execution/executor.h"
@@ -48,5 +49,8 @@ class Session {
   std::vector<Tensor> inputs_;
   std::vector<bool> from_file_;
 };
+
+/// What the loaded level was compiled for.
+Target compiled_target(const engine::Manifest& manifest);
 
 }  // namespace ingot

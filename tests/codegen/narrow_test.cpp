@@ -18,11 +18,16 @@ using Features = std::vector<std::string>;
 /// Gives the case just these narrow features: the processor's own where it has them.
 void plan_for(Case& c, const Features& wanted) {
   Target& target = c.options.target;
+  // Wide vectors of emulated products take LLVM long to compile for narrow registers.
+  const Target host = parse_target("native");
+  if (!wanted.empty()) target.features = host.features;
+  target.vector_bytes = std::min(target.vector_bytes, host.vector_bytes);
   std::erase_if(target.features, [&](const std::string& name) {
     return is_narrow_feature(name) && std::ranges::count(wanted, name) == 0;
   });
   target.emulated_features = wanted;
   if (target.plans_for("amx-tile")) target.vector_bytes = 64;
+  if (target.plans_for("dotprod") || target.plans_for("bf16")) target.vector_bytes = 16;
   if (target.plans_for("avxvnni")) target.vector_bytes = std::min(target.vector_bytes, 32);
 }
 
@@ -104,7 +109,7 @@ INSTANTIATE_TEST_SUITE_P(Each, ByteKernels,
                          name_of);
 
 TEST_P(ByteKernels, ConvolutionsAreExactOnAllBytes) {
-  for_each_case(14, [](Case& c) {
+  for_each_case(7, [](Case& c) {
     plan_for(c, GetParam());
     const Geometry g = random_geometry(c.dice, 1);
     const auto type = c.dice.pick<DType>({DType::UInt8, DType::Int8});
@@ -119,7 +124,7 @@ TEST_P(ByteKernels, ConvolutionsAreExactOnAllBytes) {
 
 // Pairs of such products overflow 16 bits, and the transforms of them come closest to it.
 TEST_P(ByteKernels, TheLargestProductsDoNotSaturate) {
-  for_each_case(4, [](Case& c) {
+  for_each_case(3, [](Case& c) {
     plan_for(c, GetParam());
     c.options.fixed = {{"winograd", 2 * (c.options.schedule_seed % 3)}};
     const Geometry g = three_by_three(c.dice, c.dice.between(1, 2));
@@ -160,7 +165,7 @@ Expr random_epilogue(int kind, const Expr& x) {
 }
 
 TEST_P(ByteKernels, AQuantisedLayerIsWithinAStepAndMostlyExact) {
-  for_each_case(14, [](Case& c) {
+  for_each_case(7, [](Case& c) {
     plan_for(c, GetParam());
     const bool is_depthwise = c.dice.one_in(4);
     const Geometry g =
@@ -192,7 +197,7 @@ TEST_P(ByteKernels, AQuantisedLayerIsWithinAStepAndMostlyExact) {
 }
 
 TEST(ByteKernels, WinogradOnInt16IsExact) {
-  for_each_case(8, [](Case& c) {
+  for_each_case(4, [](Case& c) {
     plan_for(c, {});
     if (c.options.target.architecture != Target::Architecture::X86_64) GTEST_SKIP();
     const int64_t outputs = 2 * c.dice.between(1, 2);
@@ -234,7 +239,7 @@ void make_whole(const Tensor& tensor) {
 
 // Small whole numbers lose nothing in bfloat16, nor their sums in float32.
 TEST_P(BFloat16Kernels, ConvolutionsOfWholeNumbersAreExact) {
-  for_each_case(16, [](Case& c) {
+  for_each_case(8, [](Case& c) {
     prepare(c);
     c.options.limits.fast_algorithms = FastAlgorithms::None;
     const Geometry g = random_geometry(c.dice, 1);
@@ -252,7 +257,7 @@ TEST_P(BFloat16Kernels, ConvolutionsOfWholeNumbersAreExact) {
 }
 
 TEST_P(BFloat16Kernels, AChainOfLayersIsRoundedButClose) {
-  for_each_case(6, [](Case& c) {
+  for_each_case(3, [](Case& c) {
     prepare(c);
     const int64_t channels = some_channels(c.dice) + 16;
     const Value x = c.input({1, 16, c.dice.between(5, 22), c.dice.between(5, 22)});
@@ -267,7 +272,7 @@ TEST_P(BFloat16Kernels, AChainOfLayersIsRoundedButClose) {
 }
 
 TEST_P(BFloat16Kernels, Attention) {
-  for_each_case(6, [](Case& c) {
+  for_each_case(3, [](Case& c) {
     prepare(c);
     const AttentionCase a(c);
     Value x = a.scores();

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from onnx import helper
-from small_models import model_of, two_convolutions
+from small_models import model_of
 
 from harness import assert_all_match, reference_session
 
@@ -14,6 +14,11 @@ random = np.random.default_rng(0)
 
 def normal(*shape):
     return random.normal(0, 0.1, shape).astype(np.float32)
+
+
+def convolution():
+    node, shape = helper.make_node("Conv", ["x", "w"], ["y"], pads=[1] * 4), [1, 128, 32, 32]
+    return model_of([node], {"x": shape}, {"y": shape}, {"w": normal(128, 128, 3, 3)})
 
 
 def stored_bytes(compiled):
@@ -25,14 +30,14 @@ def format_of(compiled):
 
 
 def test_compact_weights_give_the_bits_of_packed_ones_from_a_smaller_file(ingot):
-    model, x = two_convolutions(), normal(1, 16, 24, 24)
+    model, x = convolution(), normal(1, 128, 32, 32)
     packed, compact = (ingot.compile(model, "--weights", form) for form in ("packed", "compact"))
     np.testing.assert_array_equal(*(ingot.run(c, {"x": x})[0] for c in (packed, compact)))
     assert stored_bytes(compact) < 1.1 * model.ByteSize() < stored_bytes(packed)
 
 
 def test_only_a_model_that_needs_format_2_has_it(ingot):
-    model = two_convolutions()
+    model = convolution()
     assert format_of(ingot.compile(model)) == 1
     assert format_of(ingot.compile(model, "--weights=compact")) == 2
     on_amx = ["--precision=bf16", "--target=x86_64 -mcpu=sapphirerapids"]
@@ -40,7 +45,7 @@ def test_only_a_model_that_needs_format_2_has_it(ingot):
 
 
 def test_several_levels_take_little_more_than_the_model(ingot):
-    model = two_convolutions()
+    model = convolution()
     assert stored_bytes(ingot.compile(model, "--target=x86_64")) < 1.1 * model.ByteSize()
 
 
@@ -73,8 +78,5 @@ def test_readers_with_scales_of_their_own_share_a_weight(ingot):
 
 @pytest.mark.parametrize(("form", "is_noted"), [("packed", True), ("compact", False)])
 def test_files_of_over_twice_the_model_are_noted(ingot, form, is_noted):
-    node = helper.make_node("Conv", ["x", "w"], ["y"], pads=[1] * 4)
-    shape = [1, 128, 32, 32]
-    model = model_of([node], {"x": shape}, {"y": shape}, {"w": normal(128, 128, 3, 3)})
-    notes = ingot("compile", ingot.save(model), "-o", "out", "--weights", form).stderr
+    notes = ingot("compile", ingot.save(convolution()), "-o", "out", "--weights", form).stderr
     assert ("times the size of the model" in notes) == is_noted

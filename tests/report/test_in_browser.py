@@ -107,7 +107,7 @@ def test_names_stay_text(ingot, browser):
 
 
 def test_the_tuning_curve(ingot, browser):
-    compiled = ingot.compile(layers(), "--threads=1")
+    compiled = ingot.compile(layers(), "--threads=1", "--target=llvm")
     show(
         browser, write_page(ingot, compiled, "--database", write_database(ingot, compiled), *ROOFS)
     )

@@ -61,7 +61,7 @@ def test_names_cannot_leave_the_pages_data(ingot):
 
 
 def test_the_tuning_curve_follows_the_schedules_in_use(ingot):
-    compiled = ingot.compile(layers(), "--threads=1")
+    compiled = ingot.compile(layers(), "--threads=1", "--target=llvm")
     page = write_page(ingot, compiled, "--database", write_database(ingot, compiled), *ROOFS)
     tuning = data_of(page)["tuning"]
     assert tuning["trials"] == [[1, 1.5], [1, None], [1, 0.75], [1, 0.5], [1, 0.9]]

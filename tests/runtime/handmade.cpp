@@ -18,6 +18,7 @@ CompiledModel empty_model(int variant) {
   level.target = "by hand";
   model.architecture = engine::host_architecture();
   level.cpu_features = engine::host_cpu_features();
+  std::erase(level.cpu_features, "amx-tile");  // It would make the model one of format 2.
   const std::string library = read_file(variant == 0 ? KERNELS_0 : KERNELS_1);
   model.library.assign(bytes_of(library).begin(), bytes_of(library).end());
   level.kernels = {{.symbol = "scale", .thread_scratch_bytes = 4}, {.symbol = "increment"}};

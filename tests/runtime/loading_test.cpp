@@ -35,6 +35,7 @@ struct Files {
 
   /// Edits the graph, and gives it a right checksum again.
   void rewrite(const std::string& from, const std::string& to) {
+    ASSERT_TRUE(contains(graph, from)) << graph;
     graph.replace(graph.rfind(from), from.size(), to);
     const size_t covered = graph.size() - file_format::kGraphEnding.size() - file_format::kDigits;
     graph.replace(covered, file_format::kDigits,

@@ -18,6 +18,7 @@ namespace {
 // Each node's output is then a stored tensor, under a name that the calibration can use.
 void prepare(Graph& graph) {
   optimize_graph(graph);
+  separate_half_casts(graph);
   make_names_distinct(graph);
 }
 

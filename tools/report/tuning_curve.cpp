@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "support/timing.h"
+#include "tools/session.h"
 
 namespace ingot {
 namespace {
@@ -23,10 +24,11 @@ const Records* records_for(const std::map<RecordKey, Records>& by_key,
     return std::tuple(-std::abs(key.threads - manifest.threads), key.template_version,
                       records.size());
   };
+  const std::string target = tuning_name(compiled_target(manifest));
   const Records* best = nullptr;
   for (const auto& [key, records] : by_key) {
-    if (key.task == kernel.task_key && key.target == manifest.target &&
-        key.template_name == template_name && (best == nullptr || merit(*best) < merit(records))) {
+    if (key.task == kernel.task_key && key.target == target && key.template_name == template_name &&
+        (best == nullptr || merit(*best) < merit(records))) {
       best = &records;
     }
   }

@@ -89,9 +89,7 @@ Tensor read_output(const engine::Executor& executor, const engine::Argument& out
 
 std::unique_ptr<RebuiltPlan> RebuiltPlan::of(const Graph& graph, const engine::Manifest& manifest,
                                              const engine::Plan& plan) {
-  Target target = parse_target(manifest.target);
-  target.threads = static_cast<int>(manifest.threads);
-  target.precision = parse_precision(manifest.precision);
+  const Target target = compiled_target(manifest);
   // The files do not say which algorithms were allowed, but the tasks' keys show it.
   for (const auto allowed : {FastAlgorithms::Safe, FastAlgorithms::None, FastAlgorithms::All}) {
     std::unique_ptr<RebuiltPlan> rebuilt(new RebuiltPlan(build_program(graph, target, {allowed})));

@@ -67,6 +67,30 @@ const Instruction* instruction_for(const Expr& dot, const Target& target) {
   return found != kInstructions.end() ? found : nullptr;
 }
 
+// One group of depth as an int32. On Arm, LLVM would load four bytes as a vector and widen them.
+LLVMValueRef as_word(const LlvmModule& module, LLVMValueRef group) {
+  LLVMTypeRef word = module.register_type(DType::Int32);
+  if (LLVMIsALoadInst(group) == nullptr) return LLVMBuildBitCast(module.builder(), group, word, "");
+  LLVMBasicBlockRef here = module.current_block();
+  LLVMPositionBuilderBefore(module.builder(), group);
+  LLVMValueRef load = LLVMBuildLoad2(module.builder(), word, LLVMGetOperand(group, 0), "");
+  LLVMSetAlignment(load, 1);
+  module.continue_in(here);
+  return load;
+}
+
+// Integer sums may be added in any order, and LLVM would pick one that needs more registers than a
+// tile leaves. It cannot see through an empty piece of assembly.
+LLVMValueRef in_this_order(const LlvmModule& module, LLVMValueRef sums) {
+  constexpr std::string_view kSameRegister = "=v,0";
+  LLVMTypeRef type = LLVMTypeOf(sums);
+  LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, 0);
+  LLVMValueRef nothing =
+      LLVMGetInlineAsm(signature, "", 0, kSameRegister.data(), kSameRegister.size(),
+                       /*HasSideEffects=*/1, 0, LLVMInlineAsmDialectATT, 0);
+  return LLVMBuildCall2(module.builder(), signature, nothing, &sums, 1, "");
+}
+
 LLVMValueRef emit_instruction(const LlvmModule& module, const ArithmeticEmitter& arithmetic,
                               const Instruction& instruction,
                               std::span<const LLVMValueRef> operands) {
@@ -75,8 +99,7 @@ LLVMValueRef emit_instruction(const LlvmModule& module, const ArithmeticEmitter&
   LLVMValueRef rows = arithmetic.to_memory(instruction.row_type, operands[0]);
   LLVMValueRef columns = arithmetic.to_memory(instruction.column_type, operands[1]);
   if (instruction.rows == 1) {
-    rows = module.splat(LLVMBuildBitCast(builder, rows, module.register_type(DType::Int32), ""),
-                        instruction.lanes);
+    rows = module.splat(as_word(module, rows), instruction.lanes);
   }
   LLVMTypeRef type = instruction.form == Form::Words ? LLVMTypeOf(sums) : LLVMTypeOf(columns);
   if (instruction.row_type == kB16)
@@ -84,8 +107,8 @@ LLVMValueRef emit_instruction(const LlvmModule& module, const ArithmeticEmitter&
   rows = LLVMBuildBitCast(builder, rows, type, "");
   columns = LLVMBuildBitCast(builder, columns, type, "");
   if (instruction.form == Form::Products) {
-    return LLVMBuildAdd(builder, sums,
-                        module.call_intrinsic(instruction.intrinsic, {}, {rows, columns}), "");
+    LLVMValueRef products = module.call_intrinsic(instruction.intrinsic, {}, {rows, columns});
+    return in_this_order(module, LLVMBuildAdd(builder, sums, products, ""));
   }
   std::vector<LLVMTypeRef> overloads;
   if (instruction.form == Form::Overloaded) overloads = {LLVMTypeOf(sums), type};

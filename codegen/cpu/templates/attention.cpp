@@ -122,7 +122,7 @@ class AttentionKernel {
     const int64_t cache = context_.target.l1_cache_bytes;
     block_keys_ = context_.chooser.choose(
         "block_keys", {keys_in(cache / 4), keys_in(cache), keys_in(2 * cache)}, keys_in(cache / 2));
-    if (!on_matrices_) unroll_ = tile_.choose_unroll(context_.chooser);
+    if (!on_matrices_) unroll_ = tile_.choose_unroll(context_.chooser, micro_kernel_);
   }
 
   // `element` of `axes` as an operand, at a `position` that may lie in the zeros after them.

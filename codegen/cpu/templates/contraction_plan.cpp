@@ -210,7 +210,8 @@ class Planner {
   void choose_inner_loop() {
     Chooser& chooser = context_.chooser;
     if (!plan_.on_matrices)
-      plan_.unroll = TileShape{plan_.tiles.rows(), plan_.panels.vectors}.choose_unroll(chooser);
+      plan_.unroll = TileShape{plan_.tiles.rows(), plan_.panels.vectors}.choose_unroll(
+          chooser, plan_.micro_kernel);
     plan_.overlaps_epilogue =
         plan_.on_matrices &&
         chooser.choose_flag("overlap_epilogue", depth() * data_bytes() >= kLeastOverlappedBytes);

@@ -64,7 +64,8 @@ MicroKernel integer_micro_kernel(const TemplateContext& context, const Contracti
                            .weight_type = DType::Int8,
                            .sum_type = DType::Int32,
                            .lanes = kernel.lanes,
-                           .depth_group = 4},
+                           .depth_group = 4,
+                           .temporaries = contraction.data.dtype() == DType::Int8 ? 2 : 0},
                           "i8mm");
   }
   if (!multiplies_int16(context.target, contraction)) return kernel;
@@ -112,7 +113,7 @@ MicroKernel int16_micro_kernel(const TemplateContext& context) {
           .sum_type = DType::Int32,
           .lanes = context.lanes_of(DType::Int32),
           .depth_group = 2,
-          .temporaries = 1};
+          .temporaries = 2};
 }
 
 MicroKernel bfloat16_micro_kernel(const TemplateContext& context) {

@@ -20,7 +20,7 @@ struct MicroKernel {
   /// How many rows a step takes: 1, or 2 for Arm's products of small matrices. Those give half a
   /// vector of columns for both rows.
   int row_group = 1;
-  /// The registers that a step needs besides its sums and operands.
+  /// The registers that a step needs besides its sums and operands, as LLVM allocates them.
   int temporaries = 0;
 
   /// A row's operand, and a vector of columns' operand. `first` is the Load of its first element.

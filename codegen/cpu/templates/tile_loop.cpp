@@ -58,12 +58,13 @@ TileSums unpaired(const TileSums& pairs, size_t rows) {
 
 // How many of the axes get loops of their own. The others make up the innermost loop: short axes,
 // such as the taps of a first layer, are unrolled together.
-size_t count_outer_axes(const TileProduct& tile) {
+size_t count_outer_axes(const MicroKernel& micro_kernel, const TileProduct& tile) {
+  const int64_t most_steps = (micro_kernel.row_group > 1 ? 1 : 8) * tile.unroll;
   const std::span<const Axis> depth = tile.depth;
   size_t outer = depth.size() - 1;
   int64_t steps = depth.back().bound();
   while (outer > 0 && depth[outer - 1].is_static() &&
-         steps * depth[outer - 1].bound() <= 8 * tile.unroll) {
+         steps * depth[outer - 1].bound() <= most_steps) {
     steps *= depth[--outer].bound();
   }
   return outer;
@@ -81,11 +82,13 @@ TileSums emit_tile_loop(KernelBuilder& builder, const MicroKernel& micro_kernel,
     }
   }
 
-  const auto first_inner = tile.depth.begin() + static_cast<ptrdiff_t>(count_outer_axes(tile));
+  const auto first_inner =
+      tile.depth.begin() + static_cast<ptrdiff_t>(count_outer_axes(micro_kernel, tile));
   const std::vector<Axis> outer(tile.depth.begin(), first_inner);
   const std::vector<Axis> inner(first_inner, tile.depth.end());
   const int64_t steps = count_points(inner);
-  const bool unrolls_all = inner.size() > 1 || steps < 2 * tile.unroll + 2;
+  const bool unrolls_all =
+      inner.size() > 1 || (steps < 2 * tile.unroll + 2 && micro_kernel.row_group == 1);
   const int64_t unroll = unrolls_all ? steps : tile.unroll;
   builder.loops(outer, [&](const Indices& point) {
     const auto position_at = [&](const Expr& step) {

@@ -28,9 +28,10 @@ double TileShape::cycles() const {
          0.3 * vectors;
 }
 
-int64_t TileShape::choose_unroll(Chooser& chooser) const {
+int64_t TileShape::choose_unroll(Chooser& chooser, const MicroKernel& micro_kernel) const {
   // A large tile hides the loop's overhead by itself. Unrolled, LLVM mixes its steps, and spills.
-  return chooser.choose("unroll", {1, 2, 4, 8}, rows * vectors > 16 ? 1 : 4);
+  return chooser.choose("unroll", {1, 2, 4, 8},
+                        rows * vectors > 16 || micro_kernel.row_group > 1 ? 1 : 4);
 }
 
 TileShape choose_tile(const TemplateContext& context, const MicroKernel& micro_kernel,

@@ -14,7 +14,7 @@ struct TileShape {
   /// Cycles per step of the depth, on a core with two multiply-add units and two load ports.
   double cycles() const;
   /// Asks how many steps of the depth make an iteration.
-  int64_t choose_unroll(Chooser& chooser) const;
+  int64_t choose_unroll(Chooser& chooser, const MicroKernel& micro_kernel) const;
 };
 
 /// The product that tiles have to cover.

@@ -5,19 +5,17 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graph/analysis/patterns.h"
 #include "graph/interpreter/recipes.h"
 #include "graph/ir/traverse.h"
+#include "graph/precision/quantized_forms.h"
 
 namespace ingot {
 namespace {
 
-bool is_byte(const Value& value) {
-  return value.dtype() == DType::Int8 || value.dtype() == DType::UInt8;
-}
-
 bool is_made_from_bytes(const Value& value) {
   return value.is_constant() && value.rank() > 1 &&
-         (is_byte(value) || std::ranges::any_of(ingredients_of(value), is_made_from_bytes));
+         (is_byte(value.dtype()) || std::ranges::any_of(ingredients_of(value), is_made_from_bytes));
 }
 
 bool reads_byte_weights(const Node& node) {
@@ -29,8 +27,37 @@ bool rounds_to_bytes(const Node& node) {
     if (std::ranges::any_of(block->nodes, rounds_to_bytes)) return true;
   }
   const auto* compute = node.as<Compute>();
-  return compute != nullptr && is_byte(node.output()) &&
+  return compute != nullptr && is_byte(node.output().dtype()) &&
          !find_all(compute->body, Op::Round).empty();
+}
+
+// Moves the casts from and to a half type out of a contraction, into nodes of their own.
+void append_in_float32(Node node, std::vector<Node>& nodes) {
+  const auto map_of = [&](const Value& result, const Value& source) {
+    const std::vector<Axis> axes = make_axes("i", source.shape());
+    return Node{
+        Compute{axes, cast(result.dtype(), source(indices_of(axes)))}, {result}, node.origins};
+  };
+  const auto twin_of = [](const Value& half) {
+    return Value(half.name() + " (float32)", DType::Float32, half.shape());
+  };
+  auto& compute = std::get<Compute>(node.primitive);
+  for (const Expr& factor : Indices(reduction_of(compute).operand(0).operands())) {
+    const Expr load = without_cast(factor);
+    if (load.op() != Op::Load || !is_half(load.dtype()) || load.source().is_constant()) continue;
+    const Value wide = twin_of(load.source());
+    nodes.push_back(map_of(wide, load.source()));
+    compute.body = substitute(compute.body, {{factor, wide(load.operands())}});
+  }
+  const Value output = node.output();
+  const Expr result = without_cast(compute.body);
+  const bool narrows = is_half(output.dtype()) && result.dtype() == DType::Float32;
+  if (narrows) {
+    compute.body = result;
+    node.outputs[0] = twin_of(output);
+  }
+  nodes.push_back(node);
+  if (narrows) nodes.push_back(map_of(output, node.output()));
 }
 
 class Renamer {
@@ -69,6 +96,20 @@ class Renamer {
 bool is_quantized_already(const Graph& graph) {
   return std::ranges::any_of(graph.body.nodes, rounds_to_bytes) &&
          std::ranges::any_of(graph.body.nodes, reads_byte_weights);
+}
+
+void separate_half_casts(Graph& graph) {
+  std::vector<Node> nodes;
+  for (Node& node : graph.body.nodes) {
+    const auto* compute = node.as<Compute>();
+    const auto contraction = compute != nullptr ? match_contraction(*compute) : std::nullopt;
+    if (contraction && contraction->reduction.dtype() == DType::Float32) {
+      append_in_float32(std::move(node), nodes);
+    } else {
+      nodes.push_back(std::move(node));
+    }
+  }
+  graph.body.nodes = std::move(nodes);
 }
 
 void make_names_distinct(Graph& graph) { Renamer().rename_in(graph.body); }

@@ -34,7 +34,7 @@ SlotProducts::SlotProducts(TemplateContext& context, BilinearForm form)
   micro_kernel_.lanes = panels_.lanes;
   choose_blocks();
   choose_chunks();
-  unroll_ = tile_.choose_unroll(context.chooser);
+  unroll_ = tile_.choose_unroll(context.chooser, micro_kernel_);
   prefetches_data_ = context.chooser.choose_flag("prefetch_data", streams_data(context));
 }
 
