@@ -122,6 +122,20 @@ TEST_P(ByteKernels, ConvolutionsAreExactOnAllBytes) {
   });
 }
 
+TEST_P(ByteKernels, GroupsWithOnePositionEach) {
+  Case c(1);
+  plan_for(c, GetParam());
+  const Value x = c.operand(DType::UInt8, {18, 2}, false);
+  const Value w = c.operand(DType::Int8, {8, 9, 2}, true);
+  const Value y = c.builder.compute({8}, [&](const Indices& i) {
+    return reduce(Op::Add, {9, 2}, [&](const Indices& k) {
+      return cast(DType::Int32, x({floor_div(i[0], 4) * 9 + k[0], k[1]})) *
+             cast(DType::Int32, w({i[0], k[0], k[1]}));
+    });
+  });
+  EXPECT_TRUE(compiles_correctly(finish(c.builder, {y}), c.options, "contraction"));
+}
+
 // Pairs of such products overflow 16 bits, and the transforms of them come closest to it.
 TEST_P(ByteKernels, TheLargestProductsDoNotSaturate) {
   for_each_case(3, [](Case& c) {

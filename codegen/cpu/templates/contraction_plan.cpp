@@ -26,6 +26,7 @@ class Planner {
       : context_(context), builder_(context.builder), plan_(plan), c_(plan.contraction) {}
 
   void choose() {
+    if (c_.rows.empty()) c_.rows.emplace_back("row", 1);
     order_axes();
     choose_matrix_unit();
     choose_unfolding();

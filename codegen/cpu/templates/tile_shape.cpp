@@ -30,8 +30,9 @@ double TileShape::cycles() const {
 
 int64_t TileShape::choose_unroll(Chooser& chooser, const MicroKernel& micro_kernel) const {
   // A large tile hides the loop's overhead by itself. Unrolled, LLVM mixes its steps, and spills.
+  const int64_t steps = micro_kernel.depth_group == 2 && is_integer(micro_kernel.sum_type) ? 2 : 4;
   return chooser.choose("unroll", {1, 2, 4, 8},
-                        rows * vectors > 16 || micro_kernel.row_group > 1 ? 1 : 4);
+                        rows * vectors > 16 || micro_kernel.row_group > 1 ? 1 : steps);
 }
 
 TileShape choose_tile(const TemplateContext& context, const MicroKernel& micro_kernel,

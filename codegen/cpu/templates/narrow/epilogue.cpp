@@ -13,11 +13,11 @@ constexpr DType kFloat = DType::Float32;
 constexpr int kByteValues = 256;
 
 // How far an activation may be off: in steps of a byte, and absolutely before bfloat16.
-constexpr double kStepTolerance = 0.1;
+constexpr double kStepTolerance = 0.05;
 constexpr double kBFloat16Tolerance = 1. / 1024;
 // What a channel's factor from the quantiser, at most 32, is taken to be. The worst is then still
 // off by only half a step.
-constexpr double kUsualFactor = 6.4;
+constexpr double kUsualFactor = 3.2;
 
 Expr real(double value) { return literal(kFloat, value); }
 bool is_constant(const Expr& expr) { return expr.op() == Op::Const; }
