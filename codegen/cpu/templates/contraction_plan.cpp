@@ -64,6 +64,12 @@ class Planner {
         context_.chooser.choose_flag("matrix_unit", is_deep && count_points(c_.rows) > 2);
   }
 
+  // Whether fragments that stay within a line would leave much of the matrix unit idle.
+  bool has_short_lines() const {
+    const int64_t line = c_.rows.back().bound();
+    return plan_.on_matrices && 4 * line < 3 * round_up(line, kMatrixRows);
+  }
+
   // A copy of each window on its own is larger than a block with its halo, unless the taps lie far
   // apart. It also lets the matrix unit's fragments cross the ends of short lines.
   void choose_unfolding() {
@@ -71,12 +77,11 @@ class Planner {
     const bool has_wide_halo = std::ranges::any_of(
         c_.window_axes, [](const WindowAxis& axis) { return axis.dilation >= kLeastWideDilation; });
     if (c_.window_axes.empty() || !(plan_.on_matrices || has_wide_halo)) return;
-    const int64_t line = c_.rows.back().bound();
-    const bool has_short_lines = plan_.on_matrices && 4 * line < 3 * round_up(line, kMatrixRows);
+
     const int64_t columns = c_.column.bound();
     is_unfolded_ = context_.chooser.choose_flag(
         "unfold", (has_wide_halo && c_.window_axes.size() > 1 && columns >= 32) ||
-                      (has_short_lines && columns >= 128));
+                      (has_short_lines() && columns >= 128));
     if (is_unfolded_) c_.window_axes.clear();
   }
 
@@ -99,13 +104,17 @@ class Planner {
     // Where each step of the depth is in another cache line, a compact copy pays if it is reused.
     const bool is_scattered = mean_stride(data.operand(0), c_.depth.back()) > 1;
     plan_.is_staged = context_.chooser.choose_flag(
-        "stage_data", is_scattered && c_.column.bound() > int64_t{8} * plan_.panels.lanes);
+        "stage_data", (is_scattered || (has_short_lines() && !rows_lie_evenly())) &&
+                          c_.column.bound() > int64_t{8} * plan_.panels.lanes);
   }
 
   // Without windows to copy, tiles and blocks may cross from one line of an image to the next.
   bool can_flatten_rows() const {
     if (plan_.is_staged) return c_.window_axes.empty();
-    if (!plan_.on_matrices) return true;
+    return !plan_.on_matrices || rows_lie_evenly();
+  }
+
+  bool rows_lie_evenly() const {
     const Axis row("row", count_points(c_.rows));
     const Expr address = substitute(source_address(builder_, c_.data), split_into_rows(row));
     return stride_along(address, row.variable).has_value();
@@ -169,13 +178,13 @@ class Planner {
     // The unit takes weights faster than any outer cache gives them, so large ones are read as few
     // times as can be.
     const int64_t cache = context_.target.l2_cache_bytes;
-    const bool has_large_weights = c_.column.bound() * depth() * data_bytes() > cache / 2;
+    const bool has_large_weights = c_.column.bound() * depth() * data_bytes() >= cache / 2;
     const int64_t fit = (has_large_weights ? cache : cache / 4) / (data_per_row() * data_bytes());
     const int64_t rows = count_points(c_.rows);
     const int64_t share = has_large_weights ? rows : std::max(rows / items, kFewestBlockRows);
     const int64_t tile_rows = std::min<int64_t>(rows, int64_t{fragments} * kMatrixRows);
     plan_.blocks = choose_row_blocks(context_.chooser, "block_rows", bounds_of(c_.rows),
-                                     std::min({fit, share, int64_t{1024}}), tile_rows);
+                                     std::max(std::min({fit, share, int64_t{1024}}), tile_rows), 1);
     plan_.tiles = RowTiles::for_matrices(plan_.blocks.block, fragments);
   }
 
@@ -204,8 +213,13 @@ class Planner {
     // Weights that all stay in the first-level cache let data and results stream through in order.
     const int64_t weight_bytes = plan_.block_panels * plan_.panels.width() * depth() *
                                  size_of(plan_.micro_kernel.weight_type);
+    // The matrix unit reads them from the second level either way, so there it is enough that the
+    // results outweigh the data.
+    const bool are_near = weight_bytes <= 2 * target.l1_cache_bytes ||
+                          (plan_.on_matrices && weight_bytes <= target.l2_cache_bytes / 2 &&
+                           c_.column.bound() > depth());
     plan_.rows_outer = plan_.block_panels == 1 || plan_.tiles.count() == 1 ||
-                       chooser.choose_flag("rows_outer", weight_bytes <= 2 * target.l1_cache_bytes);
+                       chooser.choose_flag("rows_outer", are_near);
   }
 
   void choose_inner_loop() {
@@ -216,15 +230,18 @@ class Planner {
     plan_.overlaps_epilogue =
         plan_.on_matrices &&
         chooser.choose_flag("overlap_epilogue", depth() * data_bytes() >= kLeastOverlappedBytes);
-    plan_.prefetch_output = chooser.choose_flag("prefetch_output", true);
+    plan_.prefetch_output = chooser.choose_flag("prefetch_output", !plan_.overlaps_epilogue);
     plan_.prefetch_weights = (!plan_.rows_outer || plan_.block_panels == 1) &&
                              plan_.tiles.count() > 1 &&
                              chooser.choose_flag("prefetch_weights", !plan_.rows_outer);
-    const bool is_large =
+    // A tile of vectors asks for its rows at every step, which narrow operands take too many of.
+    const bool streams_in_place =
+        (group() == 1 || plan_.on_matrices) &&
         count_points(c_.rows) * depth() * data_bytes() > 2 * context_.target.l1_cache_bytes;
     plan_.prefetch_data =
         plan_.tiles.count() > 1 && (plan_.is_staged || c_.rows.size() == 1) &&
-        chooser.choose_flag("prefetch_data", plan_.is_staged ? streams_data(context_) : is_large);
+        chooser.choose_flag("prefetch_data",
+                            plan_.is_staged ? streams_data(context_) : streams_in_place);
   }
 
   const TemplateContext& context_;
