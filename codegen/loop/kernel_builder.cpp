@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "codegen/loop/vector_math.h"
 #include "graph/ir/traverse.h"
 #include "ingot/kernel_abi.h"
 #include "support/arithmetic.h"
@@ -26,6 +27,20 @@ bool may_change_nans(const Task& task) {
     return compute != nullptr && !find_all(compute->body, Op::Bitcast).empty();
   };
   return count_flop(task) > 0 && std::none_of(task.stages.begin(), task.stages.end(), casts_bits);
+}
+
+// A function of padding is folded to a constant at the places of a tile that are known to be
+// padding, and computed at the others. Work items that overlap must get the same bits either way.
+bool may_be_folded(const Expr& part) {
+  if (!is_transcendental(part.op())) return false;
+  bool chooses_by_position = false;
+  for_each_subexpression(part, [&](const Expr& inner) {
+    if (inner.op() != Op::Guard && inner.op() != Op::Select) return;
+    const auto is_index = [](const Expr& variable) { return variable.dtype() == DType::Int64; };
+    chooses_by_position |= find_all(inner.operand(0), Op::Load).empty() &&
+                           std::ranges::all_of(find_all(inner.operand(0), Op::Var), is_index);
+  });
+  return chooses_by_position;
 }
 
 }  // namespace
@@ -69,6 +84,7 @@ void KernelBuilder::give_storage(const Value& stage_output,
 
 Expr KernelBuilder::lower(const Expr& expr) {
   return rewrite(expr, [&](const Expr& part) {
+    if (may_be_folded(part)) return expand_math(part);
     if (part.op() != Op::Load) return part;
     const Value& tensor = part.source();
     if (task_.strides.contains(tensor) || stage_storage_.contains(tensor)) {

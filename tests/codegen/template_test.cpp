@@ -186,6 +186,25 @@ TEST(WindowTemplate, DepthwiseConvolutions) {
   });
 }
 
+// Items that overlap may differ in whether they know an element to be padding.
+TEST(WindowTemplate, AFunctionOfPaddingHasTheBitsOfThatOfData) {
+  for_each_case(12, [](Case& c) {
+    const Value x = c.input({4, 2});
+    const Expr fill = literal(DType::Float32, -0.013 * static_cast<double>(c.dice.between(1, 300)));
+    const Value padded = c.builder.compute({4, 7}, [&](const Indices& i) {
+      return guard(ge(i[1], 2) & lt(i[1], 4), x({i[0], i[1] - 2}), fill);
+    });
+    const Value y = c.builder.compute({4, 5}, [&](const Indices& i) {
+      return reduce(Op::Add, {3}, [&](const Indices& k) { return padded({i[0], i[1] + k[0]}); }) *
+             unary(Op::Sigmoid, padded({i[0], i[1] + 1}));
+    });
+    const Tensor data = floats({4, 2}, Numbers(8, fill.constant().as_float()));
+    const Numbers results =
+        run_guarded(finish(c.builder, {y}), {data}, c.options).outputs[0].to_floats();
+    EXPECT_EQ(results, Numbers(20, results[0]));
+  });
+}
+
 TEST(WindowTemplate, Pooling) {
   for_each_case(25, [](Case& c) {
     const Geometry g = random_geometry(c.dice, 2);

@@ -106,7 +106,14 @@ LLVMValueRef ExpressionEmitter::emit_operation(const Expr& expr) {
           LLVMBuildBitCast(builder_, arithmetic_.to_memory(expr.operand(0).dtype(), operands[0]),
                            module_.memory_type(type, expr.lanes()), ""));
     case Op::Select: return LLVMBuildSelect(builder_, operands[0], operands[1], operands[2], "");
-    case Op::MulAdd: return module_.call_intrinsic("llvm.fmuladd", {llvm_type}, operands);
+    case Op::MulAdd:
+      // LLVM folds the intrinsic with one rounding, even for a target that takes two.
+      if (module_.target().architecture == Target::Architecture::X86_64 &&
+          !module_.target().has_feature("fma")) {
+        return LLVMBuildFAdd(builder_, LLVMBuildFMul(builder_, operands[0], operands[1], ""),
+                             operands[2], "");
+      }
+      return module_.call_intrinsic("llvm.fmuladd", {llvm_type}, operands);
     case Op::DotAdd: return emit_dot_add(module_, arithmetic_, expr, operands);
     case Op::Broadcast: return module_.splat(operands[0], expr.lanes());
     case Op::Horizontal: return arithmetic_.horizontal(expr.combiner(), type, operands[0]);

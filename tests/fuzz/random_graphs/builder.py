@@ -35,6 +35,7 @@ EXACT = set(EXACT_NAMES.split())
 SUM_NAMES = """Attention AveragePool BatchNormalization Conv ConvTranspose CumSum Einsum GRU Gemm
     GlobalAveragePool If LSTM Loop MatMul RNN ReduceMean ReduceSum"""
 SUMS = set(SUM_NAMES.split())
+SMOOTH_ACTIVATIONS = {"Erf", "Gelu", "Mish", "Sigmoid", "Softplus", "Swish", "Tanh"}
 
 
 def lowest(dtype):
@@ -99,6 +100,7 @@ class Builder(random.Random):
         self._changed_samples = self.getrandbits(16)
         self._reaches = {}
         self._rounded = set()
+        self._approximate = set()
         # Results that may well be rounded the other way, and all that depends on them.
         self._unsettled = set()
 
@@ -240,10 +242,17 @@ class Builder(random.Random):
         shadows = self._shadows(node, read, reference, results, is_exact)
         if rounds:
             shadows[0] = results[0]
+        # The reference overflows in a half type, where a CPU keeps the value in float32.
+        halves = [pair for pair in zip(results, shadows, strict=True) if is_half(pair[0].dtype)]
+        require(all((np.isfinite(half) == np.isfinite(shadow)).all() for half, shadow in halves))
         shadows = [_steady(*pair, pooled) for pair in zip(results, shadows, strict=True)]
         reaches = {name: self._reaches.get(name) for name in arrays}
         reaches = samples.reach_of_results(node, arrays, reaches, results, reference)
-        if self._unsettled.intersection(arrays) or (rounds and _is_near_halfway(node, read)):
+        is_approximate = self._is_approximate(node, arrays)
+        if is_approximate and not rounds:
+            self._approximate.update(node.output)
+        may_turn = rounds and (is_approximate or _is_near_halfway(node, read))
+        if may_turn or self._unsettled.intersection(arrays):
             self._unsettled.update(node.output)
         if rounds:
             self._rounded.add(node.output[0])
@@ -252,6 +261,15 @@ class Builder(random.Random):
         values = [self._named(*pair) for pair in zip(results, shadows, strict=True)]
         self.pool += [v for v in values if pooled and not is_masked(v.data).any()]
         return values
+
+    def _is_approximate(self, node, inputs):
+        """An activation before a rounding may be off by a part of a step; see docs/precision.md.
+
+        One that reads a byte directly is exact, as a table would be.
+        """
+        bytes_read = {n.output[0] for n in self.nodes if n.op_type == "DequantizeLinear"}
+        is_activation = node.op_type in SMOOTH_ACTIVATIONS and node.input[0] not in bytes_read
+        return is_activation or not self._approximate.isdisjoint(inputs)
 
     def _shadows(self, node, read, reference, results, is_exact):
         """A half type's shadow is in float32, since a CPU keeps such values so."""

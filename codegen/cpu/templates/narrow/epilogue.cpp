@@ -140,9 +140,12 @@ Epilogue make_epilogue(const TemplateContext& context, const TiledReduction& red
       target.precision == Precision::BFloat16 && destination.dtype() == DType::BFloat16;
   return Epilogue(context.builder, reduction, destination).rewritten([&](Expr value) {
     if (!is_quantized && !is_bfloat16) return value;
-    if (target.plans_for("avx512vbmi")) value = rewrite(value, as_table);
+    const Expr tabulated = rewrite(value, as_table);
+    if (target.plans_for("avx512vbmi")) value = tabulated;
+    // In a chain of roundings, a step's error in one would grow in the next.
+    const bool has_chain = value != tabulated;
     value = rewrite(value, without_division);
-    if (target.plans_for("avx512f")) {
+    if (target.plans_for("avx512f") && !has_chain) {
       value = rewrite(value, [&](const Expr& part) { return with_fast_activations(part, target); });
     }
     return rewrite(rewrite(value, without_round_trip), fused);
