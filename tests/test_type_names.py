@@ -5,7 +5,17 @@ from collections import defaultdict
 
 from harness import ROOT
 
-FOLDERS = "cli codegen compiler frontend graph runtime support tools tuner".split()
+FOLDERS = [
+    "cli",
+    "codegen",
+    "compiler",
+    "frontend",
+    "graph",
+    "runtime",
+    "support",
+    "tools",
+    "tuner",
+]
 # clang-format starts these, and only these, at the margin.
 OPENING = re.compile(r"namespace ?([\w:]*) \{$")
 DEFINITION = re.compile(

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ingot/compiler.hpp"
 #include "graph/tasks/program.h"
+#include "ingot/compiler.hpp"
 #include "tuner/database/catalog.h"
 
 // The parts of `ingot inspect` that show what tuning has found.

@@ -149,7 +149,7 @@ void refuse_known_mistake(const std::string& word) {
 /// The levels of `portable`, for a model whose products are of the type `work`.
 std::string portable_levels(Target::Architecture architecture, Precision work) {
   const bool is_x86 = architecture == Target::Architecture::X86_64;
-  const std::string basic = is_x86 ? "x86-64-v2,x86-64-v3,x86-64-v4" : "generic";
+  std::string basic = is_x86 ? "x86-64-v2,x86-64-v3,x86-64-v4" : "generic";
   if (work == Precision::Int8) {
     return basic + (is_x86 ? ",alderlake,cascadelake,icelake-server,sapphirerapids"
                            : ",cortex-a76,neoverse-v1");

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "ingot/compiler.hpp"
 #include "graph/ir/graph.h"
+#include "ingot/compiler.hpp"
 
 // Inputs that take a camera's frames. Every function throws UserError on a bad description.
 namespace ingot {

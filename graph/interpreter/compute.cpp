@@ -140,9 +140,11 @@ std::optional<Tensor> evaluate_view(const Compute& compute, const Value& output,
                    {substitute(space.expressions[0], {{along.variable, 0}})}, rows.width());
   for (size_t d = 0; d < space.axes.size(); ++d) rows.track_axis(d, starts.variable(d));
   Tensor result(output.dtype(), output.extents());
-  for (int64_t done = 0; const size_t count = rows.advance(); done += count * along.bound()) {
+  int64_t done = 0;
+  for (size_t count = rows.advance(); count > 0; count = rows.advance()) {
     starts.run(count);
     copy_rows(source, starts.result(0), along.bound(), *stride, result, done);
+    done += static_cast<int64_t>(count) * along.bound();
   }
   return result;
 }

@@ -37,7 +37,9 @@ def test_yolov8n_agrees_as_well_as_with_nncf(ingot, shared):
 def test_resnet50_agrees_as_well_as_with_nncf(ingot, shared):
     model, inputs = exported("resnet50")
     kind, (name,) = samples.Kind("classifier", True), inputs
-    arrays = [samples.read_sample(f, kind, inputs)[name] for f in samples.calibration_samples(None, kind)]
+    arrays = [
+        samples.read_sample(f, kind, inputs)[name] for f in samples.calibration_samples(None, kind)
+    ]
     np.save(ingot.folder / "all.npy", np.concatenate(arrays))
     assert agreement(ingot, model, ingot.folder / "all.npy", kind, name, inputs[name].shape) >= 0.96
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "ingot/compiler.hpp"
 #include "graph/ir/tensor.h"
+#include "ingot/compiler.hpp"
 
 // Tensors that come from users, and go to them.
 namespace ingot {

@@ -36,7 +36,7 @@ std::vector<Axis> followed_by(std::vector<Axis> front, const std::vector<Axis>& 
 
 // The lanes of `vectors` in turn, as `type`.
 Expr interleaved(const std::vector<Expr>& vectors, DType type) {
-  const Expr all = cast(type, concatenate(vectors));
+  Expr all = cast(type, concatenate(vectors));
   if (vectors.size() == 1) return all;
   const auto count = static_cast<int>(vectors.size());
   std::vector<int> pattern;

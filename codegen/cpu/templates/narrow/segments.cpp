@@ -66,7 +66,7 @@ std::optional<Function> as_activation(const Expr& expr) {
     int size = 0;
     for_each_subexpression(substitute(expr, {{*part, variable("x", kFloat)}}),
                            [&](const Expr&) { ++size; });
-    if (const Function function{expr, *part}; size <= kMostParts && function.defines(expr))
+    if (Function function{expr, *part}; size <= kMostParts && function.defines(expr))
       return function;
   }
   return std::nullopt;
