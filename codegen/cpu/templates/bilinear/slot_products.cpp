@@ -20,9 +20,12 @@ bool has_transformable_weights(const Contraction& contraction) {
          contraction.weight.source().is_constant() && is_float(contraction.weight.dtype());
 }
 
-double product_cost(double weight_vectors, int64_t rows) {
-  constexpr double kFetch = 10;
-  return weight_vectors * (std::max(static_cast<double>(rows), kFetch) + 0.2 * kFetch);
+double product_cost(int vector_bytes, double weight_vectors, int64_t rows) {
+  // A model's large layers do not stay in the last cache from one run to the next.
+  constexpr double kMostCachedBytes = 4 << 20;
+  const bool is_far = weight_vectors * vector_bytes > kMostCachedBytes;
+  const double fetch = std::max(is_far ? 0.42 * vector_bytes : 0, 10.);
+  return weight_vectors * (std::max(static_cast<double>(rows), fetch) + 0.2 * fetch);
 }
 
 SlotProducts::SlotProducts(TemplateContext& context, BilinearForm form)

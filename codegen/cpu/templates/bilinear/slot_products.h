@@ -40,7 +40,7 @@ bool has_transformable_weights(const Contraction& contraction);
 
 /// Estimates, in vector multiply-adds, a product that uses each of `weight_vectors` for `rows`
 /// rows. Weights that come from memory hide behind the arithmetic only if there is enough of that.
-double product_cost(double weight_vectors, int64_t rows);
+double product_cost(int vector_bytes, double weight_vectors, int64_t rows);
 
 /// Schedules and emits all of such a kernel but its two transforms.
 class SlotProducts {

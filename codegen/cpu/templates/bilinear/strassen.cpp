@@ -49,9 +49,9 @@ double relative_cost(const Contraction& c) {
   const auto depth = static_cast<double>(c.depth[0].bound());
   const auto columns = static_cast<double>(c.column.bound());
   const int64_t tiles = product(grid_of(c));
-  return (product_cost(kProducts * depth * columns / 4, tiles) +
+  return (product_cost(sizeof(float), kProducts * depth * columns / 4, tiles) +
           static_cast<double>(tiles) * kTransformCost * (depth + columns) / 2) /
-         product_cost(depth * columns, count_points(c.rows));
+         product_cost(sizeof(float), depth * columns, count_points(c.rows));
 }
 
 // Columns share their rounding errors, so a small one would drown beside a large one. Each is

@@ -76,30 +76,33 @@ std::optional<Convolution> match_convolution(const Contraction& c,
 }
 
 // For tiles of `outputs` squared, or for the direct convolution at 0.
-double estimate_cost(const Convolution& v, int outputs) {
+double estimate_cost(const Target& target, const Convolution& v, int outputs) {
   const auto channels = static_cast<double>(v.channel.bound());
   const double steps = channels / v.micro_kernel.depth_group;
   const double input_vectors = channels / v.input_lanes();
   const double vectors = static_cast<double>(v.column.bound()) / v.output_lanes();
-  if (outputs == 0) return product_cost(9 * steps * vectors, product(v.grid(1)));
+  if (outputs == 0)
+    return product_cost(target.vector_bytes, 9 * steps * vectors, product(v.grid(1)));
   const WinogradForm form(outputs, v.stride());
   const int64_t tiles = product(v.grid(outputs));
   const double planes = form.products() * form.products();
   const double transforms = kInputCostPerPlane * planes * input_vectors +
                             kOutputCostPerSlot * form.slots() * form.slots() * vectors;
-  return product_cost(planes * steps * vectors, tiles) + static_cast<double>(tiles) * transforms;
+  return product_cost(target.vector_bytes, planes * steps * vectors, tiles) +
+         static_cast<double>(tiles) * transforms;
 }
 
 int choose_outputs(const TemplateContext& context, const Convolution& v) {
   std::vector<int64_t> options = {0};
   // Where the direct form is in bfloat16, it does two products for one.
-  const double direct = estimate_cost(v, 0) / (multiplies_bfloat16(context.target, v) ? 2 : 1);
+  const double direct =
+      estimate_cost(context.target, v, 0) / (multiplies_bfloat16(context.target, v) ? 2 : 1);
   int best = 0;
   double least = direct;
   for (const int outputs : {2, 4, 6}) {
     if (outputs == 6 && (v.stride() == 2 || v.is_integer())) continue;
     const int products = WinogradForm(outputs, v.stride()).products();
-    const double cost = estimate_cost(v, outputs);
+    const double cost = estimate_cost(context.target, v, outputs);
     if (products * products / 9.0 > context.limits.max_weight_growth || cost > 1.5 * direct) {
       continue;
     }
