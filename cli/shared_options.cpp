@@ -64,6 +64,35 @@ std::vector<int64_t> parse_sizes(const std::vector<std::string>& items, const ch
   return sizes;
 }
 
+/// "7", "1..512" or "32..1280:32".
+std::vector<SizeRange> parse_ranges(const std::vector<std::string>& items, const char* example) {
+  std::vector<SizeRange> ranges;
+  for (const std::string& item : items) {
+    const size_t dots = item.find("..");
+    const size_t colon = item.find(':', dots);
+    std::vector<std::string> parts = {item, item, "1"};
+    if (dots != std::string::npos) {
+      parts = {item.substr(0, dots), item.substr(dots + 2, colon - dots - 2),
+               colon != std::string::npos ? item.substr(colon + 1) : "1"};
+    }
+    const Extents numbers = parse_sizes(parts, example);
+    ranges.push_back({numbers[0], numbers[1], numbers[2]});
+  }
+  return ranges;
+}
+
+bool is_fixed(const SizeRange& range) { return range.low == range.high; }
+
+/// Of a shape that must have no range.
+Extents fixed_sizes(const std::vector<SizeRange>& shape, const char* example) {
+  Extents sizes;
+  for (const SizeRange& range : shape) {
+    if (!is_fixed(range)) throw UsageError(fmt::format("give one size, as in {}", example));
+    sizes.push_back(range.low);
+  }
+  return sizes;
+}
+
 void replace_all(std::string& text, std::string_view part, std::string_view with) {
   for (size_t at = 0; (at = text.find(part)) != std::string::npos;) {
     text.replace(at, part.size(), with);
@@ -71,28 +100,23 @@ void replace_all(std::string& text, std::string_view part, std::string_view with
 }
 
 /// "1x3x8x8", "1,3,8,8" and "[1 3 8 8]" are one shape. "1x8,2x8" and "(1,8),(2,8)" are two.
-std::vector<Extents> parse_shapes(std::string text, const char* example) {
+std::vector<std::vector<SizeRange>> parse_shapes(std::string text, const char* example) {
   for (const char* times : {"X", "*", "\u00d7", " x", "x "}) replace_all(text, times, "x");
   for (const char* bracket : {"[", "]", "(", ")", "{", "}"}) replace_all(text, bracket, "|");
-  std::vector<Extents> shapes;
+  std::vector<std::vector<SizeRange>> shapes;
   for (const std::string& group : split_text(text, '|')) {
     if (group.find_first_not_of(", ") == std::string::npos) continue;
     const std::vector<std::string> items = split_list(group);
     if (group == "scalar") {
       shapes.emplace_back();
     } else if (group.find('x') == std::string::npos) {
-      shapes.push_back(parse_sizes(items, example));
+      shapes.push_back(parse_ranges(items, example));
     } else {
-      for (const auto& item : items) shapes.push_back(parse_sizes(split_text(item, 'x'), example));
+      for (const auto& item : items) shapes.push_back(parse_ranges(split_text(item, 'x'), example));
     }
   }
   if (shapes.empty()) shapes.emplace_back();
   return shapes;
-}
-
-template <typename T>
-void append(std::vector<T>& list, const std::vector<T>& more) {
-  list.insert(list.end(), more.begin(), more.end());
 }
 
 double parse_growth(const std::string& text) {
@@ -133,15 +157,24 @@ Option bind_option() {
 }
 
 Options model_options() {
-  return {{"input-shape", "NAME=SHAPE",
-           "fix an input's shape, as 1x3x640x640; several, split by commas, each get a plan", true},
-          {"dim", "NAME=SIZES",
-           "fix a free dimension, as batch=1 or batch=1,4,8; each combination gets a plan", true},
-          bind_option(),
-          {"image-input", "[NAME=]FORMAT",
-           "make an image take uint8 frames, channels last: rgb, bgr, rgba, bgra or gray. Add what "
-           "differs from ,model=rgb,scale=1/255,mean=0:0:0,std=1:1:1",
-           true}};
+  return {
+      {"input-shape", "NAME=SHAPE",
+       "give an input's shape, as 1x3x640x640 or 1..8x3x48x16..2048; several, split by commas, "
+       "each get a plan",
+       true},
+      {"dim", "NAME=SIZES",
+       "give a free dimension a range, as height=32..1280:32, or sizes, as batch=1,4,8; each "
+       "combination gets a plan",
+       true},
+      {"typical", "NAME=SIZE",
+       "the size in a range, or an input's shape, that schedules are chosen and tuned for", true},
+      {"max-size", "[TENSOR=]N",
+       "bound the sizes and loop counts that come from data and have no bound", true},
+      bind_option(),
+      {"image-input", "[NAME=]FORMAT",
+       "make an image take uint8 frames, channels last: rgb, bgr, rgba, bgra or gray. Add what "
+       "differs from ,model=rgb,scale=1/255,mean=0:0:0,std=1:1:1",
+       true}};
 }
 
 ModelSource read_model_source(const Arguments& arguments) {
@@ -149,12 +182,42 @@ ModelSource read_model_source(const Arguments& arguments) {
   for (const std::string& text : arguments.all("input-shape")) {
     constexpr const char* kExample = "--input-shape images=1x3x640x640";
     const auto [name, shapes] = split_assignment(text, kExample);
-    append(source.input_shapes[name], parse_shapes(shapes, kExample));
+    for (const std::vector<SizeRange>& shape : parse_shapes(shapes, kExample)) {
+      // Lists go in step, so what follows a range stays behind it.
+      if (std::ranges::all_of(shape, is_fixed) && !source.input_ranges.contains(name)) {
+        source.input_shapes[name].push_back(fixed_sizes(shape, kExample));
+      } else {
+        source.input_ranges[name].push_back(shape);
+      }
+    }
   }
   for (const std::string& text : arguments.all("dim")) {
     constexpr const char* kExample = "--dim batch=1,4";
     const auto [name, sizes] = split_assignment(text, kExample);
-    append(source.dims[name], parse_sizes(split_list(sizes), kExample));
+    for (const SizeRange& range : parse_ranges(split_list(sizes), kExample)) {
+      if (is_fixed(range)) {
+        source.dims[name].push_back(range.low);
+      } else if (!source.dim_ranges.emplace(name, range).second) {
+        throw UsageError(
+            fmt::format("--dim gives '{}' two ranges; give one that covers both", name));
+      }
+    }
+  }
+  for (const std::string& text : arguments.all("typical")) {
+    constexpr const char* kExample = "--typical height=640";
+    const auto [name, given] = split_assignment(text, kExample);
+    const Extents sizes = fixed_sizes(parse_shapes(given, kExample).front(), kExample);
+    if (sizes.size() == 1) source.typical[name] = sizes[0];
+    for (size_t axis = 0; axis < sizes.size() && sizes.size() > 1; ++axis) {
+      source.typical[fmt::format("{}[{}]", name, axis)] = sizes[axis];
+    }
+  }
+  for (const std::string& text : arguments.all("max-size")) {
+    constexpr const char* kExample = "--max-size 1000";
+    const auto [name, size] = text.find('=') == std::string::npos
+                                  ? std::pair(std::string(), text)
+                                  : split_assignment(text, kExample);
+    source.max_sizes[name] = parse_sizes({size}, kExample).front();
   }
   for (const std::string& text : arguments.all("bind")) {
     const auto [name, path] = split_name_and_file(text);
@@ -275,8 +338,29 @@ int read_threads(const Arguments& arguments) {
   return static_cast<int>(arguments.integer("threads", 1, kMostThreads).value_or(0));
 }
 
+Options shape_options() {
+  return {{"dim", "NAME=SIZE", "the size to run a range at (default: its typical one)", true},
+          {"input-shape", "NAME=SHAPE", "the same, by an input's whole shape", true}};
+}
+
+void read_shapes(Session& session, const Arguments& arguments) {
+  std::map<std::string, int64_t> sizes;
+  for (const std::string& text : arguments.all("dim")) {
+    constexpr const char* kExample = "--dim height=640";
+    const auto [name, size] = split_assignment(text, kExample);
+    sizes[name] = parse_sizes({size}, kExample).front();
+  }
+  session.set_sizes(sizes);
+  for (const std::string& text : arguments.all("input-shape")) {
+    constexpr const char* kExample = "--input-shape images=1x3x640x640";
+    const auto [name, shape] = split_assignment(text, kExample);
+    session.set_shape(name, fixed_sizes(parse_shapes(shape, kExample).front(), kExample));
+  }
+}
+
 Options timing_options() {
   return join({session_options(),
+               shape_options(),
                {{"runs", "N", "how many runs to time (default: about three seconds' worth)"},
                 {"plan", "N", "which compiled set of input shapes to use, counted from 0"},
                 {"json", "", "print one JSON object"}}});
@@ -288,6 +372,7 @@ std::optional<int64_t> read_runs(const Arguments& arguments) {
 
 void prepare_inputs(Session& session, const Arguments& arguments, Reporter& reporter) {
   session.read_inputs(read_input_files(arguments), reporter);
+  read_shapes(session, arguments);
   session.invent_inputs(arguments.integer("plan", 0, 1'000'000));
 }
 

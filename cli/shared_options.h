@@ -37,6 +37,9 @@ int read_threads(const Arguments& arguments);
 
 /// Those, with --runs, --plan and --json.
 Options timing_options();
+/// Which sizes of its ranges a compiled model is run at.
+Options shape_options();
+void read_shapes(Session& session, const Arguments& arguments);
 std::optional<int64_t> read_runs(const Arguments& arguments);
 /// Reads the inputs that are given, and invents the others.
 void prepare_inputs(Session& session, const Arguments& arguments, Reporter& reporter);

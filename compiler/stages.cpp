@@ -11,9 +11,12 @@
 namespace ingot {
 namespace {
 
+constexpr std::string_view kMaxSizeKey = "ingot.max_size.";
+
 Bindings read_bindings(const ModelSource& model, const std::vector<Declaration>& inputs,
                        Reporter& reporter) {
-  Bindings bindings{model.input_shapes, model.dims};
+  Bindings bindings{model.input_shapes, model.dims,         {},
+                    model.dim_ranges,   model.input_ranges, model.typical};
   for (const auto& [name, path] : model.bound_inputs) {
     bindings.constants[name] = read_tensor_file(path);
   }
@@ -28,11 +31,14 @@ Bindings read_bindings(const ModelSource& model, const std::vector<Declaration>&
 }  // namespace
 
 std::vector<Graph> import_graphs(const ModelSource& model, const Backend& backend,
-                                 Reporter& reporter, const InputCheck& check) {
+                                 Reporter& reporter, const InputCheck& check,
+                                 const ShapeSet& exact_shapes) {
   reporter.progress("reading the model", 0, 0);
   const auto bindings_for = [&](const std::vector<Declaration>& inputs) {
     if (check) check(inputs);
-    return read_bindings(model, inputs, reporter);
+    Bindings bindings = read_bindings(model, inputs, reporter);
+    bindings.exact_shapes = exact_shapes;
+    return bindings;
   };
   std::vector<Graph> graphs;
   if (is_kernel_file(model.path)) {
@@ -42,10 +48,27 @@ std::vector<Graph> import_graphs(const ModelSource& model, const Backend& backen
   } else {
     const OnnxModel onnx = OnnxModel::open(model.path);
     graphs = onnx.import(bindings_for(onnx.summary().inputs),
-                         {.keeps_half_intermediates = backend.keeps_half_intermediates()});
+                         {.keeps_half_intermediates = backend.keeps_half_intermediates(),
+                          .max_sizes = model.max_sizes});
   }
-  for (Graph& graph : graphs) take_frames(graph, model.image_inputs);
+  for (Graph& graph : graphs) {
+    take_frames(graph, model.image_inputs);
+    std::erase_if(graph.metadata,
+                  [](const auto& entry) { return entry.first.starts_with(kMaxSizeKey); });
+    for (const auto& [name, size] : model.max_sizes) {
+      graph.metadata[std::string(kMaxSizeKey) + name] = std::to_string(size);
+    }
+  }
   return graphs;
+}
+
+std::map<std::string, int64_t> recorded_max_sizes(
+    const std::vector<std::pair<std::string, std::string>>& metadata) {
+  std::map<std::string, int64_t> sizes;
+  for (const auto& [key, value] : metadata) {
+    if (key.starts_with(kMaxSizeKey)) sizes[key.substr(kMaxSizeKey.size())] = std::stoll(value);
+  }
+  return sizes;
 }
 
 PreparedModel prepare_model(const ModelSource& model, const CompileOptions& options,
@@ -53,7 +76,19 @@ PreparedModel prepare_model(const ModelSource& model, const CompileOptions& opti
   const Target target = target_of(options);
   PreparedModel prepared{import_graphs(model, backend_for(target), reporter)};
   if (target.precision == Precision::Int8) {
-    CalibrationResult calibration = quantize_plans(prepared.graphs, options, reporter);
+    // Ranges are calibrated at their typical sizes.
+    const auto at_typical_sizes = [&](const Graph& plan) {
+      ShapeSet shapes;
+      for (size_t i = 0; const Value& input : plan.body.parameters) {
+        const std::string& name = plan.input_names[i++];
+        const Shape shape = static_shape(typical_extents(input.shape()));
+        const auto image = recorded_image_input({plan.metadata.begin(), plan.metadata.end()}, name);
+        shapes[name] = image ? shape_in_model(*image, shape) : shape;
+      }
+      return import_graphs(model, backend_for(target), reporter, {}, shapes).front();
+    };
+    CalibrationResult calibration =
+        quantize_plans(prepared.graphs, at_typical_sizes, options, reporter);
     prepared.files[kCalibrationFile] = std::move(calibration.file);
     prepared.report = std::move(calibration.report);
   }

@@ -14,9 +14,15 @@ namespace ingot {
 /// Sees the inputs that a model declares, before any is fixed, and may refuse them.
 using InputCheck = std::function<void(const std::vector<Declaration>&)>;
 
-/// One graph for each set of input shapes, as the model defines it.
+/// One graph for each set of input shapes, as the model defines it. Any `exact_shapes` take the
+/// place of the model's lists and ranges.
 std::vector<Graph> import_graphs(const ModelSource& model, const Backend& backend,
-                                 Reporter& reporter, const InputCheck& check = {});
+                                 Reporter& reporter, const InputCheck& check = {},
+                                 const ShapeSet& exact_shapes = {});
+
+/// The --max-size that a compiled model's metadata records.
+std::map<std::string, int64_t> recorded_max_sizes(
+    const std::vector<std::pair<std::string, std::string>>& metadata);
 
 /// A model at the precision that was asked for. It serves every level of the target.
 struct PreparedModel {

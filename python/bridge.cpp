@@ -6,6 +6,11 @@
 #include "ingot/runtime.h"
 
 namespace ingot {
+
+void from_json(const nlohmann::json& json, SizeRange& range) {
+  range = {json.at(0), json.at(1), json.at(2)};
+}
+
 namespace {
 
 using Json = nlohmann::json;
@@ -64,6 +69,10 @@ ModelSource source_of(const Json& request) {
   read(request, "model", source.path);
   read(request, "input_shapes", source.input_shapes);
   read(request, "dims", source.dims);
+  read(request, "dim_ranges", source.dim_ranges);
+  read(request, "input_ranges", source.input_ranges);
+  read(request, "typical", source.typical);
+  read(request, "max_size", source.max_sizes);
   read(request, "bind", source.bound_inputs);
   for (const auto& [name, fields] : request.at("image_input").items()) {
     source.image_inputs[name] = image_of(fields);

@@ -1,5 +1,6 @@
 #include "tools/profile.h"
 
+#include <cmath>
 #include <set>
 #include <unordered_map>
 
@@ -22,6 +23,9 @@ class StepTimer : public engine::StepObserver {
     const double seconds = executor_.device_seconds().value_or(now() - start_);
     Samples& samples = samples_[&step];
     if (samples.calls++ == 0) order_.push_back(&step);
+    samples.flop +=
+        static_cast<double>(step.flop ? executor_.evaluate(*step.flop)
+                                      : executor_.model().manifest().kernels[step.kernel].flop);
     // The latest are kept, so that a step in a long loop needs little memory.
     constexpr size_t kMostKept = 1000;
     if (samples.seconds.size() < kMostKept) {
@@ -38,8 +42,9 @@ class StepTimer : public engine::StepObserver {
       const Samples& samples = samples_.at(step);
       const int64_t calls = samples.calls / (runs + kWarmUpRuns);
       const auto warm = samples.seconds.end() - std::min(calls * runs, std::ssize(samples.seconds));
-      costs.push_back(
-          {step, calls, static_cast<double>(calls) * median({warm, samples.seconds.end()})});
+      costs.push_back({step, calls,
+                       static_cast<double>(calls) * median({warm, samples.seconds.end()}),
+                       std::llround(samples.flop / static_cast<double>(samples.calls))});
     }
     return costs;
   }
@@ -48,6 +53,7 @@ class StepTimer : public engine::StepObserver {
   struct Samples {
     int64_t calls = 0;
     std::vector<double> seconds;
+    double flop = 0;
   };
 
   const engine::Executor& executor_;

@@ -22,6 +22,8 @@ struct StepCost {
   int64_t calls = 0;
   /// The median call's time, times the calls.
   double seconds = 0;
+  /// Of one call, at the sizes that it had. The mean, where they differ.
+  int64_t flop = 0;
 };
 
 struct Profile {

@@ -4,6 +4,7 @@
 
 #include "frontend/frames/image_input.h"
 #include "graph/interpreter/compare.h"
+#include "runtime/loading/shapes.h"
 #include "support/error.h"
 #include "tools/tensor_files/tensors.h"
 
@@ -56,15 +57,42 @@ void Session::set_inputs(const std::map<std::string, Tensor>& tensors) {
   }
 }
 
+void Session::set_shape(const std::string& name, const Extents& shape) {
+  shapes_[input_named(name)] = shape;
+}
+
+std::optional<std::vector<int64_t>> Session::match(const engine::Plan& plan) const {
+  std::vector<int64_t> dimensions(plan.dimensions.size());
+  engine::ShapeMatcher matcher(plan, dimensions);
+  for (const auto& [name, size] : sizes_) {
+    const auto range = std::ranges::find(plan.dimensions, name, &engine::Dimension::name);
+    if (range == plan.dimensions.end() || !range->takes(size)) return std::nullopt;
+    dimensions[range - plan.dimensions.begin()] = size;
+  }
+  for (size_t i = 0; i < plan.inputs.size(); ++i) {
+    if (from_file_[i] && !matcher.take(i, inputs_[i].extents())) return std::nullopt;
+    if (shapes_.contains(i) && !matcher.take(i, shapes_.at(i))) return std::nullopt;
+  }
+  return dimensions;
+}
+
+std::vector<int64_t> Session::decided_dimensions(size_t plan) const {
+  return match(manifest().plans[plan]).value();
+}
+
+std::string Session::shapes_text() const {
+  std::string text;
+  for (size_t i = 0; const engine::Port& port : manifest().plans[0].inputs) {
+    text += fmt::format("{}{}={}", text.empty() ? "" : " ", port.name,
+                        to_string(inputs_[i++].extents()));
+  }
+  return text;
+}
+
 std::vector<size_t> Session::fitting_plans() const {
   std::vector<size_t> fitting;
   for (size_t plan = 0; plan < manifest().plans.size(); ++plan) {
-    const std::vector<engine::Port>& ports = manifest().plans[plan].inputs;
-    bool fits = true;
-    for (size_t i = 0; i < ports.size(); ++i) {
-      fits = fits && (!from_file_[i] || inputs_[i].extents() == ports[i].shape);
-    }
-    if (fits) fitting.push_back(plan);
+    if (match(manifest().plans[plan])) fitting.push_back(plan);
   }
   if (fitting.empty()) {
     refuse("the model is not compiled for these shapes together; `ingot inspect` lists its plans");
@@ -77,18 +105,24 @@ void Session::invent_inputs(std::optional<size_t> plan, const Graph* graph) {
   if (plan && std::find(fitting.begin(), fitting.end(), *plan) == fitting.end()) {
     refuse("there is no plan {} for these inputs; `ingot inspect` lists the plans", *plan);
   }
-  const std::vector<engine::Port>& ports = manifest().plans[plan.value_or(fitting[0])].inputs;
+  const engine::Plan& chosen = manifest().plans[plan.value_or(fitting[0])];
+  const std::vector<engine::Port>& ports = chosen.inputs;
+  std::vector<int64_t> dimensions = decided_dimensions(plan.value_or(fitting[0]));
+  for (size_t d = 0; d < dimensions.size(); ++d) {
+    if (dimensions[d] < 0) dimensions[d] = chosen.dimensions[d].typical;
+  }
   std::optional<InputInventor> inventor;
   if (graph != nullptr) inventor.emplace(graph->body);
   for (size_t i = 0; i < ports.size(); ++i) {
     if (from_file_[i]) continue;
     const engine::Port& port = ports[i];
+    const Extents shape = port.shape_at(dimensions);
     if (recorded_image_input(manifest().model_metadata, port.name)) {
-      bind(i, random_tensor(dtype_of(port), port.shape, i + 1, 0, UINT8_MAX));
+      bind(i, random_tensor(dtype_of(port), shape, i + 1, 0, UINT8_MAX));
     } else if (inventor) {
-      bind(i, inventor->invent(graph->body.parameters[i], port.shape, i + 1));
+      bind(i, inventor->invent(graph->body.parameters[i], shape, i + 1));
     } else {
-      bind(i, random_tensor(dtype_of(port), port.shape, i + 1));
+      bind(i, random_tensor(dtype_of(port), shape, i + 1));
     }
   }
 }

@@ -8,14 +8,6 @@ namespace {
 
 constexpr size_t kMostChallengers = 2;
 
-bool has_static_shapes(const Task& task) {
-  const auto is_static = [](const Value& value) { return value.is_static(); };
-  return std::all_of(task.inputs.begin(), task.inputs.end(), is_static) &&
-         std::all_of(task.stages.begin(), task.stages.end(), [&](const Node& stage) {
-           return std::all_of(stage.outputs.begin(), stage.outputs.end(), is_static);
-         });
-}
-
 double seconds_since_1970() {
   timespec time{};
   clock_gettime(CLOCK_REALTIME, &time);
@@ -34,9 +26,6 @@ TunedTask::TunedTask(size_t number, TaskGroup group, const TuningSettings& setti
     close("not chosen");
   } else if (default_schedule().empty()) {
     close("no choices");
-  } else if (!has_static_shapes(task())) {
-    // On random data its sizes, and so its time and the check of its result, would mean nothing.
-    close("sizes depend on data");
   }
 }
 

@@ -21,13 +21,9 @@ void print_metadata(const Entries& entries) {
   }
 }
 
-std::string port_text(const engine::Port& port) {
-  std::string shape;
-  for (size_t d = 0; d < port.shape.size(); ++d) {
-    const bool bounded = !port.sizes.empty() && port.sizes[d];
-    shape += fmt::format("{}{}{}", d == 0 ? "" : "x", bounded ? "<=" : "", port.shape[d]);
-  }
-  return fmt::format("{}: {}[{}]", port.name, port.type.name, shape);
+std::string port_text(const engine::Plan& plan, const engine::Port& port) {
+  return fmt::format("{}: {}[{}]", port.name, port.type.name,
+                     port.shape.empty() ? "" : plan.shape_text(port));
 }
 
 std::string copies_text(const engine::KernelInfo& kernel) {
@@ -74,8 +70,12 @@ void inspect_compiled(const std::string& folder, const std::string& level_name) 
   for (size_t i = 0; const engine::Plan& plan : manifest.plans) {
     print(fmt::format("\nPlan {}: {}, with an arena of {}", i++,
                       count_text(plan.steps.size(), "step"), bytes_text(plan.arena_bytes)));
-    for (const engine::Port& port : plan.inputs) print_fact("Input", port_text(port));
-    for (const engine::Port& port : plan.outputs) print_fact("Output", port_text(port));
+    for (const engine::Port& port : plan.inputs) print_fact("Input", port_text(plan, port));
+    for (const engine::Port& port : plan.outputs) print_fact("Output", port_text(plan, port));
+    for (const engine::Dimension& range : plan.dimensions) {
+      print_fact("Range",
+                 fmt::format("{}={}, typically {}", range.name, range.range_text(), range.typical));
+    }
     if (manifest.device != "cpu") print_host_decisions(plan.steps);
   }
   Table table({"Kernel", ">FLOP", "Schedule"});

@@ -23,10 +23,10 @@ struct Row {
   int64_t calls = 0;
   double seconds = 0;
   std::vector<std::string> nodes;
+  /// Of all its calls.
+  int64_t flop = 0;
 
-  double gflops() const {
-    return 1e-9 * static_cast<double>(kernel->flop * calls) / std::max(seconds, 1e-9);
-  }
+  double gflops() const { return 1e-9 * static_cast<double>(flop) / std::max(seconds, 1e-9); }
 
   /// Of the peak for its type, if that is known.
   std::optional<double> share_of(const Peaks& peaks) const {
@@ -42,6 +42,7 @@ std::vector<Row> rows_of(const Profile& profile, const engine::Manifest& manifes
     Row& row = rows[by_step ? i : cost.step->kernel];
     row.kernel = &manifest.kernels[cost.step->kernel];
     row.calls += cost.calls;
+    row.flop += cost.flop * cost.calls;
     row.seconds += cost.seconds;
     row.nodes.insert(row.nodes.end(), cost.step->origins.begin(), cost.step->origins.end());
   }
@@ -76,7 +77,7 @@ void print_as_json(const std::vector<Row>& rows, const Profile& profile, const P
                                {"calls", row.calls},
                                {"ms", 1e3 * row.seconds},
                                {"share", row.seconds / total},
-                               {"flop", row.kernel->flop},
+                               {"flop", row.flop / std::max<int64_t>(row.calls, 1)},
                                {"gflops", row.gflops()},
                                {"operands", row.kernel->operands},
                                {"of_peak", of_peak ? Json(*of_peak) : Json()},

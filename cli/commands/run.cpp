@@ -13,7 +13,7 @@ void require_every_input(const engine::Plan& plan, const InputFiles& files) {
   std::string options;
   for (const engine::Port& port : plan.inputs) {
     options += fmt::format("\n  --input {}=FILE  ({}[{}])", port.name, port.type.name,
-                           to_string(port.shape));
+                           plan.shape_text(port));
   }
   refuse("the model needs each of its inputs:{}", options);
 }

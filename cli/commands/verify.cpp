@@ -51,6 +51,7 @@ void print_verdict(const Verdict& verdict, const engine::Manifest& manifest) {
   } else if (manifest.plans.size() > 1) {
     print(fmt::format("Plan {}", verdict.plan));
   }
+  if (!verdict.shapes.empty()) print("With " + verdict.shapes);
   if (verdict.kernels) {
     print_kernels(*verdict.kernels);
     print(manifest.precision == "fp32"
@@ -89,6 +90,7 @@ Json verdict_json(const std::string& level, const Verdict& verdict) {
   Json json = {{"level", level},
                {"plan", verdict.plan},
                {"sample", verdict.sample},
+               {"shapes", verdict.shapes},
                {"passed", verdict.passed()},
                {"against_interpreter", results_json(verdict.results)},
                {"against_sample", results_json(verdict.sample_results)},
@@ -164,6 +166,7 @@ ExitStatus run(const Arguments& arguments) {
   const auto open = [&](const std::string& level) {
     auto session = std::make_unique<Session>(options.folder, read_threads(arguments), level);
     session->read_inputs(read_input_files(arguments), console);
+    read_shapes(*session, arguments);
     return session;
   };
   if (const auto folder = arguments.text("save-inputs")) {
@@ -210,8 +213,10 @@ Command verify_command() {
       "whole\n"
       "model's error is only reported. Each level that this processor can run is checked.\n"
       "Shapes and image formats come from DIR; repeat the --bind options that it was compiled "
-      "with.",
+      "with.\n"
+      "A range is tried at its typical size, at both ends and at odd sizes between.",
       join({session_options(),
+            shape_options(),
             {bind_option(),
              {"samples", "FOLDER",
               "check each .npz file or test_data_set folder in it, and compare with the outputs "

@@ -24,6 +24,18 @@ struct BufferRef {
   int64_t offset = 0;
 };
 
+/// A size that the runtime works out.
+struct Formula {
+  enum class Kind : uint8_t { Number, Dimension, Stored, Add, Mul, Div, Mod, Min, Max };
+
+  Kind kind = Kind::Number;
+  /// The number itself, or a position in Plan::dimensions.
+  int64_t number = 0;
+  /// The int64 that is Stored.
+  BufferRef address;
+  std::vector<Formula> operands;
+};
+
 /// A tensor that a kernel reads or writes.
 struct KernelArgument {
   BufferRef buffer;
@@ -31,11 +43,13 @@ struct KernelArgument {
   /// imported graph has always means that graph's value.
   std::string name;
   DType dtype = DType::Float32;
+  /// At the bounds. The strides are in elements.
   Extents extents;
-  /// In elements.
   Extents strides;
-  /// For each dimension that depends on data, the int64 that holds its true size.
-  std::vector<std::optional<BufferRef>> sizes;
+  /// All three are empty unless something here depends on symbols. The offset is in elements.
+  std::vector<Formula> true_extents;
+  std::vector<Formula> true_strides;
+  std::optional<Formula> offset;
 };
 
 struct Step;
@@ -46,6 +60,8 @@ struct KernelStep {
   std::vector<KernelArgument> inputs;
   std::vector<KernelArgument> outputs;
   std::vector<std::string> origins;
+  /// Where it is not simply the kernel's.
+  std::optional<Formula> flop;
 };
 
 /// Copies `bytes` bytes. With a `slot` (an int64), the destination moves on by slot times `bytes`.
@@ -73,18 +89,35 @@ struct LoopStep {
   std::vector<std::string> origins;
 };
 
-struct Step {
-  std::variant<KernelStep, CopyStep, IfStep, LoopStep> action;
+/// Fails the run unless the bool `condition` holds.
+struct RequireStep {
+  BufferRef condition;
+  std::string message;
+  std::vector<std::string> origins;
 };
 
-/// An input or output of the model. Steps see it row-major at its bounds; the runtime packs an
-/// output whose true sizes are smaller.
+struct Step {
+  std::variant<KernelStep, CopyStep, IfStep, LoopStep, RequireStep> action;
+};
+
+/// An input or output of the model. It is dense and row-major at its true sizes.
 struct Port {
   std::string name;
   DType dtype = DType::Float32;
   Extents extents;
   /// As in KernelArgument. These stay valid until the run ends.
-  std::vector<std::optional<BufferRef>> sizes;
+  std::vector<Formula> true_extents;
+};
+
+/// A size of the inputs that may be any of low, low + step and so on up to high.
+struct Dimension {
+  std::string name;
+  int64_t low = 0;
+  int64_t high = 0;
+  int64_t step = 1;
+  int64_t typical = 0;
+  /// The int64 that gets the size divided by the step, before each run.
+  BufferRef symbol;
 };
 
 /// A stretch of the arena that holds one tensor, or the pieces of a concatenation. For viewers.
@@ -97,13 +130,16 @@ struct ArenaBuffer {
   int64_t last_call = 0;
 };
 
-/// How to run the model for one set of input shapes.
+/// How to run the model for one set of input shapes, or of ranges.
 struct Plan {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   int64_t arena_bytes = 0;
   std::vector<Step> steps;
   std::vector<ArenaBuffer> buffers;
+  std::vector<Dimension> dimensions;
+  /// The uint64 that gets a new number before each run, if the model draws random ones.
+  std::optional<BufferRef> seed;
 };
 
 struct KernelInfo {
@@ -113,7 +149,7 @@ struct KernelInfo {
   std::string task_key;
   /// The template and its choices, as text.
   std::string schedule;
-  /// Arithmetic operations per call, by the task's definition.
+  /// Arithmetic operations per call, by the task's definition, at typical sizes.
   int64_t flop = 0;
   int64_t shared_scratch_bytes = 0;
   int64_t thread_scratch_bytes = 0;

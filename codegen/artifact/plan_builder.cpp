@@ -1,5 +1,7 @@
 #include "codegen/artifact/plan_builder.h"
 
+#include <algorithm>
+#include <map>
 #include "support/overloaded.h"
 
 namespace ingot {
@@ -8,7 +10,10 @@ namespace {
 class PlanBuilder {
  public:
   PlanBuilder(const Program& program, const KernelTable& kernels, const ConstantPlacer& place)
-      : program_(program), kernels_(kernels), place_constant_(place) {
+      : program_(program),
+        kernels_(kernels),
+        place_constant_(place),
+        dimensions_(ranged_dimensions(program.inputs)) {
     for (int i = 0; i < std::ssize(program.inputs); ++i) {
       ports_[program.inputs[i]] = {BufferRef::Space::Input, i, 0};
     }
@@ -18,7 +23,13 @@ class PlanBuilder {
   }
 
   Plan build() {
-    Plan plan{.arena_bytes = program_.arena_bytes, .steps = steps(program_.body)};
+    Plan plan{.arena_bytes = program_.arena_bytes};
+    for (const auto& [symbol, size, step] : dimensions_) {
+      plan.dimensions.push_back({symbol.source().name(), size.range().low, size.range().high, step,
+                                 typical(size), address(symbol.source())});
+    }
+    if (program_.seed) plan.seed = address(program_.seed);
+    plan.steps = steps(program_.body);
     plan.inputs = ports(program_.inputs, program_.input_names);
     plan.outputs = ports(program_.outputs, program_.output_names);
     plan.buffers = std::move(buffers_);
@@ -41,33 +52,58 @@ class PlanBuilder {
     const Placement& place = program_.placements.at(value);
     const auto port = ports_.find(place.root);
     BufferRef buffer = port != ports_.end() ? port->second : use_arena(place.root);
-    buffer.offset += place.offset * size_of(value.dtype());
+    buffer.offset += place.fixed_offset() * size_of(value.dtype());
     return buffer;
   }
 
-  std::vector<std::optional<BufferRef>> sizes(const Value& value) {
-    std::vector<std::optional<BufferRef>> result;
-    for (const Dim& dim : value.shape()) {
-      result.push_back(dim.is_static() ? std::nullopt : std::optional(address(dim.size)));
+  Formula formula(const Expr& size) {
+    using Kind = Formula::Kind;
+    for (int64_t d = 0; d < std::ssize(dimensions_); ++d) {
+      Formula dimension{Kind::Dimension, d};
+      if (size == dimensions_[d].size) return dimension;
+      if (size == dimensions_[d].symbol) {
+        return {.kind = Kind::Div, .operands = {dimension, {Kind::Number, dimensions_[d].step}}};
+      }
     }
+    if (const auto known = size.as_integer()) return {Kind::Number, *known};
+    if (size.op() == Op::Size) return {.kind = Kind::Stored, .address = address(size.source())};
+    static const std::map<Op, Kind> kinds = {{Op::Add, Kind::Add},      {Op::Mul, Kind::Mul},
+                                             {Op::FloorDiv, Kind::Div}, {Op::FloorMod, Kind::Mod},
+                                             {Op::Min, Kind::Min},      {Op::Max, Kind::Max}};
+    return {.kind = kinds.at(size.op()), .operands = formulas(size.operands())};
+  }
+
+  std::vector<Formula> formulas(const Indices& sizes) {
+    std::vector<Formula> result;
+    for (const Expr& size : sizes) result.push_back(formula(size));
     return result;
   }
 
   std::vector<Port> ports(const std::vector<Value>& values, const std::vector<std::string>& names) {
     std::vector<Port> result;
     for (size_t i = 0; i < values.size(); ++i) {
-      result.push_back({names[i], values[i].dtype(), values[i].extents(), sizes(values[i])});
+      result.push_back({names[i], values[i].dtype(), values[i].extents()});
+      if (!values[i].is_static())
+        result.back().true_extents = formulas(sizes_of(values[i].shape()));
     }
     return result;
   }
 
   KernelArgument argument(const Task& task, const Value& value) {
-    return {address(value),  value.name(),           value.dtype(),
-            value.extents(), task.strides.at(value), sizes(value)};
+    KernelArgument result{address(value), value.name(), value.dtype(), value.extents()};
+    const Indices& strides = task.strides.at(value);
+    for (const Expr& stride : strides) result.strides.push_back(stride.range().high);
+    if (!value.is_static() || std::ranges::any_of(strides, &Expr::has_symbols) ||
+        task.offsets.contains(value)) {
+      result.true_extents = formulas(sizes_of(value.shape()));
+      result.true_strides = formulas(strides);
+      result.offset = formula(task.offset_of(value));
+    }
+    return result;
   }
 
   KernelArgument packed_argument(const Value& packed) {
-    return {address(packed), packed.name(), packed.dtype(), {packed.count()}, {1}, {std::nullopt}};
+    return {address(packed), packed.name(), packed.dtype(), {packed.count()}, {1}};
   }
 
   Step call(const Task& task) {
@@ -79,6 +115,7 @@ class PlanBuilder {
                                          : argument(task, value));
     }
     for (const Value& output : task.outputs()) step.outputs.push_back(argument(task, output));
+    if (const Expr flop = flop_of(task); flop.has_symbols()) step.flop = formula(flop);
     ++calls_;
     return {std::move(step)};
   }
@@ -90,6 +127,10 @@ class PlanBuilder {
           return Step{CopyStep{address(copy.from), address(copy.to),
                                copy.from.count() * size_of(copy.from.dtype()),
                                copy.slot ? std::optional(address(copy.slot)) : std::nullopt}};
+        },
+        [&](const Check& check) {
+          return Step{
+              RequireStep{address(check.require.condition), check.require.message, check.origins}};
         },
         [&](const Branch& branch) {
           return Step{
@@ -109,6 +150,7 @@ class PlanBuilder {
   const Program& program_;
   const KernelTable& kernels_;
   const ConstantPlacer& place_constant_;
+  std::vector<RangedDimension> dimensions_;
   std::unordered_map<Value, BufferRef> ports_;
   std::vector<ArenaBuffer> buffers_;
   std::unordered_map<Value, size_t> buffer_numbers_;

@@ -127,8 +127,8 @@ class Builder {
       } else if (const auto* branch = std::get_if<IfStep>(&step.action)) {
         add_steps(branch->then_steps, kernels);
         add_steps(branch->else_steps, kernels);
-      } else {
-        add_steps(std::get<LoopStep>(step.action).body, kernels);
+      } else if (const auto* loop = std::get_if<LoopStep>(&step.action)) {
+        add_steps(loop->body, kernels);
       }
     }
   }

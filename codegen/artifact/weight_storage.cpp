@@ -78,7 +78,7 @@ BufferRef PreparedConstants::add(const Value& constant) {
     } else {
       program_.body.push_back({Copy{constant, place}});
     }
-    program_.placements[place] = {place, 0, row_major_strides(place.extents())};
+    program_.placements[place] = {place, 0, as_sizes(row_major_strides(place.extents()))};
     program_.arena_offsets[place] = entry->second;
     program_.arena_bytes += round_up(bytes_of(constant), INGOT_BUFFER_ALIGNMENT);
   }

@@ -11,6 +11,7 @@
 #include "support/arithmetic.h"
 #include "support/error.h"
 #include "support/hash.h"
+#include "support/overloaded.h"
 
 namespace ingot {
 namespace {
@@ -31,15 +32,25 @@ Json address_json(const BufferRef& buffer) {
   return Json::array({kSpaces.at(static_cast<size_t>(buffer.space)), buffer.index, buffer.offset});
 }
 
+Json formula_json(const Formula& formula) {
+  constexpr std::array kOperations = {"+", "*", "/", "%", "min", "max"};
+  switch (formula.kind) {
+    case Formula::Kind::Number: return formula.number;
+    case Formula::Kind::Dimension: return Json::array({"dimension", formula.number});
+    case Formula::Kind::Stored: return address_json(formula.address);
+    default: break;
+  }
+  const size_t operation =
+      static_cast<size_t>(formula.kind) - static_cast<size_t>(Formula::Kind::Add);
+  return Json::array({kOperations.at(operation), formula_json(formula.operands.at(0)),
+                      formula_json(formula.operands.at(1))});
+}
+
 /// Of a Port or a KernelArgument.
 template <typename View>
 Json view_json(const View& view) {
   Json json = {{"name", view.name}, {"dtype", to_string(view.dtype)}, {"shape", view.extents}};
-  const auto depends_on_data = [](const auto& size) { return size.has_value(); };
-  if (std::any_of(view.sizes.begin(), view.sizes.end(), depends_on_data)) {
-    json["sizes"] =
-        list_of(view.sizes, [](const auto& size) { return size ? address_json(*size) : Json(); });
-  }
+  if (!view.true_extents.empty()) json["true_shape"] = list_of(view.true_extents, formula_json);
   return json;
 }
 
@@ -47,6 +58,10 @@ Json output_json(const KernelArgument& argument) {
   Json json = view_json(argument);
   json["strides"] = argument.strides;
   json["at"] = address_json(argument.buffer);
+  if (argument.offset) {
+    json["true_strides"] = list_of(argument.true_strides, formula_json);
+    json["offset"] = formula_json(*argument.offset);
+  }
   return json;
 }
 
@@ -58,11 +73,20 @@ Json step_json(const KernelStep& step) {
   for (const auto* arguments : {&step.inputs, &step.outputs}) {
     for (const KernelArgument& a : *arguments) bytes += product(a.extents) * size_of(a.dtype);
   }
-  return {{"do", "call"},
-          {"kernel", step.kernel},
-          {"bytes", bytes},
-          {"inputs", list_of(step.inputs, address)},
-          {"outputs", list_of(step.outputs, output_json)},
+  Json json = {{"do", "call"},
+               {"kernel", step.kernel},
+               {"bytes", bytes},
+               {"inputs", list_of(step.inputs, address)},
+               {"outputs", list_of(step.outputs, output_json)},
+               {"origins", step.origins}};
+  if (step.flop) json["flop"] = formula_json(*step.flop);
+  return json;
+}
+
+Json step_json(const RequireStep& step) {
+  return {{"do", "require"},
+          {"condition", address_json(step.condition)},
+          {"message", step.message},
           {"origins", step.origins}};
 }
 
@@ -105,12 +129,21 @@ Json buffer_json(const ArenaBuffer& buffer) {
           {"calls", Json::array({buffer.first_call, buffer.last_call})}};
 }
 
+Json dimension_json(const Dimension& dimension) {
+  return {{"name", dimension.name},       {"low", dimension.low},
+          {"high", dimension.high},       {"step", dimension.step},
+          {"typical", dimension.typical}, {"at", address_json(dimension.symbol)}};
+}
+
 Json plan_json(const Plan& plan) {
-  return {{"inputs", list_of(plan.inputs, view_json<Port>)},
-          {"outputs", list_of(plan.outputs, view_json<Port>)},
-          {"arena_bytes", plan.arena_bytes},
-          {"buffers", list_of(plan.buffers, buffer_json)},
-          {"steps", steps_json(plan.steps)}};
+  Json json = {{"inputs", list_of(plan.inputs, view_json<Port>)},
+               {"outputs", list_of(plan.outputs, view_json<Port>)},
+               {"arena_bytes", plan.arena_bytes},
+               {"buffers", list_of(plan.buffers, buffer_json)},
+               {"steps", steps_json(plan.steps)}};
+  if (!plan.dimensions.empty()) json["dimensions"] = list_of(plan.dimensions, dimension_json);
+  if (plan.seed) json["seed"] = address_json(*plan.seed);
+  return json;
 }
 
 Json kernel_json(const KernelInfo& kernel) {
@@ -144,11 +177,33 @@ Json level_json(const CompiledModel& model, const CompiledLevel& level) {
   return json;
 }
 
+bool has_formulas_or_checks(const std::vector<Step>& steps) {
+  const Overloaded is_new{[](const KernelStep& call) {
+                            return call.flop || std::ranges::any_of(
+                                                    call.outputs, [](const KernelArgument& output) {
+                                                      return output.offset.has_value();
+                                                    });
+                          },
+                          [](const CopyStep& /*copy*/) { return false; },
+                          [](const IfStep& branch) {
+                            return has_formulas_or_checks(branch.then_steps) ||
+                                   has_formulas_or_checks(branch.else_steps);
+                          },
+                          [](const LoopStep& loop) { return has_formulas_or_checks(loop.body); },
+                          [](const RequireStep& /*require*/) { return true; }};
+  return std::ranges::any_of(steps,
+                             [&](const Step& step) { return std::visit(is_new, step.action); });
+}
+
 /// The oldest that can hold the model, so that as many runtimes as possible can load it.
 int format_of(const CompiledModel& model) {
   const auto is_new = [](const CompiledLevel& level) {
     // AMX needs a runtime that asks the system for it.
-    return level.preparation.has_value() || std::ranges::count(level.cpu_features, "amx-tile") > 0;
+    return level.preparation.has_value() ||
+           std::ranges::count(level.cpu_features, "amx-tile") > 0 ||
+           std::ranges::any_of(level.plans, [](const Plan& plan) {
+             return !plan.dimensions.empty() || plan.seed || has_formulas_or_checks(plan.steps);
+           });
   };
   return std::ranges::any_of(model.levels, is_new) ? 2 : 1;
 }

@@ -26,7 +26,8 @@ void mark_unaligned(Task& task, const Placements& placements) {
   std::vector<Value> values = task.inputs;
   values.insert(values.end(), task.outputs().begin(), task.outputs().end());
   for (const Value& value : values) {
-    if (!value.is_constant() && placements.at(value).offset * size_of(value.dtype()) % 16 != 0) {
+    if (!value.is_constant() &&
+        placements.at(value).fixed_offset() * size_of(value.dtype()) % 16 != 0) {
       task.unaligned.push_back(value);
     }
   }
@@ -52,7 +53,8 @@ class CudaBackend : public Backend {
   }
 
   bool attention_pays(const Attention& attention, const Target& target) const override {
-    return attention_fits(attention, target);
+    return are_static(attention.output.batch) && attention.query().is_static() &&
+           attention.key().is_static() && attention_fits(attention, target);
   }
 
   void annotate_tasks(Program& program, const Graph& /*graph*/,

@@ -189,6 +189,7 @@ ExpressionPrinter::Printed ExpressionPrinter::emit(const Expr& expr) {
 ExpressionPrinter::Printed ExpressionPrinter::emit_operation(const Expr& expr) {
   switch (expr.op()) {
     case Op::Const: return {{literal_text(expr.constant())}};
+    case Op::Size:
     case Op::Var: return lanes_of(name_of(expr), expr);
     case Op::Load: return emit_load(expr);
     case Op::Guard: return emit_guard(expr);

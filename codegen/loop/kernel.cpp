@@ -12,6 +12,8 @@
 namespace ingot {
 namespace {
 
+bool is_name(const Expr& expr) { return expr.op() == Op::Var || expr.op() == Op::Size; }
+
 class Verifier {
  public:
   explicit Verifier(const Kernel& kernel)
@@ -24,7 +26,7 @@ class Verifier {
   void check(const Statements& body, const Expr& loop_variable = {}, const Expr& thread = {}) {
     std::vector<Expr> defined;
     const auto define = [&](const Expr& variable, bool is_mutable) {
-      INGOT_CHECK(variable.op() == Op::Var && is_mutable_.emplace(variable, is_mutable).second);
+      INGOT_CHECK(is_name(variable) && is_mutable_.emplace(variable, is_mutable).second);
       defined.push_back(variable);
     };
     if (loop_variable.has_value()) define(loop_variable, false);
@@ -81,7 +83,7 @@ class Verifier {
       bug("expected {} lanes of {}: {}", lanes, to_string(type), to_string(root));
     }
     for_each_subexpression(root, [&](const Expr& expr) {
-      if (expr.op() == Op::Reduce || (expr.op() == Op::Var && !is_mutable_.contains(expr)) ||
+      if (expr.op() == Op::Reduce || (is_name(expr) && !is_mutable_.contains(expr)) ||
           (expr.op() == Op::Load && !readable_.contains(expr.source()))) {
         bug("{} is out of place in {}", to_string(expr), to_string(root));
       }
@@ -177,7 +179,8 @@ std::string to_string(const Kernel& kernel) {
                        printer.declaration(scratch.buffer));
   }
   for (const Phase& phase : kernel.phases) {
-    out += fmt::format("  parallel {} < {}", printer.text(phase.item), phase.items);
+    out += fmt::format("  parallel {} < {}", printer.text(phase.item),
+                       printer.text(phase.true_items.has_value() ? phase.true_items : phase.items));
     if (phase.thread.has_value()) {
       out += fmt::format(", {} < {}", printer.text(phase.thread), phase.threads);
     }

@@ -123,6 +123,9 @@ struct Phase {
   Expr thread;
   int64_t threads = 1;
   std::vector<MatrixRegister> matrices;
+
+  /// How many of the items exist in a run, if that depends on symbols. Only on a CPU.
+  Expr true_items;
 };
 
 struct KernelInput {
@@ -162,6 +165,8 @@ struct Kernel {
   std::vector<ScratchBuffer> scratch;
   int64_t shared_scratch_bytes = 0;
   int64_t thread_scratch_bytes = 0;
+  /// A Define for each symbol, which loads it. They also stand at the start of each phase.
+  Statements symbols;
   std::vector<Phase> phases;
 };
 

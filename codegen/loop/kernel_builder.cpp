@@ -12,11 +12,13 @@
 namespace ingot {
 namespace {
 
-// The number of elements from a strided tensor's first to its last.
-int64_t span_of(const Value& tensor, const Extents& strides) {
-  int64_t span = tensor.count() > 0 ? 1 : 0;
-  for (int d = 0; d < tensor.rank() && span > 0; ++d)
-    span += (tensor.extents()[d] - 1) * strides[d];
+// The most elements from a tensor's address to its last.
+int64_t span_of(const Task& task, const Value& tensor) {
+  if (tensor.count() == 0) return 0;
+  int64_t span = task.offset_of(tensor).range().high + 1;
+  for (int d = 0; d < tensor.rank(); ++d) {
+    span += (tensor.extents()[d] - 1) * task.strides.at(tensor)[d].range().high;
+  }
   return span;
 }
 
@@ -48,7 +50,7 @@ bool may_be_folded(const Expr& part) {
 KernelBuilder::KernelBuilder(const Task& task) : task_(task) {
   for (const Value& output : task.outputs()) {
     const Value buffer(fmt::format("out{}", kernel_.outputs.size()), output.dtype(),
-                       {span_of(output, task.strides.at(output))});
+                       {span_of(task, output)});
     kernel_.outputs.push_back(buffer);
     buffers_.emplace(output, buffer);
   }
@@ -63,8 +65,7 @@ size_t KernelBuilder::position_of_input(const Value& tensor) const {
 Value KernelBuilder::buffer_of(const Value& tensor) {
   if (const auto found = buffers_.find(tensor); found != buffers_.end()) return found->second;
   const size_t source = position_of_input(tensor);
-  Value buffer(fmt::format("in{}", source), tensor.dtype(),
-               {span_of(tensor, task_.strides.at(tensor))});
+  Value buffer(fmt::format("in{}", source), tensor.dtype(), {span_of(task_, tensor)});
   kernel_.inputs.push_back({buffer, source});
   buffers_.emplace(tensor, buffer);
   return buffer;
@@ -74,7 +75,8 @@ KernelBuilder::Location KernelBuilder::locate(const Value& tensor, const Indices
   if (const auto stage = stage_storage_.find(tensor); stage != stage_storage_.end()) {
     return stage->second(indices);
   }
-  return {buffer_of(tensor), flatten(indices, task_.strides.at(tensor))};
+  return {buffer_of(tensor),
+          offset_at(indices, task_.strides.at(tensor)) + task_.offset_of(tensor)};
 }
 
 void KernelBuilder::give_storage(const Value& stage_output,
@@ -151,29 +153,44 @@ void KernelBuilder::emit(Statement statement) {
   open_blocks_.back().push_back(std::move(statement));
 }
 
-void KernelBuilder::parallel(const Extents& extents, const EmitAtPoint& body) {
+void KernelBuilder::parallel(const Indices& sizes, const EmitAtPoint& body) {
   INGOT_CHECK(open_blocks_.empty());
-  const int64_t items = product(extents);
+  const Expr count = product_of(sizes);
+  const int64_t items = count.range().high;
   if (items == 0) return;
   const Expr item = index_variable("item", items);
-  kernel_.phases.push_back({item, items, collect([&] {
-                              Indices point = unflatten(item, extents);
-                              for (Expr& index : point) index = let("block", index);
-                              body(point);
-                            })});
+  kernel_.phases.push_back(
+      {item, items, collect([&] { body(let_all("block", point_at(item, sizes))); })});
   kernel_.phases.back().matrices = std::exchange(matrices_, {});
+  if (count.has_symbols()) kernel_.phases.back().true_items = count;
 }
 
-void KernelBuilder::parallel_blocks(const Extents& extents, bool overlap, const EmitAtPoint& body) {
-  parallel(extents, body);
-  if (overlap && product(extents) > 1) kernel_.phases.back().unifies_nans = may_change_nans(task_);
+void KernelBuilder::parallel_blocks(const Indices& sizes, bool overlap, const EmitAtPoint& body) {
+  parallel(sizes, body);
+  if (overlap && product_of(sizes).range().high > 1) {
+    kernel_.phases.back().unifies_nans = may_change_nans(task_);
+  }
+}
+
+void KernelBuilder::variants(const Expr& condition, const Emit& if_true, const Emit& if_false) {
+  const auto emit_if = [&](const Expr& wanted, const Emit& variant) {
+    if (wanted == boolean(false)) return;
+    const size_t first = kernel_.phases.size();
+    variant();
+    for (Phase& phase : std::span(kernel_.phases).subspan(first)) {
+      phase.true_items =
+          select(wanted, phase.true_items.has_value() ? phase.true_items : phase.items, 0);
+    }
+  };
+  emit_if(condition, if_true);
+  emit_if(!condition, if_false);
 }
 
 void KernelBuilder::parallel(const Extents& extents, int64_t threads,
                              const std::function<void(const Indices&, const Expr&)>& body) {
   if (product(extents) == 0) return;
   const Expr thread = index_variable("thread", threads);
-  parallel(extents, [&](const Indices& block) { body(block, thread); });
+  parallel(as_sizes(extents), [&](const Indices& block) { body(block, thread); });
   kernel_.phases.back().thread = thread;
   kernel_.phases.back().threads = threads;
 }
@@ -224,6 +241,11 @@ Expr KernelBuilder::let(const std::string& name, const Expr& value) {
   return bound;
 }
 
+Indices KernelBuilder::let_all(const std::string& name, Indices values) {
+  for (Expr& value : values) value = let(name, value);
+  return values;
+}
+
 Expr KernelBuilder::local(const std::string& name, const Expr& initial) {
   Expr bound = variable(name, initial.dtype(), initial.lanes());
   emit({Define{bound, initial, true}});
@@ -250,6 +272,14 @@ void KernelBuilder::use_matrices(std::vector<MatrixRegister> matrices) {
 void KernelBuilder::matrix_step(MatrixStep step) { emit({std::move(step)}); }
 
 Kernel KernelBuilder::finish() && {
+  for (const Expr& symbol : symbols_of(task_)) {
+    // A suppression gives its own size.
+    if (std::ranges::count(task_.inputs, symbol.source()) == 0) continue;
+    kernel_.symbols.push_back({Define{symbol, load(symbol.source(), {})}});
+  }
+  for (Phase& phase : kernel_.phases) {
+    phase.body.insert(phase.body.begin(), kernel_.symbols.begin(), kernel_.symbols.end());
+  }
   for (const Value& tensor : task_.unaligned) {
     if (buffers_.contains(tensor)) kernel_.unaligned.push_back(buffers_.at(tensor));
   }

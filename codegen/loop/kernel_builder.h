@@ -45,10 +45,13 @@ class KernelBuilder {
   /// The memory of `scratch`, as elements of another type.
   Value view_as(const Value& scratch, DType type);
 
-  /// A phase with one work item per point of `extents`. Every statement is inside a phase.
-  void parallel(const Extents& extents, const EmitAtPoint& body);
+  /// A phase with one work item per point of `sizes`. Every statement is inside a phase.
+  void parallel(const Indices& sizes, const EmitAtPoint& body);
   /// The same for blocks of work that may `overlap`. Their order then makes no bit differ.
-  void parallel_blocks(const Extents& extents, bool overlap, const EmitAtPoint& body);
+  void parallel_blocks(const Indices& sizes, bool overlap, const EmitAtPoint& body);
+  /// Emits two variants of the same work, as phases of which only one's run. `condition` depends
+  /// only on symbols.
+  void variants(const Expr& condition, const Emit& if_true, const Emit& if_false);
   /// A phase for a GPU, where an item is a block of `threads`.
   void parallel(const Extents& extents, int64_t threads,
                 const std::function<void(const Indices& block, const Expr& thread)>& body);
@@ -62,6 +65,8 @@ class KernelBuilder {
   /// Evaluates `value` here and now. An expression that is not bound so is evaluated anew by each
   /// statement that has it.
   Expr let(const std::string& name, const Expr& value);
+  /// The same for each of `values`.
+  Indices let_all(const std::string& name, Indices values);
   /// A register that can be assigned to.
   Expr local(const std::string& name, const Expr& initial);
   void assign(const Expr& local, const Expr& value);

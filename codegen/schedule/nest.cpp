@@ -1,6 +1,7 @@
 #include "codegen/schedule/nest.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "graph/analysis/iteration_space.h"
 
@@ -64,9 +65,30 @@ Expr accumulate(Op combiner, const Expr& total, const Expr& term) {
   return binary(combiner, total, term);
 }
 
-bool blocks_overlap(const Extents& extents, const Extents& block) {
-  return !std::ranges::equal(extents, block,
-                             [](int64_t extent, int64_t size) { return extent % size == 0; });
+AxisBlock block_of(KernelBuilder& builder, const Axis& whole, const Expr& number, int64_t size) {
+  Axis axis(whole.variable.name(), size);
+  if (whole.is_static()) return {block_start(number, size, whole.bound()), axis};
+  if (floor_mod(whole.extent, size) != Expr(0)) {
+    axis.extent = builder.let("extent", clamp(whole.extent - number * size, 1, size));
+  }
+  return {number * size, axis};
+}
+
+void for_each_piece(KernelBuilder& builder, const std::string& name, const Expr& extent,
+                    int64_t size, const std::function<void(const Expr&, int64_t)>& emit) {
+  builder.loop(name, floor_div(extent, size), [&](const Expr& piece) { emit(piece * size, size); });
+  const Expr rest = floor_mod(extent, size);
+  if (const auto known = rest.as_integer()) {
+    if (*known != 0) emit(extent - rest, *known);
+    return;
+  }
+  for (auto count = static_cast<int64_t>(std::bit_floor<uint64_t>(rest.range().high)); count > 0;
+       count /= 2) {
+    const Expr left = floor_mod(rest, 2 * count);
+    builder.when(ge(left, count), [&] {
+      emit(builder.let("first", clamp(extent - left, 0, extent.range().high - count)), count);
+    });
+  }
 }
 
 Nest nest_of(KernelBuilder& builder, const Node& stage, std::vector<Axis> axes,

@@ -36,11 +36,22 @@ Expr accumulate(Op combiner, const Expr& total, const Expr& term);
 
 /// The start of block `number` of `size` within `extent`. The last block moves back to end with
 /// the extent, so it repeats some work and needs no code for a tail.
-inline Expr block_start(const Expr& number, int64_t size, int64_t extent) {
+inline Expr block_start(const Expr& number, int64_t size, const Expr& extent) {
   return minimum(number * size, extent - size);
 }
 
-/// Whether a last one of such blocks moves back, along any axis.
-bool blocks_overlap(const Extents& extents, const Extents& block);
+/// A block of an axis: where it starts, and a new axis that counts from there.
+struct AxisBlock {
+  Expr start;
+  Axis axis;
+};
+/// Block `number` of `size`. Along an axis of run-time size, the last is shorter and does not move.
+AxisBlock block_of(KernelBuilder& builder, const Axis& whole, const Expr& number, int64_t size);
+
+/// Covers `extent` with pieces of `size`, and then with shorter ones that repeat nothing. A rest
+/// that is known only at run time is taken by its binary digits, so each piece's size is constant.
+void for_each_piece(KernelBuilder& builder, const std::string& name, const Expr& extent,
+                    int64_t size,
+                    const std::function<void(const Expr& first, int64_t count)>& emit);
 
 }  // namespace ingot

@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "graph/ir/tensor.h"
+#include "graph/ir/expr.h"
+#include "ingot/compiler.hpp"
 
 // A model's inputs as it declares them and as the user fixes them, in any front end.
 namespace ingot {
@@ -36,13 +37,24 @@ struct Bindings {
   std::map<std::string, std::vector<int64_t>> dims;
   /// --bind. These become constants, and are no longer inputs.
   std::map<std::string, Tensor> constants;
+  /// As in ModelSource.
+  std::map<std::string, SizeRange> dim_ranges;
+  std::map<std::string, std::vector<std::vector<SizeRange>>> input_ranges;
+  std::map<std::string, int64_t> typical;
+  /// Shapes that a compiled plan has already, in place of all the lists and ranges above.
+  std::map<std::string, Shape> exact_shapes;
 };
 
-/// What the target asks of an import.
+/// The shape of each input that is not bound to a constant.
+using ShapeSet = std::map<std::string, Shape>;
+
+/// What the target and the user ask of an import.
 struct ImportOptions {
   /// Rounds the result of each operator on float16 or bfloat16, as tensor cores need their
   /// operands. Otherwise such results stay float32 until the model casts or returns them.
   bool keeps_half_intermediates = false;
+  /// As in ModelSource.
+  std::map<std::string, int64_t> max_sizes;
 };
 
 }  // namespace ingot

@@ -137,13 +137,13 @@ Expr per_channel(const std::string& name, const std::vector<double>& numbers, co
 Node convert_frames(Value& input, const ImageInput& image, const std::string& name) {
   const std::vector<Axis> axes = make_axes("i", input.shape());
   Indices index = indices_of(axes);
-  Extents extents = input.extents();
+  Shape shape = input.shape();
   if (image.layout == "nchw") {
     std::rotate(index.end() - 3, index.end() - 2, index.end());
-    std::rotate(extents.end() - 3, extents.end() - 2, extents.end());
+    std::rotate(shape.end() - 3, shape.end() - 2, shape.end());
   }
   const Expr channel = index.back();
-  extents.back() = channels_of(image.frame);
+  shape.back() = channels_of(image.frame);
   if (image.frame == "gray") {
     index.back() = 0;
   } else if (!image.frame.starts_with(image.model)) {
@@ -156,7 +156,7 @@ Node convert_frames(Value& input, const ImageInput& image, const std::string& na
     factors.push_back(image.scale / image.std[c]);
     offsets.push_back(-image.mean[c] / image.std[c]);
   }
-  const Value frames(name + " (frames)", DType::UInt8, static_shape(extents));
+  const Value frames(name + " (frames)", DType::UInt8, shape);
   Expr element =
       cast(DType::Float32, frames(index)) * per_channel(name + " (scale)", factors, channel);
   if (std::any_of(offsets.begin(), offsets.end(), [](double offset) { return offset != 0; })) {
@@ -218,7 +218,7 @@ std::optional<ImageInput> recorded_image_input(
   return std::nullopt;
 }
 
-Extents shape_in_model(const ImageInput& image, Extents frames) {
+Shape shape_in_model(const ImageInput& image, Shape frames) {
   if (frames.size() < 3) refuse("frames of the shape {} hold no image", to_string(frames));
   frames.back() = channels_of(image.model);
   if (image.layout == "nchw") std::rotate(frames.end() - 3, frames.end() - 1, frames.end());

@@ -23,6 +23,6 @@ std::optional<ImageInput> recorded_image_input(
     const std::vector<std::pair<std::string, std::string>>& metadata, const std::string& name);
 
 /// The shape that the model itself has for frames of the shape `frames`. `image` is a recorded one.
-Extents shape_in_model(const ImageInput& image, Extents frames);
+Shape shape_in_model(const ImageInput& image, Shape frames);
 
 }  // namespace ingot

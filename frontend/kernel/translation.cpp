@@ -121,7 +121,8 @@ class Translator {
     for (const Line& line : lines) std::visit([&](const auto& content) { add(content); }, line);
     if (outputs_.empty())
       refuse("{} declares no output; add a line such as `output y: float32[8]`", file_);
-    if (!bindings_.dims.empty()) refuse("{} has no free dimensions; leave out --dim", file_);
+    if (!bindings_.dims.empty() || !bindings_.dim_ranges.empty() || !bindings_.input_ranges.empty())
+      refuse("{} has no free dimensions; leave out --dim", file_);
     for (const auto& entry : bindings_.input_shapes) require_input(entry.first);
     for (const auto& entry : bindings_.constants) require_input(entry.first);
     for (const std::string& name : outputs_) builder_.output(name, value_of(variables_.at(name)));

@@ -47,8 +47,8 @@ std::shared_ptr<const file::Model> read_pipe(const std::string& path) {
 /// Such as "with the shapes x=1x3 and y=3".
 std::string describe_shapes(const ShapeSet& shapes) {
   std::vector<std::string> items;
-  for (const auto& [name, extents] : shapes) {
-    items.push_back(printable(name) + "=" + to_string(extents));
+  for (const auto& [name, shape] : shapes) {
+    items.push_back(printable(name) + "=" + to_string(shape));
   }
   return "with the shapes " + join_text(items, " and ");
 }

@@ -85,7 +85,7 @@ class Matcher {
     const auto feature = take_longest(batch, {weight});
     const auto query = take_longest(
         batch, {value, attention.softmax ? attention.softmax->scores.key_factor : value});
-    if (!feature || !query) return std::nullopt;
+    if (!feature || !query || !feature->is_static()) return std::nullopt;
     attention.output.batch = batch;
     attention.output.rows = {*query};
     attention.output.column = *feature;
@@ -175,7 +175,7 @@ class Matcher {
     // The rows must be just the batch axes and the query.
     std::vector<Axis> axes = output.batch;
     axes.insert(axes.end(), {output.rows[0], key_});
-    const Value weights("weights", weight.dtype(), static_shape(bounds_of(axes)));
+    const Value weights("weights", weight.dtype(), shape_of(axes));
     std::vector<Node> with_weights = kept;
     with_weights.push_back({Compute{axes, weight}, {weights}, {}});
     const std::vector<SharedRow> rows = find_shared_rows(with_weights);
@@ -215,7 +215,8 @@ Expr Softmax::mean(const Expr& weighted_sum, const Expr& total) const {
 
 std::optional<Attention> match_attention(const std::vector<Node>& stages,
                                          const Contraction& output) {
-  if (!are_static_computes(stages) || output.reduction.dtype() != kFloat ||
+  const auto is_compute = [](const Node& stage) { return stage.as<Compute>() != nullptr; };
+  if (!std::ranges::all_of(stages, is_compute) || output.reduction.dtype() != kFloat ||
       output.depth.size() != 1) {
     return std::nullopt;
   }

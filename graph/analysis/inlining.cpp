@@ -36,12 +36,6 @@ bool is_map(const Node& node) {
   return compute != nullptr && !reduction_of(*compute).has_value();
 }
 
-bool are_static_computes(const std::vector<Node>& nodes) {
-  return std::ranges::all_of(nodes, [](const Node& node) {
-    return node.as<Compute>() != nullptr && node.output().is_static();
-  });
-}
-
 std::vector<Expr> loads_of(const Expr& expr, const Value& value) {
   std::vector<Expr> loads = find_all(expr, Op::Load);
   std::erase_if(loads, [&](const Expr& load) { return load.source() != value; });

@@ -14,9 +14,6 @@ bool is_view(const Node& node);
 /// Whether `node` is a Compute without a reduction.
 bool is_map(const Node& node);
 
-/// Whether each of `nodes` is a Compute none of whose sizes depends on data.
-bool are_static_computes(const std::vector<Node>& nodes);
-
 /// The distinct loads of `value` in `expr`.
 std::vector<Expr> loads_of(const Expr& expr, const Value& value);
 

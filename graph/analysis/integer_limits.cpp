@@ -108,16 +108,8 @@ class LimitFinder {
   void survey(const Block& block) {
     for (const Node& node : block.nodes) {
       for (const Block* inner : blocks_of(node)) survey(*inner);
-      for (const std::vector<Value>& values : {inputs_of(node), node.outputs}) {
-        for (const Value& value : values) survey(value.shape());
-      }
+      for (const Expr& symbol : symbols_of(node)) require_small(symbol.source());
       survey(node);
-    }
-  }
-
-  void survey(const Shape& shape) {
-    for (const Dim& dim : shape) {
-      if (!dim.is_static()) require_small(dim.size);
     }
   }
 
@@ -143,6 +135,7 @@ class LimitFinder {
           sources_.emplace(outputs[0], binary(scan.combiner, element, element));
         },
         [](const ArgSort& /*sort*/) {},
+        [](const Require& /*require*/) {},
         [&](const NonMaxSuppression& nms) { require_small(nms.max_per_class); },
         [&](const If& branch) {
           for (size_t i = 0; i < outputs.size(); ++i) {

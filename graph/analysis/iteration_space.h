@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "graph/ir/expr.h"
+#include "graph/ir/sizes.h"
 
 namespace ingot {
 
@@ -15,9 +16,11 @@ struct IterationSpace {
 /// The product of the axes' bounds.
 int64_t count_points(const std::vector<Axis>& axes);
 Extents bounds_of(const std::vector<Axis>& axes);
+Shape shape_of(const std::vector<Axis>& axes);
 bool are_static(const std::vector<Axis>& axes);
-/// The number of the axes' point, in row-major order.
+/// The number of the axes' point in row-major order, at their bounds or at their true sizes.
 Expr position_in(const std::vector<Axis>& axes);
+Expr dense_position_in(const std::vector<Axis>& axes);
 
 /// Drops axes of one point, and splits each axis that is divided by a factor of its extent into
 /// quotient and remainder. Reshapes, groups and upsampling then index without division.

@@ -52,8 +52,8 @@ std::vector<WindowAxis> find_window_axes(const Expr& load, const Refined& refine
       for (const Axis& tap : refined.depth) {
         const int64_t stride = index.factor_of(position.variable);
         const int64_t dilation = index.factor_of(tap.variable);
-        if (stride > 0 && dilation > 0 && dimensions_along(load, position) == 1 &&
-            dimensions_along(load, tap) == 1) {
+        if (stride > 0 && dilation > 0 && tap.is_static() &&
+            dimensions_along(load, position) == 1 && dimensions_along(load, tap) == 1) {
           window_axes.push_back({d, position, tap, stride, dilation, index.constant()});
         }
       }
@@ -101,7 +101,7 @@ bool prefers_packing(const Refined& refined, const Expr& left, const Expr& right
   if (left.source().is_constant() != right.source().is_constant()) {
     return left.source().is_constant();
   }
-  return 2 * left.source().count() <= right.source().count() &&
+  return 2 * typical_count(left.source()) <= typical_count(right.source()) &&
          own_axes(refined, left, right).back().bound() >= kFewestColumnsToPrefer;
 }
 
@@ -167,7 +167,7 @@ std::optional<Match> match_window(const Refined& refined) {
     if (is_row(axis) && depends_on(rest, axis.variable)) {
       return Miss{"each position of its window has other weights"};
     }
-    if (!is_row(axis) && axis.bound() >= kFewestWindowChannels &&
+    if (!is_row(axis) && axis.is_static() && axis.bound() >= kFewestWindowChannels &&
         std::count(data->operands().begin(), data->operands().end(), axis.variable) == 1) {
       column = axis;
     }
@@ -184,15 +184,16 @@ std::optional<Match> match_window(const Refined& refined) {
     return Miss{"its windows do not overlap"};
   }
   if (!column) return Miss{"its window has fewer than four channels to put in a vector"};
-  if (std::any_of(refined.depth.begin(), refined.depth.end(), moves_data_alone)) {
+  if (!are_static(refined.depth) || std::ranges::any_of(refined.depth, moves_data_alone)) {
     return Miss{"its window also runs over many channels"};
   }
   return Window{assign_roles(refined, *data, *column, is_row)};
 }
 
 Match match_reduction(const Compute& compute, const Expr& reduction) {
-  if (!are_static(compute.axes) || !are_static(reduction_axes(reduction))) {
-    return Miss{"one of its sizes depends on data"};
+  const auto has_size = [](const Axis& axis) { return axis.extent.is_size(); };
+  if (!std::ranges::all_of(reduction_axes(reduction), has_size)) {
+    return Miss{"the length of its sum differs from one element to the next"};
   }
   const Refined refined = refine(compute, reduction);
   Match match = is_sum_of_products(refined.reduction) ? match_product(refined)

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "graph/analysis/iteration_space.h"
 #include "graph/ir/graph.h"
 
 namespace ingot {
@@ -26,7 +27,7 @@ struct WindowAxis {
   int64_t offset;
 };
 
-/// A reduction over static axes whose operands are loaded at affine indices. Its axes are the
+/// A reduction whose operands are loaded at affine indices. Its axes are the
 /// node's own, refined, with the roles that a register-tiled kernel gives them.
 struct TiledReduction {
   /// Where the result goes, and the result: the epilogue around `reduction`.
@@ -44,6 +45,10 @@ struct TiledReduction {
   /// The Load that moves along the rows, and its window axes in order.
   Expr data;
   std::vector<WindowAxis> window_axes;
+
+  bool is_static() const {
+    return column.is_static() && are_static(rows) && are_static(batch) && are_static(depth);
+  }
 };
 
 /// out[batch, rows, column] = sum over depth of data[batch, rows, depth] * weight[batch, depth,

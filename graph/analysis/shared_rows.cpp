@@ -40,7 +40,7 @@ std::vector<SharedRow> find_shared_rows(const std::vector<Node>& stages) {
   std::vector<SharedRow> rows;
   for (int d = 0; d < output.rank(); ++d) {
     SharedRow row = {{output, d}};
-    if (!output.shape()[d].is_static() || output.extents()[d] <= 1 || !trace_row(stages, row)) {
+    if (output.extents()[d] <= 1 || !trace_row(stages, row)) {
       continue;
     }
     rows.push_back(std::move(row));

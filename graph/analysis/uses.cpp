@@ -8,16 +8,8 @@ Uses::Uses(const Block& block) : pinned_(block.results.begin(), block.results.en
 }
 
 void Uses::pin_sizes(const Block& block) {
-  const auto pin = [&](const std::vector<Value>& values) {
-    for (const Value& value : values) {
-      for (const Dim& dim : value.shape()) {
-        if (!dim.is_static()) pinned_.insert(dim.size);
-      }
-    }
-  };
-  pin(block.parameters);
   for (const Node& node : block.nodes) {
-    pin(node.outputs);
+    for (const Expr& symbol : symbols_of(node)) pinned_.insert(symbol.source());
     for (const Block* inner : blocks_of(node)) pin_sizes(*inner);
   }
 }

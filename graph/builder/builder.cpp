@@ -1,6 +1,7 @@
 #include "graph/builder/builder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/interpreter/cost.h"
 #include "graph/interpreter/recipes.h"
@@ -56,10 +57,15 @@ std::string GraphBuilder::unique_name() {
   }
 }
 
-Value GraphBuilder::input(const std::string& name, DType type, const Extents& extents) {
+Value GraphBuilder::ranged_input(const std::string& name, DType type, const Shape& shape) {
   ++name_uses_[name];
   graph_.input_names.push_back(name);
-  return graph_.body.parameters.emplace_back(name, type, static_shape(extents));
+  return graph_.body.parameters.emplace_back(name, type, shape);
+}
+
+Value GraphBuilder::seed() {
+  if (!graph_.seed) graph_.seed = Value("(seed)", DType::UInt64, {});
+  return graph_.seed;
 }
 
 Value GraphBuilder::constant(Tensor data) { return {unique_name(), std::move(data)}; }
@@ -111,14 +117,17 @@ Value GraphBuilder::compute(const Shape& shape,
 Value GraphBuilder::concat(const std::vector<Value>& pieces, int axis) {
   INGOT_CHECK(!pieces.empty() && axis >= 0 && axis < pieces[0].rank());
   Concat concat{{}, axis};
-  Extents extents = pieces[0].extents();
-  extents[axis] = 0;
+  int64_t bound = 0;
+  Expr size = 0;
   for (const Value& piece : pieces) {
-    extents[axis] += piece.extents()[axis];
+    bound += piece.extents()[axis];
+    size = size + piece.shape()[axis].extent();
     if (piece.extents()[axis] > 0) concat.pieces.push_back(piece);
   }
   if (concat.pieces.size() <= 1) return concat.pieces.empty() ? pieces[0] : concat.pieces[0];
-  return add(std::move(concat), {declare(pieces[0].dtype(), static_shape(extents))}).front();
+  Shape shape = pieces[0].shape();
+  shape[axis] = Dim(std::min(bound, size.range().high), size);
+  return add(std::move(concat), {declare(pieces[0].dtype(), shape)}).front();
 }
 
 std::vector<Value> GraphBuilder::add(Primitive primitive, std::vector<Value> outputs) {
@@ -144,17 +153,38 @@ Dim GraphBuilder::dimension(const Expr& size, int64_t bound) {
   if (const auto known = clamped.as_integer()) return *known;
   bound = std::min(bound, clamped.range().high);
   if (bound == 0) return 0;
+  if (clamped.range().low == bound) return bound;
+  if (clamped.is_size()) return {bound, clamped};
   for (const Scope& scope : scopes_) {
     if (const auto found = scope.symbols.find(clamped); found != scope.symbols.end()) {
       return {bound, found->second};
     }
   }
-  const Value symbol = compute({}, [&](const Indices&) { return Expr(clamped); });
-  if (symbol.is_constant()) return symbol.constant().get(0).as_integer();
-  Dim dim(bound, symbol);
-  scopes_.back().symbols.emplace(clamped, symbol);
-  scopes_.back().symbols.emplace(dim.extent(), symbol);
-  return dim;
+  const Value value = bookkeeping(clamped, "size");
+  if (value.is_constant()) return value.constant().get(0).as_integer();
+  // What follows from other sizes is typical where they are. Of data, a middling size is assumed.
+  const int64_t usual = typical(clamped) < bound ? typical(clamped) : ceil_div(bound, 4);
+  const Expr own = symbol(value, {clamped.range().low, bound}, usual);
+  scopes_.back().symbols.emplace(clamped, own);
+  return {bound, own};
+}
+
+Value GraphBuilder::bookkeeping(const Expr& value, const std::string& role) {
+  const std::string own_name =
+      std::exchange(value_name_, fmt::format("{} ({})", value_name_, role));
+  const Value declared = declare(value.dtype(), {});
+  value_name_ = own_name;
+  return add(Compute{{}, value}, {declared}).front();
+}
+
+void GraphBuilder::require(const Expr& condition, std::string message) {
+  const auto is_known = [&](const Scope& scope) { return scope.required.contains(condition); };
+  if (condition == boolean(true) || std::ranges::any_of(scopes_, is_known)) return;
+  scopes_.back().required.insert(condition);
+  const Value holds = bookkeeping(condition, "check");
+  Node node{Require{holds, std::move(message)}, {Value(holds.name() + "'", DType::Bool, {})}, {}};
+  if (!origin_.empty()) node.origins.push_back(origin_);
+  scopes_.back().nodes.push_back(std::move(node));
 }
 
 Block GraphBuilder::block(std::vector<Value> parameters,

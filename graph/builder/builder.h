@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "graph/ir/graph.h"
@@ -30,7 +31,12 @@ class GraphBuilder {
   /// A name that no other value of this graph has.
   std::string unique_name();
 
-  Value input(const std::string& name, DType type, const Extents& extents);
+  Value input(const std::string& name, DType type, const Extents& extents) {
+    return ranged_input(name, type, static_shape(extents));
+  }
+  Value ranged_input(const std::string& name, DType type, const Shape& shape);
+  /// See Graph::seed.
+  Value seed();
   Value constant(Tensor data);
   /// Raises the budget for a constant that was given, and not worked out. The same data counts
   /// once, however often a function or an unrolled loop comes back to it. Packed codes count as a
@@ -44,9 +50,12 @@ class GraphBuilder {
   std::vector<Value> add(Primitive primitive, std::vector<Value> outputs);
   /// A new value for add()'s outputs or a block's parameters.
   Value declare(DType type, Shape shape);
-  /// A dimension whose size is the int64 expression `size`, clamped to [0, bound]. Equal
-  /// expressions give the same symbol, and a constant one gives a static dimension.
+  /// A dimension whose size is the int64 expression `size`, clamped to [0, bound]. One that reads
+  /// data gets a new symbol, the same for equal expressions.
   Dim dimension(const Expr& size, int64_t bound);
+
+  /// Fails every run in which `condition` does not hold, before the nodes that follow.
+  void require(const Expr& condition, std::string message);
 
   /// Collects the nodes that `build` adds, and the results that it returns, as an inner block.
   Block block(std::vector<Value> parameters, const std::function<std::vector<Value>()>& build);
@@ -61,11 +70,16 @@ class GraphBuilder {
  private:
   struct Scope {
     std::vector<Node> nodes;
-    std::unordered_map<Expr, Value> symbols;
+    std::unordered_map<Expr, Expr> symbols;
+    std::unordered_set<Expr> required;
   };
 
   /// Takes the size of the outputs of `node` from the budget, if that has room.
   bool afford(const Node& node);
+
+  /// A scalar for a size or a check. Its name takes no number from the current operator's values,
+  /// so that those have the same names at fixed shapes.
+  Value bookkeeping(const Expr& value, const std::string& role);
 
   Graph graph_;
   int64_t folding_budget_ = int64_t{512} << 20;

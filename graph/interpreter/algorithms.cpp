@@ -10,9 +10,10 @@
 namespace ingot {
 namespace {
 
-/// The lines of a value along one axis, within its true sizes.
+/// The lines of a value along one axis.
 struct Lines {
-  Lines(const Value& value, Extents sizes, int axis) : length(sizes[axis]) {
+  Lines(const Value& value, int axis) : length(value.extents()[axis]) {
+    Extents sizes = value.extents();
     const Extents strides = row_major_strides(value.extents());
     stride = strides[axis];
     sizes[axis] = 1;
@@ -83,7 +84,7 @@ Tensor evaluate(const Scan& scan, const Value& output, const ValueStore& store) 
   Tensor result(output.dtype(), output.extents());
   const Tensor& input = store[scan.input];
   const DType type = is_float(input.dtype()) ? DType::Float64 : input.dtype();
-  const Lines lines(scan.input, store.true_extents(scan.input), scan.axis);
+  const Lines lines(scan.input, scan.axis);
   for (const int64_t start : lines.starts) {
     Scalar total = identity_of(scan.combiner, type);
     for (int64_t i = 0; i < lines.length; ++i) {
@@ -97,10 +98,9 @@ Tensor evaluate(const Scan& scan, const Value& output, const ValueStore& store) 
 Tensor evaluate(const ArgSort& sort, const Value& output, const ValueStore& store) {
   Tensor result(DType::Int64, output.extents());
   const Tensor& input = store[sort.input];
-  const Extents sizes = store.true_extents(sort.input);
-  const Lines from(sort.input, sizes, sort.axis);
-  const Lines to(output, sizes, sort.axis);
-  const int64_t wanted = std::min(from.length, store.true_extents(output)[sort.axis]);
+  const Lines from(sort.input, sort.axis);
+  const Lines to(output, sort.axis);
+  const int64_t wanted = std::min(from.length, to.length);
   std::vector<Scalar> keys(from.length);
   std::vector<int64_t> order(from.length);
   for (size_t line = 0; line < from.starts.size(); ++line) {
@@ -120,7 +120,7 @@ Tensor evaluate(const ArgSort& sort, const Value& output, const ValueStore& stor
 
 std::vector<Tensor> suppress(const NonMaxSuppression& nms, const Value& rows,
                              const ValueStore& store) {
-  const Extents sizes = store.true_extents(nms.scores);
+  const Extents& sizes = nms.scores.extents();
   const Extents score_strides = row_major_strides(nms.scores.extents());
   const int64_t batch_stride = row_major_strides(nms.boxes.extents())[0];
   std::vector<int64_t> selected;
@@ -139,7 +139,7 @@ std::vector<Tensor> suppress(const NonMaxSuppression& nms, const Value& rows,
     refuse("{} boxes are selected, and there is room for {}; select fewer per class", count,
            rows.extents()[0]);
   }
-  const Tensor result(DType::Int64, rows.extents());
+  const Tensor result(DType::Int64, {count, 3});
   std::copy(selected.begin(), selected.end(), result.data<int64_t>());
   return {Tensor::of_scalar(Scalar::of_integer(DType::Int64, count)), result};
 }

@@ -21,10 +21,10 @@ constexpr int64_t kWidth = 256;
 /// Walks over the points of some axes in row-major order, a run at a time.
 class Points {
  public:
-  Points(const ValueStore& store, const std::vector<Axis>& axes) : next_(axes.size(), 0) {
+  explicit Points(const std::vector<Axis>& axes) : next_(axes.size(), 0) {
     for (const Axis& axis : axes) {
       variables_.push_back(axis.variable);
-      extents_.push_back(axis.is_static() ? axis.bound() : size_of_axis(store, axis));
+      extents_.push_back(axis.bound());
     }
     left_ = product(extents_);
     width_ = std::clamp<int64_t>(left_, 1, kWidth);
@@ -69,14 +69,6 @@ class Points {
   }
 
  private:
-  static int64_t size_of_axis(const ValueStore& store, const Axis& axis) {
-    Evaluator evaluator(store, {}, {axis.extent}, 1);
-    evaluator.run(1);
-    const int64_t size = evaluator.result(0)[0];
-    INGOT_CHECK(size <= axis.bound());
-    return std::max<int64_t>(size, 0);
-  }
-
   std::vector<Expr> variables_;
   std::vector<std::pair<StridedAccess, Column>> tracks_;
   Extents extents_;
@@ -87,7 +79,7 @@ class Points {
 
 Tensor evaluate_each_element(const std::vector<Axis>& axes, const Expr& body, const Value& output,
                              const ValueStore& store) {
-  Points points(store, axes);
+  Points points(axes);
   // A strided load needs no index arithmetic and no check, so it is read here, as a variable.
   std::vector<Expr> variables = points.variables();
   std::vector<std::pair<const Tensor*, StridedAccess>> reads;
@@ -135,7 +127,7 @@ std::optional<Tensor> evaluate_view(const Compute& compute, const Value& output,
   if (!stride) return std::nullopt;
 
   space.axes.pop_back();
-  Points rows(store, space.axes);
+  Points rows(space.axes);
   Evaluator starts(store, rows.variables(),
                    {substitute(space.expressions[0], {{along.variable, 0}})}, rows.width());
   for (size_t d = 0; d < space.axes.size(); ++d) rows.track_axis(d, starts.variable(d));
@@ -184,10 +176,8 @@ int64_t scattered_position(const Evaluator& indices, size_t point, const Value& 
 Tensor evaluate(const Compute& compute, const Value& output, const ValueStore& store) {
   INGOT_CHECK(compute.body.dtype() == output.dtype() && std::ssize(compute.axes) == output.rank());
   if (output.count() == 0) return {output.dtype(), output.extents()};
-  if (output.is_static()) {
-    if (std::optional<Tensor> view = evaluate_view(compute, output, store)) return *view;
-    if (std::optional<Tensor> sums = evaluate_contraction(compute, output, store)) return *sums;
-  }
+  if (std::optional<Tensor> view = evaluate_view(compute, output, store)) return *view;
+  if (std::optional<Tensor> sums = evaluate_contraction(compute, output, store)) return *sums;
   return evaluate_each_element(compute.axes, compute.body, output, store);
 }
 
@@ -197,7 +187,7 @@ Tensor evaluate(const Scatter& update, const Value& output, const ValueStore& st
   INGOT_CHECK(base.size() == result.bytes().size());
   std::copy(base.begin(), base.end(), result.bytes().begin());
 
-  Points points(store, update.axes);
+  Points points(update.axes);
   const size_t rank = update.axes.size();
   std::vector<Expr> with_current = points.variables();
   with_current.push_back(update.current.has_value() ? update.current

@@ -44,7 +44,8 @@ Column Evaluator::flatten(const Expr& expr, Scope& scope) {
 }
 
 Column Evaluator::flatten_operation(const Expr& expr, Scope& scope) {
-  if (expr.lanes() != 1 || expr.op() > Op::Reduce) bug("a graph holds {}", to_string(expr.op()));
+  if (expr.lanes() != 1 || is_only_in_loops(expr.op()))
+    bug("a graph holds {}", to_string(expr.op()));
   switch (expr.op()) {
     case Op::Const: return new_column(expr.constant().bits());
     case Op::Var: bug("the variable '{}' is used outside its loop", expr.name());

@@ -6,6 +6,7 @@
 #include "graph/interpreter/primitives.h"
 #include "graph/interpreter/store.h"
 #include "graph/interpreter/strided.h"
+#include "graph/interpreter/true_sizes.h"
 #include "support/error.h"
 
 namespace ingot {
@@ -35,6 +36,10 @@ Tensor index_tensor(int64_t value) {
 
 bool is_true(const Tensor& condition) { return condition.get(0).as_integer() != 0; }
 
+bool has_type_and_rank(const Value& value, const Tensor& data) {
+  return value.dtype() == data.dtype() && value.rank() == std::ssize(data.extents());
+}
+
 class Interpreter {
  public:
   explicit Interpreter(ValueObserver observer) : observer_(std::move(observer)) {}
@@ -60,22 +65,47 @@ class Interpreter {
 
   std::vector<Tensor> run(const Node& node) {
     try {
-      return std::visit([&](const auto& primitive) { return run(primitive, node); },
-                        node.primitive);
+      const bool has_symbols = blocks_of(node).empty() && !symbols_of(node).empty();
+      const std::optional<Node> fixed =
+          has_symbols ? std::optional(at_true_sizes(node, store_)) : std::nullopt;
+      const Node& actual = fixed ? *fixed : node;
+      return std::visit([&](const auto& primitive) { return run(primitive, actual); },
+                        actual.primitive);
     } catch (const UserError& error) {
       if (node.origins.empty()) throw;
       refuse("{}: {}", node.origins.front(), error.what());
     }
   }
 
-  /// `data`, the storage of `value`, cut to its true sizes.
-  Tensor crop(const Value& value, const Tensor& data) const {
-    const Extents sizes = store_.true_extents(value);
-    if (sizes == data.extents()) return data;
-    Tensor cropped(data.dtype(), sizes);
-    copy_box(sizes, data, {0, row_major_strides(data.extents())}, cropped,
-             {0, row_major_strides(sizes)});
-    return cropped;
+  void give(const Value& value, Tensor data) { store_.set(value, std::move(data)); }
+
+  /// Gives each symbol of `parameters` its value by the shapes of `arguments`, and checks them.
+  void read_shapes(const std::vector<Value>& parameters, const std::vector<Tensor>& arguments) {
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (parameters[i].rank() == 0 && has_type_and_rank(parameters[i], arguments[i])) {
+        store_.set(parameters[i], arguments[i]);
+      }
+    }
+    for (const auto& [symbol, size, step] : ranged_dimensions(parameters)) {
+      for (size_t i = 0; i < arguments.size() && !store_.contains(symbol.source()); ++i) {
+        const Shape& shape = parameters[i].shape();
+        const auto dim = std::ranges::find(shape, size, &Dim::size);
+        if (dim == shape.end()) continue;
+        const bool fits = has_type_and_rank(parameters[i], arguments[i]);
+        const int64_t given = fits ? arguments[i].extents()[dim - shape.begin()] / step : 0;
+        store_.set(symbol.source(),
+                   index_tensor(std::clamp(given, symbol.range().low, symbol.range().high)));
+      }
+    }
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const Value& wanted = parameters[i];
+      if (arguments[i].dtype() != wanted.dtype() ||
+          arguments[i].extents() != store_.true_extents(wanted)) {
+        refuse("input '{}' must be {} {}, and is {} {}", wanted.name(), to_string(wanted.dtype()),
+               to_string(wanted.shape()), to_string(arguments[i].dtype()),
+               to_string(arguments[i].extents()));
+      }
+    }
   }
 
  private:
@@ -93,6 +123,11 @@ class Interpreter {
 
   std::vector<Tensor> run(const NonMaxSuppression& nms, const Node& node) {
     return suppress(nms, node.outputs[1], store_);
+  }
+
+  std::vector<Tensor> run(const Require& require, const Node& /*node*/) {
+    if (!is_true(store_[require.condition])) refuse("{}", require.message);
+    return {store_[require.condition]};
   }
 
   std::vector<Tensor> run(const If& branch, const Node& /*node*/) {
@@ -134,32 +169,18 @@ class Interpreter {
   std::unordered_map<const Block*, std::vector<std::vector<Value>>> dying_;
 };
 
-void check_inputs(const Graph& graph, const std::vector<Tensor>& inputs) {
-  const std::vector<Value>& parameters = graph.body.parameters;
-  if (inputs.size() != parameters.size()) {
-    refuse("the model takes {} inputs, and {} were given", parameters.size(), inputs.size());
-  }
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Value& wanted = parameters[i];
-    if (inputs[i].dtype() != wanted.dtype() || inputs[i].extents() != wanted.extents()) {
-      refuse("input '{}' must be {} {}, and is {} {}", wanted.name(), to_string(wanted.dtype()),
-             to_string(wanted.extents()), to_string(inputs[i].dtype()),
-             to_string(inputs[i].extents()));
-    }
-  }
-}
-
 }  // namespace
 
 std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs,
                               const ValueObserver& observer) {
-  check_inputs(graph, inputs);
-  Interpreter interpreter(observer);
-  std::vector<Tensor> outputs = interpreter.run(graph.body, inputs);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i] = interpreter.crop(graph.body.results[i], outputs[i]);
+  const std::vector<Value>& parameters = graph.body.parameters;
+  if (inputs.size() != parameters.size()) {
+    refuse("the model takes {} inputs, and {} were given", parameters.size(), inputs.size());
   }
-  return outputs;
+  Interpreter interpreter(observer);
+  interpreter.read_shapes(parameters, inputs);
+  if (graph.seed) interpreter.give(graph.seed, Tensor(DType::UInt64, {}));
+  return interpreter.run(graph.body, inputs);
 }
 
 std::vector<Tensor> evaluate_constant_node(const Node& node) { return Interpreter({}).run(node); }

@@ -41,6 +41,8 @@ struct ExprNode {
   uint64_t newest_variable = 0;
   uint64_t outline = 0;
   std::array<uint64_t, 2> identity = {};
+  bool has_symbols = false;
+  bool is_size = false;
 };
 
 /// An immutable, typed expression: an index, an element of a tensor or, in the loop IR, a vector.
@@ -66,7 +68,7 @@ class Expr {
 
   Scalar constant() const { return node_->constant; }                 // Const
   const std::string& name() const { return node_->name; }             // Var
-  const Value& source() const { return node_->source; }               // Load
+  const Value& source() const { return node_->source; }               // Load, Size
   Op combiner() const { return node_->combiner; }                     // Reduce, Horizontal
   const std::vector<int>& pattern() const { return node_->pattern; }  // Shuffle, Lookup
 
@@ -76,6 +78,11 @@ class Expr {
   std::optional<int64_t> as_integer() const;
   /// The serial number of the last-made variable inside, or 0 if there is none.
   uint64_t newest_variable() const { return node_->newest_variable; }
+  bool has_symbols() const { return node_->has_symbols; }
+  /// Whether it is a size: int64 constants and symbols under +, *, floor_div(), floor_mod(),
+  /// minimum() and maximum().
+  bool is_size() const { return node_->is_size; }
+
   const ExprNode& node() const { return *node_; }
 
   /// Structural equality, by a 128-bit hash. For the comparison as an expression, see eq().
@@ -93,6 +100,29 @@ Expr index_variable(std::string name, int64_t extent);
 /// A new variable of any type.
 Expr variable(std::string name, DType type, int lanes = 1, Interval range = {});
 
+/// A dimension: a constant, or a size that is known only at run time and has an upper bound.
+struct Dim {
+  // Implicit, so that a static shape reads {1, 3, 640, 640}.
+  Dim(int64_t constant = 0) : bound(constant) {}
+  /// `extent` lies within [0, bound] in every run that gets this far.
+  Dim(int64_t bound, const Expr& extent);
+  /// With the bound of its range.
+  static Dim of(const Expr& extent) { return {extent.range().high, extent}; }
+
+  bool is_static() const { return !size.has_value(); }
+  Expr extent() const { return is_static() ? Expr(bound) : size; }
+  bool operator==(const Dim&) const = default;
+
+  int64_t bound;
+  /// None for a constant.
+  Expr size;
+};
+
+Shape static_shape(const Extents& extents);
+Extents bounds_of(const Shape& shape);
+/// Such as "1x<=300x6".
+std::string to_string(const Shape& shape);
+
 /// A variable with the int64 expression that ends its loop.
 struct Axis {
   Axis(std::string name, const Dim& dim);
@@ -102,6 +132,7 @@ struct Axis {
   Expr index() const { return bound() <= 1 ? Expr(0) : variable; }
   int64_t bound() const { return extent.as_integer().value_or(variable.range().high + 1); }
   bool is_static() const { return extent.op() == Op::Const; }
+  Dim dim() const { return {bound(), extent}; }
 
   Expr variable;
   Expr extent;

@@ -1,4 +1,4 @@
-// What an expression derives from its operands: its range and its identity.
+// What an expression derives from its operands: its range, its symbols and its identity.
 
 #include <algorithm>
 #include <atomic>
@@ -45,7 +45,8 @@ Interval range_of(const ExprNode& node) {
   const std::vector<Expr>& operands = node.operands;
   switch (node.op) {
     case Op::Const: return {node.constant.bits(), node.constant.bits()};
-    case Op::Var: return node.range;
+    case Op::Var:
+    case Op::Size: return node.range;
     case Op::Iota: return {0, node.lanes - 1};
     case Op::Broadcast: return operands[0].range();
     case Op::Cast: {
@@ -63,6 +64,11 @@ Interval range_of(const ExprNode& node) {
   }
 }
 
+bool keeps_sizes(Op op) {
+  return op == Op::Const || op == Op::Size || op == Op::Add || op == Op::Mul ||
+         op == Op::FloorDiv || op == Op::FloorMod || op == Op::Min || op == Op::Max;
+}
+
 void derive_identity(ExprNode& node) {
   static std::atomic<uint64_t> last_variable = 0;
   if (node.op == Op::Var) node.newest_variable = ++last_variable;
@@ -72,6 +78,7 @@ void derive_identity(ExprNode& node) {
                                      static_cast<uint64_t>(node.dtype) << 32 | node.lanes,
                                  static_cast<uint64_t>(node.constant.bits())};
   words.insert(words.end(), node.pattern.begin(), node.pattern.end());
+  if (node.op == Op::Size) words.push_back(checksum(node.source.name()));
   // The outline leaves out serial numbers, so it is the same in every run and can order terms.
   for (const Expr& operand : node.operands) words.push_back(operand.node().outline);
   node.outline = checksum(std::as_bytes(std::span(words)));
@@ -91,6 +98,9 @@ void derive_identity(ExprNode& node) {
 
 Expr::Expr(ExprNode node) {
   node.range = range_of(node);
+  node.has_symbols = node.op == Op::Size || std::ranges::any_of(node.operands, &Expr::has_symbols);
+  node.is_size = node.dtype == DType::Int64 && keeps_sizes(node.op) &&
+                 std::ranges::all_of(node.operands, &Expr::is_size);
   node.newest_variable = 0;
   derive_identity(node);
   node_ = std::make_shared<const ExprNode>(std::move(node));

@@ -38,6 +38,8 @@ void for_each_operand(P& primitive, const OnValue& on_value, const OnExpr& on_ex
     on_value(loop->trip_count);
     on_value(loop->condition);
     for (auto& value : loop->initial) on_value(value);
+  } else if (auto* require = std::get_if<Require>(&primitive)) {
+    on_value(require->condition);
   }
 }
 
@@ -58,6 +60,7 @@ class InputCollector {
         node.primitive, [&](const Value& value) { read(value); },
         [&](const Expr& expr) {
           for (const Expr& load : find_all(expr, Op::Load)) read(load.source());
+          read_symbols(expr);
         });
     for (const Block* block : blocks_of(node)) {
       seen_.insert(block->parameters.begin(), block->parameters.end());
@@ -78,8 +81,12 @@ class InputCollector {
 
   void read_sizes(const Value& value) {
     for (const Dim& dim : value.shape()) {
-      if (!dim.is_static()) read(dim.size);
+      if (!dim.is_static()) read_symbols(dim.size);
     }
+  }
+
+  void read_symbols(const Expr& expr) {
+    for (const Expr& symbol : symbols_in(expr)) read(symbol.source());
   }
 
   std::unordered_set<Value> seen_;
@@ -92,6 +99,26 @@ std::vector<Value> inputs_of(const Node& node) {
   InputCollector collector;
   collector.visit(node);
   return collector.take();
+}
+
+std::vector<Expr> symbols_of(const Node& node) {
+  std::vector<Expr> symbols;
+  const auto add = [&](const Expr& expr) {
+    for (const Expr& symbol : symbols_in(expr)) {
+      if (std::ranges::count(symbols, symbol) == 0) symbols.push_back(symbol);
+    }
+  };
+  const auto add_shape = [&](const Value& value) {
+    for (const Dim& dim : value.shape()) {
+      if (!dim.is_static()) add(dim.size);
+    }
+  };
+  for_each_operand(node.primitive, add_shape, [&](const Expr& expr) {
+    add(expr);
+    for (const Expr& load : find_all(expr, Op::Load)) add_shape(load.source());
+  });
+  for (const Value& output : node.outputs) add_shape(output);
+  return symbols;
 }
 
 std::vector<const Block*> blocks_of(const Node& node) { return owned_blocks<const Block>(node); }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/ir/expr.h"
+#include "graph/ir/sizes.h"
 
 namespace ingot {
 
@@ -27,7 +28,7 @@ struct Compute {
   Expr body;
 };
 
-/// The pieces joined along `axis`. Every shape is static.
+/// The pieces joined along `axis`. Their other dimensions are the output's.
 struct Concat {
   std::vector<Value> pieces;
   int axis = 0;
@@ -73,7 +74,7 @@ struct NonMaxSuppression {
 };
 
 /// Runs one of two blocks without parameters. Output i is result i of that block; all three have
-/// the same type and bounds. An output's size symbol is an earlier output or a value from outside.
+/// the same type and shape, whose symbols are from outside.
 struct If {
   Value condition;  // bool scalar
   Block then_block;
@@ -84,8 +85,9 @@ struct If {
 /// Body parameters: the iteration's number (int64 scalar), then the carried values.
 /// Body results: the next condition, the next carried values, then values to stack.
 /// Outputs: the number of iterations done, the last carried values, then each stacked value with
-/// a new first dimension. Carried values keep their type and bounds. The run fails if it would
-/// take more than `max_iterations`, which is the bound of that new dimension.
+/// a new first dimension. Carried values keep their type and shape, and stacked ones are static.
+/// The run fails if it would take more than `max_iterations`, which is the bound of that new
+/// dimension.
 struct Loop {
   Value trip_count;  // int64 scalar
   Value condition;   // bool scalar
@@ -94,8 +96,15 @@ struct Loop {
   Block body;
 };
 
+/// Fails the run with `message` unless `condition`, a bool scalar, holds. Later nodes may rely on
+/// that, so it is never dead. Its output is a bool scalar that nothing reads.
+struct Require {
+  Value condition;
+  std::string message;
+};
+
 using Primitive =
-    std::variant<Compute, Concat, Scatter, Scan, ArgSort, NonMaxSuppression, If, Loop>;
+    std::variant<Compute, Concat, Scatter, Scan, ArgSort, NonMaxSuppression, If, Loop, Require>;
 
 struct Node {
   Primitive primitive;
@@ -110,18 +119,24 @@ struct Node {
   }
 };
 
-/// A model with every input's shape bound. Its inputs are the body's parameters and its outputs
-/// are the body's results, which may be inputs, constants or repeats of each other.
+/// A model whose inputs' sizes are constants or have ranges. Its inputs are the body's parameters
+/// and its outputs are the body's results, which may be inputs, constants or repeats of each other.
 struct Graph {
   Block body;
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;
   std::map<std::string, std::string> metadata;
+  /// For a model that draws random numbers: a uint64 scalar that differs from run to run.
+  Value seed;
 };
 
 /// Each distinct value that `node` reads, in order of first use: size symbols, constants and what
 /// its blocks read from outside too.
 std::vector<Value> inputs_of(const Node& node);
+
+/// The symbols in the expressions of `node`, and in the shapes of what it reads and gives, apart
+/// from its blocks.
+std::vector<Expr> symbols_of(const Node& node);
 
 /// The blocks that `node` owns.
 std::vector<const Block*> blocks_of(const Node& node);

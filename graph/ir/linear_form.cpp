@@ -16,16 +16,16 @@ int64_t wrapping_mul(int64_t a, int64_t b) {
   return static_cast<int64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
 }
 
-bool comes_before(const Expr& a, const Expr& b) {
-  return std::pair(a.newest_variable(), a.node().outline) <
-         std::pair(b.newest_variable(), b.node().outline);
-}
-
 Expr unsimplified(Op op, const Expr& a, const Expr& b) {
   return Expr(ExprNode{.op = op, .dtype = DType::Int64, .operands = {a, b}});
 }
 
 }  // namespace
+
+bool comes_before(const Expr& a, const Expr& b) {
+  return std::pair(a.newest_variable(), a.node().outline) <
+         std::pair(b.newest_variable(), b.node().outline);
+}
 
 void LinearForm::add(const Expr& index, int64_t factor) {
   if (factor == 0) return;
@@ -62,8 +62,9 @@ int64_t LinearForm::factor_of(const Expr& atom) const {
 }
 
 bool LinearForm::is_affine() const {
-  return std::all_of(terms_.begin(), terms_.end(),
-                     [](const Term& term) { return term.atom.op() == Op::Var; });
+  return std::all_of(terms_.begin(), terms_.end(), [](const Term& term) {
+    return term.atom.op() == Op::Var || term.atom.is_size();
+  });
 }
 
 Expr LinearForm::to_expr() const {

@@ -26,7 +26,7 @@ class LinearForm {
   const std::vector<Term>& terms() const { return terms_; }
   int64_t constant() const { return constant_; }
   int64_t factor_of(const Expr& atom) const;
-  /// Whether every atom is a variable.
+  /// Whether every atom is a variable or a size.
   bool is_affine() const;
 
   Expr to_expr() const;
@@ -35,6 +35,9 @@ class LinearForm {
   std::vector<Term> terms_;
   int64_t constant_ = 0;
 };
+
+/// Whether the atom `a` comes before `b` in the canonical order.
+bool comes_before(const Expr& a, const Expr& b);
 
 /// By how much `index` grows when `variable` grows by one, if that is a constant.
 std::optional<int64_t> stride_along(const Expr& index, const Expr& variable);

@@ -64,6 +64,7 @@ std::string_view to_string(Op op) {
     case Op::Shuffle: return "shuffle";
     case Op::Lookup: return "lookup";
     case Op::Horizontal: return "horizontal";
+    case Op::Size: return "size";
   }
   return "?";
 }

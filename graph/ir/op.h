@@ -78,8 +78,12 @@ enum class Op : uint8_t {
   Shuffle,     // (a, b). Lane i is lane Expr::pattern()[i] of a followed by b.
   Lookup,      // (index). An entry of the table in Expr::pattern(); see lookup().
   Horizontal,  // (vector). Its lanes combined by Expr::combiner().
+
+  // At every level. It comes last because the keys of tasks depend on the numbers of the others.
+  Size,  // A symbol; see graph/ir/sizes.h.
 };
 
+constexpr bool is_only_in_loops(Op op) { return op >= Op::MulAdd && op <= Op::Horizontal; }
 constexpr bool is_unary(Op op) { return op >= Op::Neg && op <= Op::Atanh; }
 constexpr bool is_binary(Op op) { return op >= Op::Add && op <= Op::Le; }
 constexpr bool is_comparison(Op op) { return op >= Op::Eq && op <= Op::Le; }

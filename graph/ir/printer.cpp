@@ -67,7 +67,7 @@ std::string Printer::declaration(const Value& value) {
   for (const Dim& dim : value.shape()) {
     if (!shape.empty()) shape += 'x';
     shape += dim.is_static() ? std::to_string(dim.bound)
-                             : fmt::format("({}<={})", name_of(dim.size), dim.bound);
+                             : fmt::format("({}<={})", text(dim.size), dim.bound);
   }
   return fmt::format("{}: {}{}[{}]", name_of(value), value.is_constant() ? "const " : "",
                      to_string(value.dtype()), shape);
@@ -84,6 +84,12 @@ std::string Printer::text(const Expr& expr) {
 std::string Printer::text(const Expr& expr, int outer_precedence, Sharing& sharing) {
   if (expr.op() == Op::Const) return text_of_constant(expr.constant());
   if (expr.op() == Op::Var) return name_of_variable(expr);
+  if (expr.op() == Op::Size) {
+    if (names_ == Names::Original) return name_of(expr.source());
+    // A kernel relies on the range, and its schedule on the typical value.
+    return fmt::format("{}<{}..{}..{}>", name_of(expr.source()), expr.range().low,
+                       expr.constant().bits(), expr.range().high);
+  }
   if (const auto shared = sharing.numbers.find(expr); shared != sharing.numbers.end()) {
     return fmt::format("${}", shared->second);
   }
@@ -177,6 +183,7 @@ std::string Printer::text(const Primitive& primitive, int indent) {
                            list({nms.boxes, nms.scores, nms.max_per_class, nms.iou_threshold,
                                  nms.score_threshold}));
       },
+      [&](const Require& require) { return "require " + name_of(require.condition); },
       [&](const If& branch) {
         std::string result = "if " + name_of(branch.condition) + " {\n";
         result += text(branch.then_block, indent + 2) + margin + "} else {\n";

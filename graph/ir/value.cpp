@@ -93,22 +93,4 @@ Expr Value::operator()(std::vector<Expr> indices) const {
       ExprNode{.op = Op::Load, .dtype = dtype(), .operands = std::move(indices), .source = *this});
 }
 
-Expr Dim::extent() const { return size ? clamp(size({}), 0, bound) : Expr(bound); }
-
-Shape static_shape(const Extents& extents) { return {extents.begin(), extents.end()}; }
-
-Extents bounds_of(const Shape& shape) {
-  Extents bounds;
-  for (const Dim& dim : shape) bounds.push_back(dim.bound);
-  return bounds;
-}
-
-std::string to_string(const Shape& shape) {
-  std::string text;
-  for (const Dim& dim : shape) {
-    text += fmt::format("{}{}{}", text.empty() ? "" : "x", dim.is_static() ? "" : "<=", dim.bound);
-  }
-  return text.empty() ? "scalar" : text;
-}
-
 }  // namespace ingot

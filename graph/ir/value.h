@@ -36,11 +36,11 @@ class Value {
   DType dtype() const;
   const Shape& shape() const;
   int rank() const;
-  /// Each dimension's upper bound: the value's shape in storage.
+  /// Each dimension's upper bound.
   const Extents& extents() const;
   /// The product of extents().
   int64_t count() const;
-  /// Whether no dimension depends on data.
+  /// Whether every dimension is a constant.
   bool is_static() const;
 
   bool is_constant() const;
@@ -56,29 +56,6 @@ class Value {
   struct Data;
   std::shared_ptr<const Data> data_;
 };
-
-/// A dimension: a constant, or a symbol that depends on data and has an upper bound. Storage is
-/// laid out for the bound, and elements past the true size are unspecified.
-struct Dim {
-  // Implicit, so that a static shape reads {1, 3, 640, 640}.
-  Dim(int64_t constant = 0) : bound(constant) {}
-  Dim(int64_t bound, Value size) : bound(bound), size(std::move(size)) {}
-
-  bool is_static() const { return !size; }
-  /// The true size, as an int64 expression.
-  Expr extent() const;
-  bool operator==(const Dim&) const = default;
-
-  int64_t bound;
-  /// The symbol: an int64 scalar within [0, bound]. None for a constant.
-  Value size;
-};
-
-Shape static_shape(const Extents& extents);
-Extents bounds_of(const Shape& shape);
-
-/// Such as "1x<=300x6".
-std::string to_string(const Shape& shape);
 
 }  // namespace ingot
 

@@ -13,7 +13,7 @@ bool is_scalar(const Value& value, DType type) {
 }
 
 bool is_stored_alike(const Value& a, const Value& b) {
-  return a.dtype() == b.dtype() && a.extents() == b.extents();
+  return a.dtype() == b.dtype() && a.shape() == b.shape();
 }
 
 void verify_expression(const Expr& root, const std::vector<Axis>& axes, const Expr& current = {}) {
@@ -26,7 +26,7 @@ void verify_expression(const Expr& root, const std::vector<Axis>& axes, const Ex
     for (const Axis& axis : reduction_axes(reduction)) bound.insert(axis.variable);
   }
   for_each_subexpression(root, [&](const Expr& expr) {
-    INGOT_CHECK(expr.lanes() == 1 && expr.op() <= Op::Reduce);
+    INGOT_CHECK(expr.lanes() == 1 && !is_only_in_loops(expr.op()));
     if (expr.op() == Op::Var) INGOT_CHECK(bound.contains(expr));
     if (expr.op() == Op::Guard && !reductions.empty()) {
       INGOT_CHECK(find_all(expr.operand(1), Op::Reduce).empty());
@@ -46,15 +46,19 @@ void verify_primitive(const Compute& compute, const std::vector<Value>& outputs)
 
 void verify_primitive(const Concat& concat, const std::vector<Value>& outputs) {
   INGOT_CHECK(outputs.size() == 1 && concat.axis >= 0 && concat.axis < outputs[0].rank());
-  int64_t total = 0;
+  Expr total = 0;
   for (const Value& piece : concat.pieces) {
-    INGOT_CHECK(piece.is_static() && piece.dtype() == outputs[0].dtype());
-    INGOT_CHECK(piece.rank() == outputs[0].rank());
-    Extents expected = outputs[0].extents();
-    total += expected[concat.axis] = piece.extents()[concat.axis];
-    INGOT_CHECK(piece.extents() == expected);
+    INGOT_CHECK(piece.dtype() == outputs[0].dtype() && piece.rank() == outputs[0].rank());
+    Shape expected = outputs[0].shape();
+    expected[concat.axis] = piece.shape()[concat.axis];
+    INGOT_CHECK(piece.shape() == expected);
+    total = total + expected[concat.axis].extent();
   }
-  INGOT_CHECK(total == outputs[0].extents()[concat.axis]);
+  INGOT_CHECK(total == outputs[0].shape()[concat.axis].extent());
+}
+
+void verify_primitive(const Require& require, const std::vector<Value>& outputs) {
+  INGOT_CHECK(is_scalar(require.condition, DType::Bool) && outputs.size() == 1);
 }
 
 void verify_primitive(const Scatter& scatter, const std::vector<Value>& outputs) {
@@ -152,6 +156,10 @@ void verify(const Graph& graph) {
   INGOT_CHECK(graph.input_names.size() == graph.body.parameters.size());
   INGOT_CHECK(graph.output_names.size() == graph.body.results.size());
   std::unordered_set<Value> visible;
+  for (const RangedDimension& dimension : ranged_dimensions(graph.body.parameters)) {
+    visible.insert(dimension.symbol.source());
+  }
+  if (graph.seed) visible.insert(graph.seed);
   verify_block(graph.body, visible);
 }
 

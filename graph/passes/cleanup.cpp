@@ -45,7 +45,8 @@ void remove_dead_nodes(Block& block) {
   std::unordered_set<Value> live(block.results.begin(), block.results.end());
   std::vector<Node> kept;
   for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
-    if (std::none_of(node->outputs.begin(), node->outputs.end(),
+    if (node->as<Require>() == nullptr &&
+        std::none_of(node->outputs.begin(), node->outputs.end(),
                      [&](const Value& output) { return live.contains(output); })) {
       continue;
     }

@@ -34,7 +34,8 @@ bool is_channel_constant(const Expr& expr, const Expr& weight) {
     const Indices& index = weight.operands();
     if (part.op() == Op::Load) known = known && part.source().is_constant();
     if (part.op() == Op::Var) known = known && std::count(index.begin(), index.end(), part) == 1;
-    if (part.op() == Op::Reduce || part.op() == Op::CheckedIndex) known = false;
+    if (part.op() == Op::Reduce || part.op() == Op::CheckedIndex || part.has_symbols())
+      known = false;
   });
   return known;
 }

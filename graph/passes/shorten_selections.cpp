@@ -12,8 +12,9 @@ namespace {
 std::optional<std::vector<Expr>> bodies_reading(const Block& block, const Value& count,
                                                 const Value& rows) {
   const auto is_sized_by_count = [&](const Value& value) {
-    return std::any_of(value.shape().begin(), value.shape().end(),
-                       [&](const Dim& dim) { return dim.size == count; });
+    return std::any_of(value.shape().begin(), value.shape().end(), [&](const Dim& dim) {
+      return std::ranges::count(symbols_in(dim.extent()), count, &Expr::source) > 0;
+    });
   };
   const auto is_ours = [&](const Value& value) {
     return value == count || is_sized_by_count(value);
@@ -36,18 +37,20 @@ std::optional<int64_t> rows_needed(const Block& block, const Value& count, const
   const std::optional<std::vector<Expr>> bodies = bodies_reading(block, count, rows);
   if (!bodies) return std::nullopt;
   const int64_t bound = rows.extents()[0];
+  const Expr size = rows.shape()[0].extent();
   int64_t needed = 0;
   for (const Expr& body : *bodies) {
     for (const Expr& load : find_all(body, Op::Load)) {
       if (load.source() == rows)
         needed = std::max(needed, std::min(load.operand(0).range().high, bound) + 1);
-      if (load.source() == count) needed = std::max(needed, body.range().high);
     }
+    if (std::ranges::count(symbols_in(body), size) > 0)
+      needed = std::max(needed, body.range().high);
   }
   if (needed >= bound) return std::nullopt;
   const Expr larger = variable("count", DType::Int64, 1, {needed, bound});
   for (const Expr& body : *bodies) {
-    if (depends_on(substitute(body, {{count({}), larger}}), larger)) return std::nullopt;
+    if (depends_on(substitute(body, {{size, larger}}), larger)) return std::nullopt;
   }
   return needed;
 }

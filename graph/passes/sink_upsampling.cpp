@@ -21,7 +21,8 @@ std::optional<CoarseSum> coarsen(const Expr& sum, const Node& original) {
   for (const Expr& quotient : find_all(sum, Op::FloorDiv)) {
     for (size_t d = 0; d < axes.size(); ++d) {
       const int64_t factor = quotient.operand(1).as_integer().value_or(0);
-      if (quotient.operand(0) == axes[d].variable && factor > 1 && axes[d].bound() % factor == 0) {
+      if (quotient.operand(0) == axes[d].variable && factor > 1 &&
+          floor_mod(axes[d].extent, factor) == Expr(0)) {
         factors[d] = factor;
       }
     }
@@ -33,7 +34,7 @@ std::optional<CoarseSum> coarsen(const Expr& sum, const Node& original) {
     // The axis may be used undivided as well, as a grouped convolution's channel is.
     const bool repeats = substitute(sum, {{axes[d].variable, quotient * factors[d]}}) == sum;
     if (!repeats) factors[d] = 1;
-    shape.emplace_back(axes[d].bound() / factors[d]);
+    shape.emplace_back(axes[d].bound() / factors[d], floor_div(axes[d].extent, factors[d]));
     coarse_index.push_back(floor_div(axes[d].index(), factors[d]));
   }
   const Value value(original.output().name() + " (coarse)", sum.dtype(), shape);
@@ -107,7 +108,7 @@ class UpsamplingSinker {
     const Axis depth = reduction_axes(sum)[0];
     const Indices& index = load.operands();
     const int64_t total = load.source().extents()[concat.axis];
-    if (index[concat.axis] != depth.variable || depth.bound() != total) return {};
+    if (index[concat.axis] != depth.variable || depth.extent != Expr(total)) return {};
     const auto sum_over = [&](const Value& part, int64_t offset) {
       return reduce(Op::Add, {part.extents()[concat.axis]}, [&](const Indices& k) {
         const Substitution shifted = {{depth.variable, k[0] + offset}};

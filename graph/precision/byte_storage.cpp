@@ -95,7 +95,7 @@ class ByteRewriter {
     for (Node& node : nodes) {
       if (node.as<Concat>() != nullptr) {
         rewrite_concat(node);
-      } else if (node.as<Compute>() != nullptr && node.output().is_static()) {
+      } else if (node.as<Compute>() != nullptr) {
         rewrite_compute(node);
       }
       nodes_.push_back(std::move(node));

@@ -15,8 +15,11 @@ Task merge_tasks(const Task& first, const Task& second) {
   }
   Task task = make_task(std::move(stages), second.structure);
   for (auto& [value, strides] : task.strides) {
-    strides = (second.strides.contains(value) ? second : first).strides.at(value);
+    const Task& owner = second.strides.contains(value) ? second : first;
+    strides = owner.strides.at(value);
+    if (owner.offsets.contains(value)) task.offsets[value] = owner.offsets.at(value);
   }
+  add_symbols_to_inputs(task);
   return task;
 }
 
@@ -43,7 +46,8 @@ class AttentionFuser {
     for (size_t i = 0, stretch = 0; i < body.size(); ++i) {
       const auto* task = std::get_if<Task>(&body[i].action);
       if (task != nullptr) record_reader(*task, i);
-      stretches_.push_back(task != nullptr ? stretch : ++stretch);
+      const bool goes_on = task != nullptr || std::holds_alternative<Check>(body[i].action);
+      stretches_.push_back(goes_on ? stretch : ++stretch);
     }
     // Tasks keep their positions until the end, so that a long body takes linear time.
     is_absorbed_.assign(body.size(), false);
@@ -110,8 +114,8 @@ class AttentionFuser {
   const AttentionTest& pays_;
   std::unordered_map<Value, int> readers_;
 
-  // Of the body in hand: where each value is read, and by position, how many instructions that are
-  // no task come before.
+  // Of the body in hand: where each value is read, and by position, how many copies, branches
+  // and loops come before.
   std::unordered_map<Value, size_t> positions_;
   std::vector<size_t> stretches_;
   std::vector<bool> is_absorbed_;

@@ -4,6 +4,9 @@
 
 #include "graph/analysis/iteration_space.h"
 #include "graph/ir/linear_form.h"
+#include "graph/ir/polynomials.h"
+#include "graph/ir/printer.h"
+#include "graph/ir/traverse.h"
 
 namespace ingot {
 namespace {
@@ -16,23 +19,31 @@ bool is_same_place(const Placement& a, const Placement& b) {
 // the view's own would go.
 std::optional<Placement> place_through(const Compute& view, const Placement& place) {
   const IterationSpace space =
-      refine_axes({view.axes, {view.body, flatten(indices_of(view.axes), place.strides)}});
+      refine_axes({view.axes, {view.body, offset_at(indices_of(view.axes), place.strides)}});
   const Expr& load = space.expressions[0];
   if (load.op() != Op::Load) return std::nullopt;
-  const LinearForm address(space.expressions[1]);
-
+  const Expr& address = space.expressions[1];
   Placement result{place.root, place.offset, {}};
   for (const Expr& index : load.operands()) {
     const LinearForm form(index);
-    if (!form.is_affine()) return std::nullopt;
     const auto& terms = form.terms();
-    const int64_t stride = terms.empty() ? 1 : address.factor_of(terms[0].atom) / terms[0].factor;
-    if (stride <= 0 || (terms.empty() && form.constant() != 0)) return std::nullopt;
-    result.strides.push_back(stride);
-    result.offset -= form.constant() * stride;
+    const auto is_variable = [](const LinearForm::Term& term) { return term.atom.op() == Op::Var; };
+    if (!std::ranges::all_of(terms, is_variable)) return std::nullopt;
+    std::optional<Expr> stride = 1;
+    if (!terms.empty()) {
+      const Expr step =
+          substitute(address, {{terms[0].atom, 1}}) - substitute(address, {{terms[0].atom, 0}});
+      stride = terms[0].factor > 0 && step.is_size() ? exact_quotient(step, terms[0].factor)
+                                                     : std::nullopt;
+    }
+    if (!stride || stride->range().high <= 0 || (terms.empty() && form.constant() != 0)) {
+      return std::nullopt;
+    }
+    result.strides.push_back(*stride);
+    result.offset = result.offset - *stride * form.constant();
   }
-  const bool agrees = flatten(load.operands(), result.strides) + result.offset ==
-                      space.expressions[1] + place.offset;
+  const bool agrees =
+      offset_at(load.operands(), result.strides) + result.offset == address + place.offset;
   return agrees ? std::optional(result) : std::nullopt;
 }
 
@@ -46,6 +57,7 @@ class ConcatPlacer {
       if (last.as<Compute>() != nullptr || last.as<Concat>() != nullptr) {
         producers_.emplace(last.output(), i);
       }
+      for (const Value& output : last.outputs) positions_.emplace(output, i);
     }
   }
 
@@ -70,9 +82,18 @@ class ConcatPlacer {
     Placement place;
   };
 
-  bool can_move(const Value& value) const {
-    return producers_.contains(value) && !immovable_.contains(value) && value.is_static() &&
-           !placements_.contains(value);
+  bool can_move(const Value& value, const Placement& place) const {
+    if (!producers_.contains(value) || immovable_.contains(value) || placements_.contains(value)) {
+      return false;
+    }
+    // The place may depend on the size of a piece that is worked out later.
+    const auto is_known = [&](const Expr& size) {
+      return std::ranges::all_of(symbols_in(size), [&](const Expr& symbol) {
+        const auto position = positions_.find(symbol.source());
+        return position == positions_.end() || position->second < producers_.at(value);
+      });
+    };
+    return is_known(place.offset) && std::ranges::all_of(place.strides, is_known);
   }
 
   void place_pieces(const Node& node, std::vector<NodeGroup>& copies) {
@@ -83,18 +104,17 @@ class ConcatPlacer {
             .first->second;
     std::vector<Piece> moved;
     for (const Value& piece : concat.pieces) {
-      if (can_move(piece)) {
+      if (can_move(piece, place)) {
         placements_.emplace(piece, place);
         moved.push_back({piece, place});
       } else {
-        const Value copy(whole.name() + "@" + std::to_string(place.offset), piece.dtype(),
+        const Value copy(whole.name() + "@" + to_string(place.offset), piece.dtype(),
                          piece.shape());
-        const std::vector<Axis> axes = make_axes("i", piece.shape());
-        const Node stage{Compute{axes, piece(indices_of(axes))}, {copy}, node.origins};
-        copies.push_back({{stage}, structure_of(stage)});
+        copies.push_back(copy_of(piece, copy, node.origins));
         placements_.emplace(copy, place);
       }
-      place.offset += piece.extents()[concat.axis] * place.strides[concat.axis];
+      place.offset =
+          place.offset + piece.shape()[concat.axis].extent() * place.strides[concat.axis];
     }
     dissolve_views(moved);
   }
@@ -107,9 +127,9 @@ class ConcatPlacer {
 
   // A kernel whose lanes would land far apart loses more than the copy costs.
   bool keeps_innermost_dimension(const Value& value, const Placement& place) const {
-    const Extents own = strides_in(layouts_, value);
+    const Indices own = strides_in(layouts_, value);
     for (int d = 0; d < value.rank(); ++d) {
-      if (own[d] == 1 && value.extents()[d] > 1 && place.strides[d] != 1) return false;
+      if (own[d] == Expr(1) && value.extents()[d] > 1 && place.strides[d] != Expr(1)) return false;
     }
     return true;
   }
@@ -120,7 +140,7 @@ class ConcatPlacer {
     struct Claim {
       Placement place;
       std::vector<Value> views;
-      int64_t covered = 0;
+      Expr covered = 0;
     };
     std::unordered_map<Value, Claim> claims;
     for (const auto& [piece, place] : pieces) {
@@ -131,8 +151,8 @@ class ConcatPlacer {
       Claim& claim = claims.try_emplace(source, Claim{*wanted, {}}).first->second;
       if (!is_same_place(claim.place, *wanted)) continue;
       claim.views.push_back(piece);
-      claim.covered += piece.count();
-      if (claim.covered == source.count() && can_move(source) &&
+      claim.covered = claim.covered + product_of(sizes_of(piece.shape()));
+      if (claim.covered == product_of(sizes_of(source.shape())) && can_move(source, claim.place) &&
           keeps_innermost_dimension(source, claim.place)) {
         placements_.emplace(source, claim.place);
         for (const Value& dissolved : claim.views) groups_[producers_.at(dissolved)].stages.clear();
@@ -144,7 +164,9 @@ class ConcatPlacer {
   const Layouts& layouts_;
   const std::unordered_set<Value>& immovable_;
   Placements& placements_;
+  /// The groups that make each value that may move, and each value at all.
   std::unordered_map<Value, size_t> producers_;
+  std::unordered_map<Value, size_t> positions_;
 };
 
 }  // namespace

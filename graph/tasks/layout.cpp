@@ -10,34 +10,34 @@ namespace ingot {
 namespace {
 
 // Dense strides that order the dimensions as `ranks` does: the smallest innermost.
-Extents strides_ordered_by(const Extents& extents, const std::vector<double>& ranks) {
-  std::vector<size_t> order(extents.size());
+Indices strides_ordered_by(const Shape& shape, const std::vector<double>& ranks) {
+  std::vector<size_t> order(shape.size());
   std::iota(order.rbegin(), order.rend(), 0);
   std::stable_sort(order.begin(), order.end(),
                    [&](size_t a, size_t b) { return ranks[a] < ranks[b]; });
-  Extents strides(extents.size());
-  int64_t stride = 1;
+  Indices strides(shape.size());
+  Expr stride = 1;
   for (const size_t d : order) {
     strides[d] = stride;
-    stride *= std::max<int64_t>(extents[d], 1);
+    if (shape[d].bound > 0) stride = stride * shape[d].extent();
   }
   return strides;
 }
 
-Extents layout_of_anchor(const TiledReduction& anchor, const Value& output) {
+Indices layout_of_anchor(const TiledReduction& anchor, const Value& output) {
   std::vector<double> ranks;
   for (const Expr& index : anchor.output_index) {
     ranks.push_back(depends_on(index, anchor.column.variable) ? 0 : 1);
   }
-  return strides_ordered_by(output.extents(), ranks);
+  return strides_ordered_by(output.shape(), ranks);
 }
 
-Extents layout_of_compute(const Compute& compute, const Value& output, const Layouts& layouts) {
-  Extents best = row_major_strides(output.extents());
+Indices layout_of_compute(const Compute& compute, const Value& output, const Layouts& layouts) {
+  Indices best = dense_strides(sizes_of(output.shape()));
   int64_t largest = 0;
   for (const Expr& load : find_all(compute.body, Op::Load)) {
     if (load.source().is_constant() || load.source().count() <= largest) continue;
-    const Expr address = flatten(load.operands(), strides_in(layouts, load.source()));
+    const Expr address = offset_at(load.operands(), strides_in(layouts, load.source()));
     std::vector<double> ranks;
     bool orders_all = true;
     for (const Axis& axis : compute.axes) {
@@ -45,13 +45,13 @@ Extents layout_of_compute(const Compute& compute, const Value& output, const Lay
       orders_all = orders_all && (ranks.back() > 0 || axis.bound() <= 1);
     }
     if (!orders_all) continue;
-    best = strides_ordered_by(output.extents(), ranks);
+    best = strides_ordered_by(output.shape(), ranks);
     largest = load.source().count();
   }
   return best;
 }
 
-Extents layout_of_concat(const Concat& concat, const Value& output, const Layouts& layouts) {
+Indices layout_of_concat(const Concat& concat, const Value& output, const Layouts& layouts) {
   // A piece that is one element thick says nothing about where the joined axis goes.
   const auto weight = [&](const Value& piece) {
     return piece.is_constant() || piece.extents()[concat.axis] <= 1 ? 0 : piece.count();
@@ -59,16 +59,19 @@ Extents layout_of_concat(const Concat& concat, const Value& output, const Layout
   const Value& piece =
       *std::max_element(concat.pieces.begin(), concat.pieces.end(),
                         [&](const Value& a, const Value& b) { return weight(a) < weight(b); });
-  if (weight(piece) == 0) return row_major_strides(output.extents());
-  const Extents strides = strides_in(layouts, piece);
-  return strides_ordered_by(output.extents(), {strides.begin(), strides.end()});
+  if (weight(piece) == 0) return dense_strides(sizes_of(output.shape()));
+  std::vector<double> ranks;
+  for (const Expr& stride : strides_in(layouts, piece)) {
+    ranks.push_back(static_cast<double>(typical(at_ordering_sizes(stride))));
+  }
+  return strides_ordered_by(output.shape(), ranks);
 }
 
 }  // namespace
 
-Extents strides_in(const Layouts& layouts, const Value& value) {
+Indices strides_in(const Layouts& layouts, const Value& value) {
   const auto found = layouts.find(value);
-  return found == layouts.end() ? row_major_strides(value.extents()) : found->second;
+  return found == layouts.end() ? dense_strides(sizes_of(value.shape())) : found->second;
 }
 
 void choose_layouts(const std::vector<NodeGroup>& groups,
@@ -76,7 +79,7 @@ void choose_layouts(const std::vector<NodeGroup>& groups,
   for (const NodeGroup& group : groups) {
     for (const Node& node : group.stages) {
       const Value& output = node.output();
-      if (row_major.contains(output) || !output.is_static()) continue;
+      if (row_major.contains(output)) continue;
       const TiledReduction* anchor = anchor_of(group.structure);
       if (anchor != nullptr && &node == &group.stages.back()) {
         layouts[output] = layout_of_anchor(*anchor, output);

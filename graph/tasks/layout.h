@@ -8,7 +8,7 @@
 namespace ingot {
 
 /// Dense strides for values, were each to have a buffer of its own.
-using Layouts = std::unordered_map<Value, Extents>;
+using Layouts = std::unordered_map<Value, Indices>;
 
 /// Adds the layouts of what `groups` compute. An anchor's result has the axis of its vector lanes
 /// innermost (for a convolution, channels last), and other values follow their largest input.
@@ -16,6 +16,6 @@ using Layouts = std::unordered_map<Value, Extents>;
 void choose_layouts(const std::vector<NodeGroup>& groups,
                     const std::unordered_set<Value>& row_major, Layouts& layouts);
 
-Extents strides_in(const Layouts& layouts, const Value& value);
+Indices strides_in(const Layouts& layouts, const Value& value);
 
 }  // namespace ingot

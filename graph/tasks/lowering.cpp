@@ -21,8 +21,13 @@ class Lowering {
     program_.input_names = graph.input_names;
     program_.output_names = graph.output_names;
     program_.metadata = graph.metadata;
+    program_.seed = graph.seed;
+    if (graph.seed) place(graph.seed);
     find_row_major_values(graph.body);
     for (const Value& input : program_.inputs) place(input);
+    for (const RangedDimension& dimension : ranged_dimensions(program_.inputs)) {
+      place(dimension.symbol.source());
+    }
     program_.body = lower(graph.body);
 
     std::unordered_set<Value> taken(program_.inputs.begin(), program_.inputs.end());
@@ -47,17 +52,21 @@ class Lowering {
     }
   }
 
-  // Gives a buffer of its own to a value that has no place yet. Returns its strides.
-  Extents place(const Value& value) {
-    if (value.is_constant()) return row_major_strides(value.extents());
-    return program_.placements.try_emplace(value, Placement{value, 0, strides_in(layouts_, value)})
-        .first->second.strides;
+  // Gives a buffer of its own to a value that has no place yet.
+  Placement place(const Value& value) {
+    const Placement own{value, 0, strides_in(layouts_, value)};
+    return value.is_constant() ? own : program_.placements.try_emplace(value, own).first->second;
   }
 
   void copy(Body& body, const Value& from, const Value& to, const Value& slot = {}) {
     place(from);
     place(to);
-    if (from != to && to.count() > 0) body.push_back({Copy{from, to, slot}});
+    if (from == to || to.count() == 0) return;
+    if (from.is_static()) {
+      body.push_back({Copy{from, to, slot}});
+    } else {
+      lower_task(copy_of(from, to, {}), body);
+    }
   }
 
   Body lower(const Block& block) {
@@ -72,6 +81,8 @@ class Lowering {
                                lower_branch(branch->else_block, last.outputs)}});
       } else if (const auto* loop = last.as<Loop>()) {
         lower_loop(*loop, last, body);
+      } else if (const auto* require = last.as<Require>()) {
+        body.push_back({Check{*require, last.origins}});
       } else {
         lower_task(std::move(group), body);
       }
@@ -81,7 +92,12 @@ class Lowering {
 
   void lower_task(NodeGroup group, Body& body) {
     Task task = make_task(std::move(group.stages), std::move(group.structure));
-    for (auto& [value, strides] : task.strides) strides = place(value);
+    for (auto& [value, strides] : task.strides) {
+      const Placement placement = place(value);
+      strides = placement.strides;
+      if (placement.offset.has_symbols()) task.offsets[value] = placement.offset;
+    }
+    add_symbols_to_inputs(task);
     if (std::any_of(task.outputs().begin(), task.outputs().end(),
                     [](const Value& output) { return output.count() > 0; })) {
       body.push_back({std::move(task)});

@@ -1,6 +1,7 @@
 #include "graph/tasks/memory_plan.h"
 
 #include <algorithm>
+#include <tuple>
 #include <unordered_set>
 
 #include "support/arithmetic.h"
@@ -27,6 +28,9 @@ class Liveness {
   explicit Liveness(const Program& program) : program_(program) {
     external_.insert(program.inputs.begin(), program.inputs.end());
     external_.insert(program.outputs.begin(), program.outputs.end());
+    // The runtime writes these before the run.
+    for (const Value& input : program.inputs) touch(input);
+    touch(program.seed);
     visit(program.body);
     ++now_;
     for (const Value& output : program.outputs) touch(output);
@@ -38,7 +42,9 @@ class Liveness {
  private:
   void touch(const Value& value) {
     if (!value || value.is_constant()) return;
-    for (const Dim& dim : value.shape()) touch(dim.size);
+    for (const Dim& dim : value.shape()) {
+      for (const Expr& symbol : symbols_in(dim.extent())) touch(symbol.source());
+    }
     const Value& root = program_.placements.at(value).root;
     if (external_.contains(root)) return;
     const auto [entry, is_new] = positions_.try_emplace(root, lifetimes_.size());
@@ -55,6 +61,8 @@ class Liveness {
         for (const Value& value : task->outputs()) touch(value);
       } else if (const auto* copy = std::get_if<Copy>(&instruction.action)) {
         for (const Value& value : {copy->from, copy->to, copy->slot}) touch(value);
+      } else if (const auto* check = std::get_if<Check>(&instruction.action)) {
+        touch(check->require.condition);
       } else if (const auto* branch = std::get_if<Branch>(&instruction.action)) {
         touch(branch->condition);
         visit(branch->then_body);
@@ -125,6 +133,36 @@ class Arena {
   int64_t end_ = 0;
 };
 
+// A buffer of run-time size mostly uses only the start of its room. Such buffers take turns in
+// slots that they all start at, so that a run touches few pages however large the bounds are.
+void place_in_slots(const std::vector<Lifetime>& lifetimes, Program& program) {
+  struct Slot {
+    std::vector<const Lifetime*> tenants;
+    int64_t typical_bytes = 0;
+  };
+  std::vector<Slot> slots;
+  for (const Lifetime& lifetime : lifetimes) {
+    if (lifetime.root.is_static()) continue;
+    const int64_t wanted = typical_count(lifetime.root) * size_of(lifetime.root.dtype());
+    // The smallest that is large enough, or else the largest.
+    const auto misfit = [&](const Slot& slot) {
+      return std::tuple(slot.tenants.back()->last >= lifetime.first, slot.typical_bytes < wanted,
+                        std::abs(slot.typical_bytes - wanted));
+    };
+    auto slot = std::ranges::min_element(slots, {}, misfit);
+    if (slot == slots.end() || std::get<0>(misfit(*slot))) slot = slots.emplace(slots.end());
+    slot->tenants.push_back(&lifetime);
+    slot->typical_bytes = std::max(slot->typical_bytes, wanted);
+  }
+  for (const Slot& slot : slots) {
+    const int64_t start = program.arena_bytes;
+    for (const Lifetime* tenant : slot.tenants) {
+      program.arena_offsets[tenant->root] = start;
+      program.arena_bytes = std::max(program.arena_bytes, start + tenant->bytes());
+    }
+  }
+}
+
 }  // namespace
 
 void plan_memory(Program& program) {
@@ -132,6 +170,7 @@ void plan_memory(Program& program) {
   Arena arena;
   std::multimap<int64_t, const Lifetime*> live_by_end;
   for (const Lifetime& lifetime : liveness.lifetimes()) {
+    if (!lifetime.root.is_static()) continue;
     while (!live_by_end.empty() && live_by_end.begin()->first < lifetime.first) {
       const Lifetime& ended = *live_by_end.extract(live_by_end.begin()).mapped();
       arena.release(program.arena_offsets.at(ended.root), ended.bytes());
@@ -140,6 +179,7 @@ void plan_memory(Program& program) {
     live_by_end.emplace(lifetime.last, &lifetime);
   }
   program.arena_bytes = arena.size();
+  place_in_slots(liveness.lifetimes(), program);
 }
 
 }  // namespace ingot

@@ -10,6 +10,8 @@ namespace {
 
 // A row of each inner stage should stay in the second-level cache.
 constexpr int64_t kLargestRow = int64_t{1} << 14;
+// How many times that a row of run-time length may be at its bound.
+constexpr int64_t kRarelyUsedRoom = 64;
 constexpr size_t kMostRowStages = 12;
 
 using Members = std::set<size_t>;
@@ -50,17 +52,22 @@ class Partitioner {
   }
 
   bool can_join_rows(size_t i) const {
-    return groups_[i].size() == 1 && !is_anchor(i) && nodes_[i].as<Compute>() != nullptr &&
-           nodes_[i].output().is_static();
+    return groups_[i].size() == 1 && !is_anchor(i) && nodes_[i].as<Compute>() != nullptr;
   }
 
   bool has_small_shared_rows(const Members& members) const {
     const std::vector<Node> stages = nodes_of(members);
     const Value& output = stages.back().output();
+    const Extents extents = typical_extents(output.shape());
     int64_t rows = 1;
-    for (const SharedRow& row : find_shared_rows(stages)) rows *= output.extents()[row.at(output)];
-    return rows > 1 && std::all_of(stages.begin(), stages.end(), [&](const Node& stage) {
-             return stage.output().count() / rows <= kLargestRow;
+    int64_t most_rows = 1;
+    for (const SharedRow& row : find_shared_rows(stages)) {
+      rows *= extents[row.at(output)];
+      most_rows *= output.extents()[row.at(output)];
+    }
+    return most_rows > 1 && std::ranges::all_of(stages, [&](const Node& stage) {
+             return typical_count(stage.output()) / rows <= kLargestRow &&
+                    stage.output().count() / most_rows <= kLargestRow * kRarelyUsedRoom;
            });
   }
 
@@ -114,7 +121,7 @@ class Partitioner {
       const Node& node = nodes_[candidate];
       const Value& value = node.output();
       const bool is_alone = groups_[candidate].size() == 1 && is_map(node);
-      if (!is_alone || !value.is_static() || loads_of(reduction, value).empty() ||
+      if (!is_alone || loads_of(reduction, value).empty() ||
           !(is_view(node) || uses_.sole_reader(value))) {
         continue;
       }
@@ -137,6 +144,12 @@ class Partitioner {
 };
 
 }  // namespace
+
+NodeGroup copy_of(const Value& from, const Value& to, std::vector<std::string> origins) {
+  const std::vector<Axis> axes = make_axes("i", from.shape());
+  const Node stage{Compute{axes, from(indices_of(axes))}, {to}, std::move(origins)};
+  return {{stage}, structure_of(stage)};
+}
 
 std::vector<NodeGroup> partition(const Block& block) { return Partitioner(block).run(); }
 

@@ -17,4 +17,7 @@ struct NodeGroup {
 /// maps over shared rows, as in softmax, become one group.
 std::vector<NodeGroup> partition(const Block& block);
 
+/// The group that copies `from` to `to`, which has the same shape.
+NodeGroup copy_of(const Value& from, const Value& to, std::vector<std::string> origins);
+
 }  // namespace ingot

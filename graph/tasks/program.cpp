@@ -23,7 +23,7 @@ void visit_tasks(Body& body, const Visit& visit) {
 
 std::string describe_place(const Program& program, const Value& value) {
   const Placement& place = program.placements.at(value);
-  const int64_t offset = place.offset * size_of(value.dtype());
+  const int64_t offset = place.fixed_offset() * size_of(value.dtype());
   const auto arena = program.arena_offsets.find(place.root);
   return arena == program.arena_offsets.end() ? fmt::format("{} + {}", place.root.name(), offset)
                                               : fmt::format("arena + {}", arena->second + offset);
@@ -38,6 +38,9 @@ std::string describe(const Program& program, const std::vector<Instruction>& bod
       [&](const Copy& copy) {
         return fmt::format("copy {} to {}{}\n", copy.from.name(), copy.to.name(),
                            copy.slot ? "[" + copy.slot.name() + "]" : "");
+      },
+      [&](const Check& check) {
+        return fmt::format("require {}\n", check.require.condition.name());
       },
       [&](const Branch& branch) {
         return fmt::format("if {} {{\n{}}} else {{\n{}}}\n", branch.condition.name(),

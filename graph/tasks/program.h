@@ -14,7 +14,7 @@ namespace ingot {
 
 struct Instruction;
 
-/// Copies a row-major value. With a `slot` (an int64 scalar), into that row of `to`.
+/// Copies a static, row-major value. With a `slot` (an int64 scalar), into that row of `to`.
 struct Copy {
   Value from;
   Value to;
@@ -37,16 +37,24 @@ struct Repeat {
   std::vector<std::string> origins;
 };
 
+struct Check {
+  Require require;
+  std::vector<std::string> origins;
+};
+
 struct Instruction {
-  std::variant<Task, Copy, Branch, Repeat> action;
+  std::variant<Task, Copy, Branch, Repeat, Check> action;
 };
 
 /// Where a value lies within the buffer of its `root`, which is itself unless it is a piece of a
 /// concatenation. In elements.
 struct Placement {
   Value root;
-  int64_t offset = 0;
-  Extents strides;
+  Expr offset = 0;
+  Indices strides;
+
+  /// The part of the offset that goes into the address, and is the same in every run.
+  int64_t fixed_offset() const { return offset.as_integer().value_or(0); }
 };
 
 using Placements = std::unordered_map<Value, Placement>;
@@ -60,6 +68,7 @@ struct Program {
   std::vector<std::string> output_names;
   std::map<std::string, std::string> metadata;
 
+  Value seed;
   std::vector<Instruction> body;
   /// Every value that is not a constant.
   Placements placements;

@@ -18,11 +18,15 @@ std::string describe(const Task& task, Printer::Names names) {
   Printer printer(names);
   std::string text;
   const auto declare = [&](std::string_view role, const Value& value) {
-    Extents strides = task.strides.at(value);
+    text += fmt::format("{} {} strides ", role, printer.declaration(value));
     for (int d = 0; d < value.rank(); ++d) {
-      if (value.extents()[d] <= 1) strides[d] = 0;
+      const Expr stride = value.extents()[d] <= 1 ? Expr(0) : task.strides.at(value)[d];
+      text += d > 0 ? "x" : "";
+      text += stride.has_symbols() ? "(" + printer.text(stride) + ")" : printer.text(stride);
     }
-    text += fmt::format("{} {} strides {}\n", role, printer.declaration(value), to_string(strides));
+    if (value.rank() == 0) text += to_string(Extents());
+    if (task.offsets.contains(value)) text += " after " + printer.text(task.offsets.at(value));
+    text += "\n";
   };
   for (const Value& input : task.inputs) declare("in", input);
   for (const Value& output : task.outputs()) declare("out", output);
@@ -54,16 +58,39 @@ Task make_task(std::vector<Node> stages, Structure structure) {
     seen.insert(stage.outputs.begin(), stage.outputs.end());
   }
   for (const auto* values : {&std::as_const(task.inputs), &task.outputs()}) {
-    for (const Value& value : *values) task.strides[value] = row_major_strides(value.extents());
+    for (const Value& value : *values) task.strides[value] = dense_strides(sizes_of(value.shape()));
   }
   return task;
 }
 
 Task make_task(const Node& node) { return make_task({node}, structure_of(node)); }
 
+std::vector<Expr> symbols_of(const Task& task) {
+  std::vector<Expr> symbols;
+  const auto add = [&](const std::vector<Expr>& more) {
+    for (const Expr& symbol : more) {
+      if (std::ranges::count(symbols, symbol) == 0) symbols.push_back(symbol);
+    }
+  };
+  for (const Node& stage : task.stages) add(symbols_of(stage));
+  for (const auto* values : {&task.inputs, &task.outputs()}) {
+    for (const Value& value : *values) {
+      for (const Expr& stride : task.strides.at(value)) add(symbols_in(stride));
+      add(symbols_in(task.offset_of(value)));
+    }
+  }
+  return symbols;
+}
+
+void add_symbols_to_inputs(Task& task) {
+  for (const Expr& symbol : symbols_of(task)) {
+    if (task.strides.try_emplace(symbol.source()).second) task.inputs.push_back(symbol.source());
+  }
+}
+
 Task replace_inputs(Task task, const std::function<Value(const Value&)>& replace) {
   std::unordered_map<Value, Value> replacements;
-  std::unordered_map<Value, Extents> strides;
+  std::unordered_map<Value, Indices> strides;
   for (const Value& output : task.outputs()) strides[output] = task.strides.at(output);
   for (Value& input : task.inputs) {
     const Value& replacement = replacements[input] = replace(input);
@@ -84,18 +111,22 @@ std::string key_of(const Task& task) {
   return fingerprint(describe(task, Printer::Names::Canonical));
 }
 
-int64_t count_flop(const Task& task) {
-  int64_t flop = 0;
+Expr flop_of(const Task& task) {
+  const auto points_of = [](const std::vector<Axis>& axes) {
+    const Expr points = product_of(sizes_of(axes));
+    return points.is_size() ? points : Expr(count_points(axes));
+  };
+  Expr flop = 0;
   for (const Node& stage : task.stages) {
     const auto* compute = stage.as<Compute>();
     if (compute == nullptr) continue;
     std::unordered_set<Expr> seen;
-    int64_t per_element = count_operations(compute->body, seen);
+    Expr per_element = count_operations(compute->body, seen);
     if (const Expr reduction = reduction_of(*compute); reduction.has_value()) {
-      per_element += (1 + count_operations(reduction.operand(0), seen)) *
-                     count_points(reduction_axes(reduction));
+      per_element = per_element + points_of(reduction_axes(reduction)) *
+                                      (1 + count_operations(reduction.operand(0), seen));
     }
-    flop += per_element * count_points(compute->axes);
+    flop = flop + per_element * points_of(compute->axes);
   }
   return flop;
 }
@@ -125,7 +156,7 @@ std::string summarize(const Task& task) {
 
   const Expr reduction = reduction_of(*compute);
   const std::string over =
-      reduction.has_value() ? " over " + to_string(bounds_of(reduction_axes(reduction))) : "";
+      reduction.has_value() ? " over " + to_string(shape_of(reduction_axes(reduction))) : "";
   if (task.is<Attention>()) return "attention " + shape + over;
   if (task.is<Contraction>()) return "contraction " + shape + over;
   if (task.is<Window>()) return "window " + shape + over;

@@ -17,7 +17,10 @@ struct Task {
   /// What the stages read from outside, constants too, in order of first use.
   std::vector<Value> inputs;
   /// The strides, in elements, of each input and output.
-  std::unordered_map<Value, Extents> strides;
+  std::unordered_map<Value, Indices> strides;
+  /// For pieces of a concatenation: the part of their place that is known only at run time, in
+  /// elements after the address that the kernel is given.
+  std::unordered_map<Value, Expr> offsets;
   /// The inputs and outputs that start within a block of 16 bytes. Known only where a back end
   /// asks.
   std::vector<Value> unaligned;
@@ -25,6 +28,10 @@ struct Task {
   bool needs_direct_sums = false;
 
   const std::vector<Value>& outputs() const { return stages.back().outputs; }
+  Expr offset_of(const Value& value) const {
+    return offsets.contains(value) ? offsets.at(value) : Expr(0);
+  }
+
   template <typename Kind>
   bool is() const {
     return std::holds_alternative<Kind>(structure);
@@ -35,6 +42,11 @@ struct Task {
 Task make_task(std::vector<Node> stages, Structure structure);
 Task make_task(const Node& node);
 
+/// Every symbol of its stages, strides and offsets.
+std::vector<Expr> symbols_of(const Task& task);
+/// Once strides and offsets are set: makes inputs of the symbols that only they have.
+void add_symbols_to_inputs(Task& task);
+
 /// `task`, reading `replace(input)` in place of each input. A replacement has the same type and
 /// shape.
 Task replace_inputs(Task task, const std::function<Value(const Value&)>& replace);
@@ -42,8 +54,9 @@ Task replace_inputs(Task task, const std::function<Value(const Value&)>& replace
 /// Equal for tasks that differ only in names and in the data of their constants, in any model.
 std::string key_of(const Task& task);
 
-/// Arithmetic operations by the task's definition, at the bounds of its shapes.
-int64_t count_flop(const Task& task);
+/// Arithmetic operations by the task's definition: as a size, and at typical sizes.
+Expr flop_of(const Task& task);
+inline int64_t count_flop(const Task& task) { return typical(flop_of(task)); }
 
 /// The model's nodes that the task stands for, each once.
 std::vector<std::string> origins_of(const Task& task);

@@ -6,13 +6,14 @@ compile() and tune() write a model's three files, and load() gives an Executor t
 from ingot._c_api import version
 from ingot._errors import Error, Status
 from ingot._installation import prefix
-from ingot.compiler import ImageInput, Options, TuneSummary, compile, tune
-from ingot.runtime import Executor, Model, Port, load
+from ingot.compiler import ImageInput, Options, Range, TuneSummary, compile, tune
+from ingot.runtime import Dimension, Executor, Model, Port, load
 from ingot.verification import OutputCheck, Verification, verify
 
 __version__ = version()
 
 __all__ = [
+    "Dimension",
     "Error",
     "Executor",
     "ImageInput",
@@ -20,6 +21,7 @@ __all__ = [
     "Options",
     "OutputCheck",
     "Port",
+    "Range",
     "Status",
     "TuneSummary",
     "Verification",

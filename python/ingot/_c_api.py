@@ -35,6 +35,10 @@ class Port(ctypes.Structure):
     )
 
 
+class Dimension(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("low", c_int64), ("high", c_int64), ("step", c_int64))
+
+
 class ModelOptions(ctypes.Structure):
     _fields_ = (("struct_size", c_size_t), ("device", c_int64), ("level", c_char_p))
 
@@ -97,6 +101,10 @@ model_input_count = _function("model_input_count", c_size_t, c_void_p)
 model_output_count = _function("model_output_count", c_size_t, c_void_p)
 model_input = _checked("model_input", c_void_p, c_size_t, c_size_t, POINTER(Port))
 model_output = _checked("model_output", c_void_p, c_size_t, c_size_t, POINTER(Port))
+model_input_dimension, model_output_dimension = (
+    _checked(f"model_{side}_dimension", c_void_p, c_size_t, c_size_t, c_size_t, POINTER(Dimension))
+    for side in ("input", "output")
+)
 model_target = _function("model_target", c_char_p, c_void_p)
 model_level = _function("model_level", c_char_p, c_void_p)
 model_metadata_key = _function("model_metadata_key", c_char_p, c_void_p, c_size_t)
@@ -109,6 +117,8 @@ executor_bind_input = _checked("executor_bind_input", c_void_p, c_size_t, POINTE
 executor_bind_output = _checked(
     "executor_bind_output", c_void_p, c_size_t, c_void_p, c_size_t, c_int32
 )
+executor_next_output = _checked("executor_next_output", c_void_p, c_size_t, POINTER(Port))
+executor_set_seed = _checked("executor_set_seed", c_void_p, ctypes.c_uint64)
 executor_run = _checked("executor_run", c_void_p)
 executor_run_with_poll = _checked("executor_run_with_poll", c_void_p, Poll, ctypes.py_object)
 executor_cancel = _function("executor_cancel", c_int32, c_void_p)

@@ -6,7 +6,7 @@ import os
 import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, SupportsIndex, TypedDict, Unpack
 
@@ -43,6 +43,18 @@ class ImageInput:
     layout: Literal["nchw", "nhwc"] | None = None
 
 
+@dataclass(frozen=True)
+class Range:
+    """The sizes low, low + step and so on up to high, which one plan serves."""
+
+    low: int
+    high: int
+    step: int = 1
+
+
+Size = int | Range
+
+
 class Options(TypedDict, total=False):
     """The keywords that compile() and tune() share. They mean what `ingot compile`'s flags do."""
 
@@ -50,9 +62,13 @@ class Options(TypedDict, total=False):
     threads: int | None
     precision: Literal["fp32", "bf16", "fp16", "int8"] | None
     # By input: a shape, or several.
-    input_shapes: Mapping[str, Sequence[int] | Sequence[Sequence[int]]] | None
+    input_shapes: Mapping[str, Sequence[Size] | Sequence[Sequence[Size]]] | None
     # By free dimension: a size, or several.
-    dims: Mapping[str, int | Sequence[int]] | None
+    dims: Mapping[str, Size | Sequence[Size]] | None
+    # By a range's name, the size that schedules are chosen for. Or by input, that shape.
+    typical: Mapping[str, int | Sequence[int]] | None
+    # A bound for all sizes from data that have none, or bounds by the name of a tensor.
+    max_size: int | Mapping[str, int] | None
     # By input: the array, or the .npy or .pb file, that it becomes as a constant.
     bind: Mapping[str, ArrayLike | FilePath] | None
     # For the model's only image, or by input. A string is an ImageInput's `frame`.
@@ -144,10 +160,7 @@ def _call(
         spelled_out = {
             "model": _model_file(model, Path(scratch, "model.onnx")),
             "threads": _integer(options.get("threads")),
-            "input_shapes": {
-                name: _shapes(given) for name, given in (options.get("input_shapes") or {}).items()
-            },
-            "dims": {name: _sizes(given) for name, given in (options.get("dims") or {}).items()},
+            **_shape_fields(options),
             "bind": {
                 name: _tensor_file(given, Path(scratch, f"{position}.npy"))
                 for position, (name, given) in enumerate((options.get("bind") or {}).items())
@@ -177,13 +190,52 @@ def _strings(given: Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
-def _sizes(given: Any) -> list[int]:
-    return [operator.index(size) for size in (given if isinstance(given, Iterable) else [given])]
+def _as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) else [given]
 
 
-def _shapes(given: Sequence[Any]) -> list[list[int]]:
-    are_several = len(given) > 0 and isinstance(given[0], Iterable)
-    return [_sizes(shape) for shape in (given if are_several else [given])]
+def _range(size: Size) -> list[int]:
+    ends = astuple(size) if isinstance(size, Range) else (size, size, 1)
+    return [operator.index(number) for number in ends]
+
+
+def _shape_fields(options: Options) -> dict[str, Any]:
+    """The options about sizes, as the compiler's ModelSource has them."""
+    dims: dict[str, list[int]] = {}
+    dim_ranges = {}
+    for name, given in (options.get("dims") or {}).items():
+        sizes = _as_list(given)
+        ranges = [size for size in sizes if isinstance(size, Range)]
+        if len(ranges) > 1:
+            raise ValueError(f"dims gives {name!r} two ranges; give one that covers both")
+        dims[name] = [operator.index(size) for size in sizes if not isinstance(size, Range)]
+        if ranges:
+            dim_ranges[name] = _range(ranges[0])
+
+    input_shapes, input_ranges = {}, {}
+    for name, shapes in (options.get("input_shapes") or {}).items():
+        several: Any = shapes if len(shapes) > 0 and isinstance(shapes[0], Iterable) else [shapes]
+        if any(isinstance(size, Range) for shape in several for size in shape):
+            input_ranges[name] = [[_range(size) for size in shape] for shape in several]
+        else:
+            input_shapes[name] = [[operator.index(size) for size in shape] for shape in several]
+
+    typical = {}
+    for name, usual in (options.get("typical") or {}).items():
+        for axis, size in enumerate(_as_list(usual)):
+            key = f"{name}[{axis}]" if isinstance(usual, Iterable) else name
+            typical[key] = operator.index(size)
+
+    limit = options.get("max_size")
+    limits = limit if isinstance(limit, Mapping) else {} if limit is None else {"": limit}
+    return {
+        "dims": dims,
+        "dim_ranges": dim_ranges,
+        "input_shapes": input_shapes,
+        "input_ranges": input_ranges,
+        "typical": typical,
+        "max_size": {name: operator.index(size) for name, size in limits.items()},
+    }
 
 
 def _images(given: str | ImageInput | Mapping[str, str | ImageInput]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import os
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -34,6 +34,16 @@ def _dtype(code: int) -> np.dtype[Any]:
 
 
 @dataclass(frozen=True)
+class Dimension:
+    """Any of low, low + step and so on up to high. Only a range of the inputs has a name."""
+
+    name: str
+    low: int
+    high: int
+    step: int
+
+
+@dataclass(frozen=True)
 class Port:
     """An input or output. If it is `data_dependent`, its shape is an upper bound."""
 
@@ -41,6 +51,7 @@ class Port:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     data_dependent: bool
+    dimensions: tuple[Dimension, ...] = field(default=(), compare=False, repr=False)
 
 
 class Model:
@@ -93,10 +104,12 @@ class Model:
         return int(c.model_plan_count(self._handle))
 
     def inputs(self, plan: int = 0) -> list[Port]:
-        return [_port(raw) for raw in self._describe(c.model_input, c.model_input_count, plan)]
+        ports = self._describe(c.model_input, c.model_input_count, plan)
+        return self._with_dimensions(ports, c.model_input_dimension, plan)
 
     def outputs(self, plan: int = 0) -> list[Port]:
-        return [_port(raw) for raw in self._describe(c.model_output, c.model_output_count, plan)]
+        ports = self._describe(c.model_output, c.model_output_count, plan)
+        return self._with_dimensions(ports, c.model_output_dimension, plan)
 
     @property
     def target(self) -> str:
@@ -124,6 +137,17 @@ class Model:
             describe(self._handle, plan, index, port)
         return ports
 
+    def _with_dimensions(self, ports: list[c.Port], describe: Any, plan: int) -> list[Port]:
+        def dimension(index: int, axis: int) -> Dimension:
+            raw = c.Dimension()
+            describe(self._handle, plan, index, axis, raw)
+            return Dimension(c.text(raw.name), raw.low, raw.high, raw.step)
+
+        return [
+            _port(port, tuple(dimension(index, axis) for axis in range(port.rank)))
+            for index, port in enumerate(ports)
+        ]
+
 
 class Executor:
     """The memory and threads of one run at a time. Calls from several threads take turns.
@@ -148,29 +172,37 @@ class Executor:
         self._codes = [
             port.dtype for port in model._describe(c.model_input, c.model_input_count, 0)
         ]
-        self._outputs_by_shapes = {
-            tuple(port.shape for port in model.inputs(plan)): model.outputs(plan)
-            for plan in range(model.plan_count)
-        }
+        self._output_count = len(model.outputs())
+        # The latest run's input shapes, and the outputs that follow from them.
+        self._shapes: list[tuple[int, ...]] | None = None
+        self._outputs: list[Port] = []
 
     def run(self, inputs: Inputs = (), *, out: Sequence[Array | None] | None = None) -> list[Array]:
         """The outputs, in the model's order, as arrays that later runs leave alone.
 
         Dense inputs are read in place. `out` gives arrays to write into instead of new ones, each
-        of its port's type and shape; what is returned for one is a view of it, at its true shape.
+        of its port's type and of the shape that follows from the inputs'. Where a size depends on
+        data, that has its bound, and what is returned is a view at the true shape.
         Ctrl-C cancels a run on the main thread.
         """
         given = in_order(inputs, [port.name for port in self._inputs])
         arrays = [_as_input(value, port) for value, port in zip(given, self._inputs, strict=True)]
-        targets = self._targets(arrays, out)
         if os.getpid() != self._process:
             raise Error("an executor does not survive fork(); make a new one in the child")
         with self._turn:
             if not self._release.alive:
                 raise Error("the executor is closed")
-            self._bind(arrays, targets)
+            self._bind_inputs(arrays)
+            targets = self._bind_outputs(out)
             run_interruptibly(self._handle)
             return list(itertools.starmap(self._output, enumerate(targets)))
+
+    def set_seed(self, seed: int) -> None:
+        """Random operators draw new numbers in each run. The same seed gives the same runs."""
+        with self._turn:
+            if not self._release.alive:
+                raise Error("the executor is closed")
+            c.executor_set_seed(self._handle, seed)
 
     def cancel(self) -> bool:
         """Makes the run in progress raise an Error of `Status.CANCELLED` before its next kernel.
@@ -197,25 +229,26 @@ class Executor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _targets(
-        self, arrays: list[Array], out: Sequence[Array | None] | None
-    ) -> list[Array | None]:
-        ports = self._outputs_by_shapes.get(tuple(array.shape for array in arrays))
-        if ports is None:
-            # No plan fits, and the runtime will say why.
-            return []
-        if out is not None and len(out) != len(ports):
-            raise Error(f"out has {len(out)} arrays, and the model has {len(ports)} outputs")
-        return list(map(_as_target, [None] * len(ports) if out is None else out, ports))
-
-    def _bind(self, arrays: list[Array], targets: list[Array | None]) -> None:
+    def _bind_inputs(self, arrays: list[Array]) -> None:
         for index, (array, code) in enumerate(zip(arrays, self._codes, strict=True)):
             shape = (ctypes.c_int64 * array.ndim)(*array.shape)
             tensor = c.Tensor(array.ctypes.data, shape, array.ndim, code, c.MEMORY_HOST)
             c.executor_bind_input(self._handle, index, tensor)
+        if (shapes := [array.shape for array in arrays]) != self._shapes:
+            ports = [c.Port() for _ in range(self._output_count)]
+            for index, port in enumerate(ports):
+                c.executor_next_output(self._handle, index, port)
+            self._shapes, self._outputs = shapes, [_port(port) for port in ports]
+
+    def _bind_outputs(self, out: Sequence[Array | None] | None) -> list[Array | None]:
+        ports = self._outputs
+        if out is not None and len(out) != len(ports):
+            raise Error(f"out has {len(out)} arrays, and the model has {len(ports)} outputs")
+        targets = list(map(_as_target, [None] * len(ports) if out is None else out, ports))
         for index, target in enumerate(targets):
             data, size = (None, 0) if target is None else (target.ctypes.data, target.nbytes)
             c.executor_bind_output(self._handle, index, data, size, c.MEMORY_HOST)
+        return targets
 
     def _output(self, index: int, target: Array | None) -> Array:
         tensor = c.Tensor()
@@ -247,9 +280,9 @@ def in_order(inputs: Inputs, names: Sequence[str]) -> list[ArrayLike]:
     return values
 
 
-def _port(raw: c.Port) -> Port:
+def _port(raw: c.Port, dimensions: tuple[Dimension, ...] = ()) -> Port:
     shape = tuple(raw.shape[: raw.rank])
-    return Port(c.text(raw.name), _dtype(raw.dtype), shape, bool(raw.data_dependent))
+    return Port(c.text(raw.name), _dtype(raw.dtype), shape, bool(raw.data_dependent), dimensions)
 
 
 def _bytes_of(buffer: "Buffer") -> Array:

@@ -88,7 +88,22 @@ IngotPort describe(const std::vector<engine::Port>& ports, size_t index, std::st
   engine::require_index(index, ports.size(), noun);
   const engine::Port& port = ports[index];
   return {port.name.c_str(), port.shape.data(), static_cast<int32_t>(port.shape.size()),
-          port.type.code,    port.bytes,        port.sizes.empty() ? 0 : 1};
+          port.type.code,    port.bytes,        port.true_shape.empty() ? 0 : 1};
+}
+
+IngotDimension describe_dimension(const engine::Plan& plan, const std::vector<engine::Port>& ports,
+                                  size_t index, size_t axis) {
+  engine::require_index(index, ports.size(), "port");
+  const engine::Port& port = ports[index];
+  engine::require_index(axis, port.shape.size(), "axis");
+  const int64_t bound = port.shape[axis];
+  if (port.true_shape.empty()) return {"", bound, bound, 1};
+  const engine::Formula& size = port.true_shape[axis];
+  if (size.kind != engine::Formula::Kind::Dimension) {
+    return {"", size.kind == engine::Formula::Kind::Number ? bound : 0, bound, 1};
+  }
+  const engine::Dimension& range = plan.dimensions[size.number];
+  return {range.name.c_str(), range.low, range.high, range.step};
 }
 
 size_t find(const std::vector<engine::Port>& ports, const char* name, std::string_view noun) {
@@ -160,6 +175,22 @@ IngotStatus ingot_model_output(const IngotModel* model, size_t plan, size_t inde
   });
 }
 
+IngotStatus ingot_model_input_dimension(const IngotModel* model, size_t plan, size_t index,
+                                        size_t axis, IngotDimension* dimension) {
+  return guarded([&] {
+    const engine::Plan& chosen = required(model, "model").plan(plan);
+    required(dimension, "dimension") = describe_dimension(chosen, chosen.inputs, index, axis);
+  });
+}
+
+IngotStatus ingot_model_output_dimension(const IngotModel* model, size_t plan, size_t index,
+                                         size_t axis, IngotDimension* dimension) {
+  return guarded([&] {
+    const engine::Plan& chosen = required(model, "model").plan(plan);
+    required(dimension, "dimension") = describe_dimension(chosen, chosen.outputs, index, axis);
+  });
+}
+
 IngotStatus ingot_model_find_input(const IngotModel* model, const char* name, size_t* index) {
   return guarded([&] {
     required(index, "index") = find(required(model, "model").plan().inputs, name, "input");
@@ -224,6 +255,15 @@ IngotStatus ingot_executor_bind_input(IngotExecutor* executor, size_t index,
 IngotStatus ingot_executor_bind_output(IngotExecutor* executor, size_t index, void* data,
                                        size_t bytes, IngotMemory memory) {
   return guarded([&] { required(executor, "executor").bind_output(index, data, bytes, memory); });
+}
+
+IngotStatus ingot_executor_next_output(IngotExecutor* executor, size_t index, IngotPort* port) {
+  return guarded(
+      [&] { required(port, "port") = required(executor, "executor").next_output(index); });
+}
+
+IngotStatus ingot_executor_set_seed(IngotExecutor* executor, uint64_t seed) {
+  return guarded([&] { required(executor, "executor").set_seed(seed); });
 }
 
 IngotStatus ingot_executor_run(IngotExecutor* executor) {

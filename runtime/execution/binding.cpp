@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/execution/executor.h"
+#include "runtime/loading/shapes.h"
 #include "runtime/platform/error.h"
 
 namespace ingot::engine {
@@ -26,12 +27,21 @@ bool is_channels_last_form(std::span<const int64_t> given, std::span<const int64
                                std::span<const int64_t> shape) {
   std::vector<std::string> seen;
   std::string compiled;
-  std::string_view remedy = "; give one of those, or compile for this one with --input-shape";
+  std::string remedy = "; give one of those, or compile for this one with --input-shape";
   for (const Plan& plan : plans) {
-    const std::string text = shape_text(plan.inputs[index].shape);
+    const std::string text = plan.shape_text(plan.inputs[index]);
     if (std::find(seen.begin(), seen.end(), text) != seen.end()) continue;
     compiled += (seen.empty() ? "" : ", ") + text;
     seen.push_back(text);
+    const Port& port = plan.inputs[index];
+    for (size_t axis = 0; axis < port.true_shape.size() && shape.size() == port.shape.size();
+         ++axis) {
+      if (port.true_shape[axis].kind != Formula::Kind::Dimension) continue;
+      const Dimension& range = plan.dimensions[port.true_shape[axis].number];
+      if (range.takes(shape[axis])) continue;
+      remedy = "; " + range.name + " is " + std::to_string(shape[axis]) + ", outside " +
+               range.range_text() + ", so resize or pad the input, or compile a wider range";
+    }
     if (is_channels_last_form(shape, plan.inputs[index].shape)) {
       remedy = "; this looks like a channels-last image, so transpose it to channels first";
     }
@@ -49,7 +59,7 @@ void require_index(size_t index, size_t count, std::string_view noun) {
                               std::to_string(count), ", counted from 0"});
 }
 
-const Port& Executor::port_for(size_t index, const IngotTensor& tensor) const {
+size_t Executor::check_input(size_t index, const IngotTensor& tensor) {
   require_index(index, inputs_.size(), "input");
   const std::vector<Plan>& plans = model_->manifest().plans;
   const Port& first = plans[0].inputs[index];
@@ -64,31 +74,40 @@ const Port& Executor::port_for(size_t index, const IngotTensor& tensor) const {
   }
   const std::span<const int64_t> shape(tensor.shape, tensor.rank);
   for (const Plan& plan : plans) {
-    const Port& port = plan.inputs[index];
-    if (!std::equal(shape.begin(), shape.end(), port.shape.begin(), port.shape.end())) continue;
-    if (tensor.data == nullptr && port.bytes > 0) {
-      fail(INGOT_ERROR_ARGUMENT, {"input '", port.name, "' has no data"});
+    if (!ShapeMatcher(plan, dimensions_).take(index, shape)) continue;
+    size_t bytes = first.type.size;
+    for (const int64_t size : shape) bytes *= size;
+    if (tensor.data == nullptr && bytes > 0) {
+      fail(INGOT_ERROR_ARGUMENT, {"input '", first.name, "' has no data"});
     }
-    return port;
+    return bytes;
   }
   reject_shape(plans, index, shape);
 }
 
+void Executor::note_input(size_t index, const IngotTensor& tensor, size_t bytes, Binding bound) {
+  Input& input = inputs_[index];
+  input.is_set = true;
+  input.shape.assign(tensor.shape, tensor.shape + tensor.rank);
+  input.bytes = bytes;
+  input.bound = bound;
+}
+
 void Executor::set_input(size_t index, const IngotTensor& tensor) {
-  const Port& port = port_for(index, tensor);
+  const size_t bytes = check_input(index, tensor);
   const Address address = input_address(index);
   queue_->offer_input(address.buffer, nullptr);
-  queue_->write(address, tensor.data, tensor.memory, port.bytes);
+  queue_->write(address, tensor.data, tensor.memory, bytes);
   queue_->wait();
-  inputs_[index] = {&port, {}};
+  note_input(index, tensor, bytes, {});
 }
 
 void Executor::bind_input(size_t index, const IngotTensor& tensor) {
-  const Port& port = port_for(index, tensor);
-  require_aligned(tensor.data, port);
-  void* data = port.bytes > 0 ? tensor.data : nullptr;
+  const size_t bytes = check_input(index, tensor);
+  require_aligned(tensor.data, model_->manifest().plans[0].inputs[index]);
+  void* data = bytes > 0 ? tensor.data : nullptr;
   queue_->offer_input(input_address(index).buffer, data);
-  inputs_[index] = {&port, {data, tensor.memory}};
+  note_input(index, tensor, bytes, {data, tensor.memory});
 }
 
 void Executor::bind_output(size_t index, void* data, size_t bytes, IngotMemory memory) {
@@ -106,28 +125,44 @@ Executor::Binding Executor::destination(size_t index) const {
   return bound.data != nullptr ? bound : Binding{locate(output_address(index)), INGOT_MEMORY_HOST};
 }
 
-const Plan& Executor::pick_plan() const {
+const Plan& Executor::pick_plan() {
   const std::vector<Plan>& plans = model_->manifest().plans;
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (inputs_[i].port != nullptr) continue;
+    if (inputs_[i].is_set) continue;
     fail(INGOT_ERROR_ARGUMENT, {"input '", plans[0].inputs[i].name, "' has not been set"});
   }
-  const auto fits = [](const Input& input, const Port& port) {
-    return input.port->shape == port.shape;
-  };
   for (const Plan& plan : plans) {
-    if (std::equal(inputs_.begin(), inputs_.end(), plan.inputs.begin(), fits)) return plan;
+    ShapeMatcher matcher(plan, dimensions_);
+    bool fits = true;
+    for (size_t i = 0; i < inputs_.size(); ++i) fits = fits && matcher.take(i, inputs_[i].shape);
+    for (size_t i = 0; i < inputs_.size(); ++i) fits = fits && matcher.agrees(i, inputs_[i].shape);
+    if (fits) return plan;
   }
   std::string text = "the model is not compiled for these shapes together:";
-  for (const Input& input : inputs_) {
-    text += " " + input.port->name + "=" + shape_text(input.port->shape);
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    text += " " + plans[0].inputs[i].name + "=" + shape_text(inputs_[i].shape);
   }
   text += ". It is for:";
   for (const Plan& plan : plans) {
     text += "\n ";
-    for (const Port& port : plan.inputs) text += " " + port.name + "=" + shape_text(port.shape);
+    for (const Port& port : plan.inputs) text += " " + port.name + "=" + plan.shape_text(port);
+    if (!plan.dimensions.empty()) text += ", where dimensions of one name must agree";
   }
   fail(INGOT_ERROR_ARGUMENT, {text});
+}
+
+IngotPort Executor::next_output(size_t index) {
+  require_index(index, outputs_.size(), "output");
+  const Port& port = pick_plan().outputs[index];
+  std::vector<int64_t>& shape = outputs_[index].next_shape;
+  shape.resize(port.shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = port.size_at(axis, dimensions_);
+  return {port.name.c_str(),
+          shape.data(),
+          static_cast<int32_t>(shape.size()),
+          port.type.code,
+          port.bytes_at(dimensions_),
+          std::ranges::any_of(port.true_shape, &Formula::depends_on_data) ? 1 : 0};
 }
 
 void Executor::check_output_buffers(const Plan& plan) const {
@@ -144,13 +179,14 @@ void Executor::check_output_buffers(const Plan& plan) const {
   for (size_t i = inputs_.size(); i < ports; ++i) {
     const Port& port = port_at(i);
     const Output& output = outputs_[i - inputs_.size()];
-    if (output.bound.data != nullptr && output.capacity < port.bytes) {
-      fail(INGOT_ERROR_ARGUMENT, {"output '", port.name, "' needs ", std::to_string(port.bytes),
+    const size_t bytes = port.bytes_at(dimensions_);
+    if (output.bound.data != nullptr && output.capacity < bytes) {
+      fail(INGOT_ERROR_ARGUMENT, {"output '", port.name, "' needs ", std::to_string(bytes),
                                   " bytes, and its buffer has ", std::to_string(output.capacity)});
     }
     for (size_t j = 0; j < i; ++j) {
       if (std::max(start(i), start(j)) >=
-          std::min(start(i) + port.bytes, start(j) + port_at(j).bytes)) {
+          std::min(start(i) + bytes, start(j) + port_at(j).bytes_at(dimensions_))) {
         continue;
       }
       fail(INGOT_ERROR_ARGUMENT,

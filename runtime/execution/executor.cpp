@@ -75,7 +75,11 @@ Executor::Executor(std::shared_ptr<const Model> model, int threads, bool pin_thr
   for (const Plan& plan : model_->manifest().plans) {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       outputs_[i].shape.reserve(plan.outputs[i].shape.size());
+      outputs_[i].next_shape.reserve(plan.outputs[i].shape.size());
     }
+    for (size_t i = 0; i < inputs_.size(); ++i)
+      inputs_[i].shape.reserve(plan.inputs[i].shape.size());
+    dimensions_.resize(std::max(dimensions_.size(), plan.dimensions.size()));
   }
 }
 
@@ -97,17 +101,21 @@ void Executor::run(StepObserver* observer, Poll poll) {
 void Executor::run_plan(const Plan& plan) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const auto [data, memory] = inputs_[i].bound;
-    if (data != nullptr) queue_->write(input_address(i), data, memory, plan.inputs[i].bytes);
+    if (data != nullptr) queue_->write(input_address(i), data, memory, inputs_[i].bytes);
   }
+  for (size_t d = 0; d < plan.dimensions.size(); ++d) {
+    write(plan.dimensions[d].symbol, dimensions_[d] / plan.dimensions[d].step);
+  }
+  if (plan.seed) write(*plan.seed, next_seed_++);
   queue_->start();
   execute(plan.steps);
   queue_->stop();
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    // One whose size depends on data is packed in the workspace first.
-    const Binding to = plan.outputs[i].sizes.empty()
-                           ? destination(i)
-                           : Binding{locate(output_address(i)), INGOT_MEMORY_HOST};
-    queue_->read(to.data, to.memory, output_address(i), plan.outputs[i].bytes);
+    const Port& port = plan.outputs[i];
+    // One that lies at its bounds is packed in the workspace first.
+    const Binding to =
+        port.is_dense ? destination(i) : Binding{locate(output_address(i)), INGOT_MEMORY_HOST};
+    queue_->read(to.data, to.memory, output_address(i), port.bytes_at(dimensions_));
   }
   queue_->finish();
   finish_outputs(plan);
@@ -123,13 +131,24 @@ void Executor::send(Address address, size_t bytes) {
   queue_->wait();
 }
 
-const std::byte* Executor::contents(const Argument& output) const {
+void Executor::set_seed(uint64_t seed) {
+  // An odd factor keeps the runs of neighbouring seeds far apart.
+  next_seed_ = seed * 0xd1342543de82ef95;
+}
+
+Executor::Contents Executor::contents(const Argument& output) const {
+  Contents result{nullptr, output.shape, output.strides};
   size_t span = 1;
-  for (size_t d = 0; d < output.shape.size() && span > 0; ++d) {
-    span = output.shape[d] > 0 ? span + ((output.shape[d] - 1) * output.strides[d]) : 0;
+  for (size_t d = 0; d < output.shape.size(); ++d) {
+    result.shape[d] = true_size(output, d);
+    if (!output.true_strides.empty()) result.strides[d] = evaluate(output.true_strides[d]);
+    span = span > 0 && result.shape[d] > 0 ? span + ((result.shape[d] - 1) * result.strides[d]) : 0;
   }
-  fetch(output.address, span * output.type.size);
-  return locate(output.address);
+  Address address = output.address;
+  address.offset += evaluate(output.offset) * output.type.size;
+  fetch(address, span * output.type.size);
+  result.data = locate(address);
+  return result;
 }
 
 void Executor::finish_outputs(const Plan& plan) {
@@ -146,7 +165,7 @@ void Executor::finish_outputs(const Plan& plan) {
     const Binding to = destination(i);
     output.result = {to.data, output.shape.data(), static_cast<int32_t>(output.shape.size()),
                      port.type.code, to.memory};
-    if (port.sizes.empty()) continue;
+    if (port.is_dense) continue;
     std::byte* data = locate(address);
     const size_t bytes = pack(data, data, port.bytes, output.shape, port.shape) - data;
     if (to.data == data) continue;
@@ -170,10 +189,22 @@ T Executor::read(Address address) const {
   return value;
 }
 
+template <typename T>
+void Executor::write(Address address, T value) {
+  std::memcpy(locate(address), &value, sizeof value);
+  send(address, sizeof value);
+}
+
+int64_t Executor::evaluate(const Formula& size) const {
+  return size.evaluate([this](const Formula& leaf) {
+    return leaf.kind == Formula::Kind::Stored ? read<int64_t>(leaf.address)
+                                              : dimensions_[leaf.number];
+  });
+}
+
 int64_t Executor::true_size(const View& view, size_t dimension) const {
-  const std::optional<Address> address = view.sizes.empty() ? std::nullopt : view.sizes[dimension];
-  if (!address) return view.shape[dimension];
-  const auto size = read<int64_t>(*address);
+  if (view.true_shape.empty()) return view.shape[dimension];
+  const int64_t size = evaluate(view.true_shape[dimension]);
   if (size < 0 || size > view.shape[dimension]) {
     fail(INGOT_ERROR_RUN, {"'", view.name, "' has a size of ", std::to_string(size),
                            ", outside its bound of ", std::to_string(view.shape[dimension])});
@@ -209,17 +240,21 @@ void Executor::execute(const IfStep& step) {
   execute(read<uint8_t>(step.condition) != 0 ? step.then_steps : step.else_steps);
 }
 
+void Executor::execute(const RequireStep& step) {
+  if (read<uint8_t>(step.condition) != 0) return;
+  fail(INGOT_ERROR_RUN, {"the run fails", origins_text(step.origins), ": ", step.message});
+}
+
 void Executor::execute(const LoopStep& step) {
   for (int64_t counter = 0;; ++counter) {
     // A body may be empty.
     cancellation_.check();
-    std::memcpy(locate(step.counter), &counter, sizeof counter);
-    send(step.counter, sizeof counter);
+    write(step.counter, counter);
     if (counter >= read<int64_t>(step.trip_count) || read<uint8_t>(step.condition) == 0) return;
     if (counter >= step.max_iterations) {
-      fail(INGOT_ERROR_RUN,
-           {"the loop", origins_text(step.origins), " needs more than the ",
-            std::to_string(step.max_iterations), " iterations that it was compiled for"});
+      fail(INGOT_ERROR_RUN, {"the loop", origins_text(step.origins), " needs more than the ",
+                             std::to_string(step.max_iterations),
+                             " iterations that it was compiled for; raise --max-size"});
     }
     execute(step.body);
   }

@@ -36,11 +36,20 @@ class Executor {
   bool cancel() { return cancellation_.request(); }
   IngotTensor output(size_t index) const;
 
-  /// For observers: where a place of the running plan is, and a view's true size in a dimension.
+  /// What the next run gives at most, for the inputs' shapes. Valid until the next call or run.
+  IngotPort next_output(size_t index);
+  void set_seed(uint64_t seed);
+
+  /// For observers: where a place of the running plan is, and the value of one of its sizes.
   std::byte* locate(Address address) const { return workspace_.locate(address); }
-  int64_t true_size(const View& view, size_t dimension) const;
+  int64_t evaluate(const Formula& size) const;
   /// For observers: a step's output in host memory, even if it was computed on a GPU.
-  const std::byte* contents(const Argument& output) const;
+  struct Contents {
+    std::byte* data;
+    std::vector<int64_t> shape;
+    std::vector<int64_t> strides;
+  };
+  Contents contents(const Argument& output) const;
 
   /// The GPU's name, or nothing for a CPU.
   std::string device_name() const { return model_->device().name(); }
@@ -55,8 +64,9 @@ class Executor {
     IngotMemory memory = INGOT_MEMORY_HOST;
   };
   struct Input {
-    /// A port of its shape, in any plan. Null until it is set.
-    const Port* port = nullptr;
+    bool is_set = false;
+    std::vector<int64_t> shape;
+    size_t bytes = 0;
     Binding bound;
   };
   struct Output {
@@ -64,6 +74,7 @@ class Executor {
     /// Of the bound buffer.
     size_t capacity = 0;
     std::vector<int64_t> shape;
+    std::vector<int64_t> next_shape;
     IngotTensor result{};
   };
 
@@ -72,8 +83,12 @@ class Executor {
   /// Where the caller will find that output.
   Binding destination(size_t index) const;
 
-  const Port& port_for(size_t index, const IngotTensor& tensor) const;
-  const Plan& pick_plan() const;
+  /// Throws unless some plan takes `tensor`. Returns its bytes.
+  size_t check_input(size_t index, const IngotTensor& tensor);
+  void note_input(size_t index, const IngotTensor& tensor, size_t bytes, Binding bound);
+  /// Also finds the sizes of its dimensions.
+  const Plan& pick_plan();
+  int64_t true_size(const View& view, size_t dimension) const;
   void check_output_buffers(const Plan& plan) const;
   void run_plan(const Plan& plan);
   void finish_outputs(const Plan& plan);
@@ -84,17 +99,23 @@ class Executor {
 
   template <typename T>
   T read(Address address) const;
+  template <typename T>
+  void write(Address address, T value);
   void execute(const std::vector<Step>& steps);
   void execute(const KernelStep& step);
   void execute(const CopyStep& step);
   void execute(const IfStep& step);
   void execute(const LoopStep& step);
+  void execute(const RequireStep& step);
 
   std::shared_ptr<const Model> model_;
   Workspace workspace_;
   std::unique_ptr<Queue> queue_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
+  /// The sizes of the running plan's dimensions.
+  std::vector<int64_t> dimensions_;
+  uint64_t next_seed_ = 0;
   Cancellation cancellation_;
   StepObserver* observer_ = nullptr;
   bool has_outputs_ = false;

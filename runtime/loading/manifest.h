@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "ingot/runtime.h"
+#include "runtime/loading/sizes.h"
 
 // The `metadata` of deploy_graph.json, as the runtime holds it. docs/formats.md gives the meaning.
 namespace ingot::engine {
@@ -28,29 +29,35 @@ ElementType element_type(std::string_view name);
 /// Such as "1x3x640x640", or "scalar".
 std::string shape_text(std::span<const int64_t> shape);
 
-/// A place in one of a run's buffers, which are numbered as Manifest says.
-struct Address {
-  size_t buffer = 0;
-  size_t offset = 0;
-};
-
 /// A tensor that a kernel or the caller sees.
 struct View {
   std::string name;
   ElementType type;
+  /// The bounds.
   std::vector<int64_t> shape;
-  /// Empty, or for each dimension that depends on data, the int64 that holds its true size.
-  std::vector<std::optional<Address>> sizes;
+  /// Empty if the shape is the same in every run.
+  std::vector<Formula> true_shape;
+  /// Format 1 lays such a tensor out at its bounds, and later ones at its true sizes.
+  bool is_dense = true;
 };
 
 struct Port : View {
+  /// At the bounds.
   size_t bytes = 0;
+
+  /// For sizes of the plan's dimensions. What depends on data stays at its bound.
+  int64_t size_at(size_t axis, std::span<const int64_t> dimensions) const;
+  std::vector<int64_t> shape_at(std::span<const int64_t> dimensions) const;
+  size_t bytes_at(std::span<const int64_t> dimensions) const;
 };
 
 struct Argument : View {
   Address address;
-  /// In elements.
+  /// In elements, at the bounds.
   std::vector<int64_t> strides;
+  /// Empty if those always hold. The offset is in elements after the address.
+  std::vector<Formula> true_strides;
+  Formula offset;
 };
 
 struct Step;
@@ -63,6 +70,8 @@ struct KernelStep {
   std::vector<std::string> origins;
   /// Of all its arguments together. 0 if the file does not say.
   size_t bytes = 0;
+  /// Where it is not simply the kernel's.
+  std::optional<Formula> flop;
 };
 
 struct CopyStep {
@@ -89,8 +98,14 @@ struct LoopStep {
   std::vector<std::string> origins;
 };
 
+struct RequireStep {
+  Address condition;
+  std::string message;
+  std::vector<std::string> origins;
+};
+
 struct Step {
-  std::variant<KernelStep, CopyStep, IfStep, LoopStep> action;
+  std::variant<KernelStep, CopyStep, IfStep, LoopStep, RequireStep> action;
 };
 
 /// For viewers: a run does not need it.
@@ -108,6 +123,12 @@ struct Plan {
   size_t arena_bytes = 0;
   std::vector<Step> steps;
   std::vector<ArenaBuffer> buffers;
+  std::vector<Dimension> dimensions;
+  std::optional<Address> seed;
+
+  std::vector<int64_t> typical_dimensions() const;
+  /// Such as "1..8x3x32..1280:32", or "1x<=300x6".
+  std::string shape_text(const Port& port) const;
 };
 
 struct KernelInfo {

@@ -1,6 +1,7 @@
 #include "runtime/loading/plan_reader.h"
 
 #include <algorithm>
+#include <array>
 
 #include "ingot/kernel_abi.h"
 #include "runtime/loading/fields.h"
@@ -68,6 +69,13 @@ class PlanReader {
     plan_.inputs = read_list(json["inputs"], read_port);
     plan_.outputs = read_list(json["outputs"], read_port);
     plan_.arena_bytes = read_size(json["arena_bytes"]);
+    if (const Json* dimensions = json.find("dimensions")) {
+      plan_.dimensions = read_list(*dimensions, [&](const Json& item) { return dimension(item); });
+    }
+    if (const Json* seed = json.find("seed")) plan_.seed = writable(*seed, sizeof(uint64_t));
+    for (size_t i = 0; i < plan_.inputs.size(); ++i) {
+      read_sizes(json["inputs"].items()[i], plan_.inputs[i]);
+    }
     for (size_t i = 0; i < plan_.outputs.size(); ++i) {
       read_sizes(json["outputs"].items()[i], plan_.outputs[i]);
     }
@@ -117,14 +125,51 @@ class PlanReader {
     return result;
   }
 
+  Dimension dimension(const Json& json) const {
+    Dimension result{json["name"].string(),     json["low"].integer(),
+                     json["high"].integer(),    json["step"].integer(),
+                     json["typical"].integer(), writable(json["at"], sizeof(int64_t))};
+    require(result.low >= 0 && result.step > 0 && result.takes(result.typical),
+            "a range is malformed");
+    return result;
+  }
+
+  Formula formula(const Json& json) const {
+    using Kind = Formula::Kind;
+    if (json.kind() != Json::Kind::Array) return {Kind::Number, json.integer()};
+    const std::vector<Json>& parts = json.items();
+    require(parts.size() >= 2, "a size is malformed");
+    if (parts[0].string() == "dimension") {
+      require(read_size(parts[1]) < plan_.dimensions.size(), "a size names no dimension");
+      return {Kind::Dimension, parts[1].integer()};
+    }
+    constexpr std::array<std::string_view, 6> kOperations = {"+", "*", "/", "%", "min", "max"};
+    const auto operation = std::ranges::find(kOperations, parts[0].string()) - kOperations.begin();
+    if (operation == std::ssize(kOperations))
+      return {Kind::Stored, 0, address(json, sizeof(int64_t))};
+    require(parts.size() == 3, "a size is malformed");
+    return {static_cast<Kind>(static_cast<int>(Kind::Add) + operation),
+            0,
+            {},
+            {formula(parts[1]), formula(parts[2])}};
+  }
+
+  std::vector<Formula> formulas(const Json& json, const View& view) const {
+    require(json.items().size() == view.shape.size(), "sizes do not match their shape");
+    std::vector<Formula> result;
+    for (const Json& item : json.items()) {
+      const bool is_bound = item.kind() == Json::Kind::Null;
+      result.push_back(is_bound ? Formula{.number = view.shape[result.size()]} : formula(item));
+    }
+    return result;
+  }
+
   void read_sizes(const Json& json, View& view) const {
-    const Json* sizes = json.find("sizes");
-    if (sizes == nullptr) return;
-    view.sizes = read_list(*sizes, [&](const Json& size) -> std::optional<Address> {
-      if (size.kind() == Json::Kind::Null) return std::nullopt;
-      return address(size, sizeof(int64_t));
-    });
-    require(view.sizes.size() == view.shape.size(), "sizes do not match their shape");
+    if (const Json* sizes = json.find("true_shape")) view.true_shape = formulas(*sizes, view);
+    if (const Json* sizes = json.find("sizes")) {
+      view.true_shape = formulas(*sizes, view);
+      view.is_dense = false;
+    }
   }
 
   Argument output(const Json& json) const {
@@ -134,6 +179,10 @@ class PlanReader {
     argument.strides = read_integers(json["strides"]);
     require(argument.strides.size() == argument.shape.size(), "strides do not match their shape");
     argument.address = writable(json["at"], 0);
+    if (const Json* strides = json.find("true_strides")) {
+      argument.true_strides = formulas(*strides, argument);
+      argument.offset = formula(json["offset"]);
+    }
     return argument;
   }
 
@@ -143,6 +192,7 @@ class PlanReader {
                     read_list(json["outputs"], [&](const Json& item) { return output(item); }),
                     read_strings(json["origins"])};
     if (const Json* bytes = json.find("bytes")) step.bytes = read_size(*bytes);
+    if (const Json* flop = json.find("flop")) step.flop = formula(*flop);
     require(step.kernel < kernels_.size(), "a step names no kernel");
     for (const Argument& argument : step.outputs) step.addresses.push_back(argument.address);
     const std::vector<size_t>& copies = kernels_[step.kernel].host_copies;
@@ -168,6 +218,10 @@ class PlanReader {
     const std::string& action = json["do"].string();
     if (action == "call") return {kernel_step(json)};
     if (action == "copy") return {copy_step(json)};
+    if (action == "require") {
+      return {RequireStep{address(json["condition"], 1), json["message"].string(),
+                          read_strings(json["origins"])}};
+    }
     if (action == "if") {
       return {IfStep{address(json["condition"], 1), steps(json["then"]), steps(json["else"])}};
     }

@@ -38,8 +38,9 @@ void require_same_layers(const Quantization& quantization, const std::vector<Gra
 
 }  // namespace
 
-CalibrationResult quantize_plans(std::vector<Graph>& plans, const CompileOptions& options,
-                                 Reporter& reporter) {
+CalibrationResult quantize_plans(std::vector<Graph>& plans,
+                                 const std::function<Graph(const Graph&)>& at_typical_sizes,
+                                 const CompileOptions& options, Reporter& reporter) {
   const std::string& path = options.calibrate;
   const bool is_file = path.ends_with(".json");
   if (std::isfinite(options.max_error) && (path.empty() || is_file)) {
@@ -63,9 +64,15 @@ CalibrationResult quantize_plans(std::vector<Graph>& plans, const CompileOptions
       choices.scale_inner_rows(plan.body);
     }
   } else {
-    const Samples samples = read_samples(path, plans, reporter);
+    std::vector<Graph> fixed = plans;
+    for (Graph& plan : fixed) {
+      if (ranged_dimensions(plan.body.parameters).empty()) continue;
+      plan = at_typical_sizes(plan);
+      prepare(plan);
+    }
+    const Samples samples = read_samples(path, fixed, reporter);
     described = samples.plan;
-    std::tie(choices, accuracy) = calibrate(plans[described], samples, options.max_error, reporter);
+    std::tie(choices, accuracy) = calibrate(fixed[described], samples, options.max_error, reporter);
   }
 
   CalibrationResult result{calibration_text(choices.quantization),
@@ -75,7 +82,7 @@ CalibrationResult quantize_plans(std::vector<Graph>& plans, const CompileOptions
         std::ranges::count_if(find_all_layers(plans[plan].body), [&](const Layer& layer) {
           return !choices.quantization.layers.contains(layer.output.name());
         });
-    if (plan == described || unnamed == 0) continue;
+    if (unnamed == 0) continue;
     result.report +=
         fmt::format("\n  In plan {}, more stay float, because the calibrated shape lacks them: {}",
                     plan, unnamed);

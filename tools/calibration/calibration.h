@@ -18,8 +18,9 @@ struct CalibrationResult {
 };
 
 /// Quantises each of a model's `plans` as the options' `calibrate` and `max_error` say.
-CalibrationResult quantize_plans(std::vector<Graph>& plans, const CompileOptions& options,
-                                 Reporter& reporter);
+CalibrationResult quantize_plans(std::vector<Graph>& plans,
+                                 const std::function<Graph(const Graph&)>& at_typical_sizes,
+                                 const CompileOptions& options, Reporter& reporter);
 
 /// The quantised graph that was compiled into `folder`, from the calibration.json there.
 Graph quantize_as_compiled(Graph graph, const std::string& folder);

@@ -34,11 +34,8 @@ class VisitingObserver : public engine::StepObserver {
   void after(const engine::KernelStep& step) override {
     for (const engine::Argument& output : step.outputs) {
       if (parse_dtype(output.type.name) != DType::Float32) continue;
-      Extents sizes;
-      for (size_t d = 0; d < output.shape.size(); ++d)
-        sizes.push_back(executor_.true_size(output, d));
-      visit_(output.name,
-             {reinterpret_cast<float*>(executor_.locate(output.address)), sizes, output.strides});
+      const auto [data, shape, strides] = executor_.contents(output);
+      visit_(output.name, {reinterpret_cast<float*>(data), shape, strides});
     }
   }
 

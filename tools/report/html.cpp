@@ -47,12 +47,12 @@ std::string tensor_text(const engine::View& view) {
 
 Json steps_json(const Profile& profile, const CallNumbers& numbers) {
   Json steps = Json::array();
-  for (const auto& [step, calls, seconds] : profile.steps) {
+  for (const auto& [step, calls, seconds, flop] : profile.steps) {
     steps.push_back({{"number", numbers.at(step)},
                      {"kernel", step->kernel},
                      {"calls", calls},
-                     {"seconds", seconds},
-                     {"bytes", step->bytes},
+                     {"seconds", seconds}, {"flop", flop},
+ {"bytes", step->bytes},
                      {"result", step->outputs.empty() ? "" : tensor_text(step->outputs[0])},
                      {"nodes", step->origins}});
   }

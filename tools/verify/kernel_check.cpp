@@ -36,8 +36,9 @@ class KernelJudge : public engine::StepObserver {
 
   void before(const engine::KernelStep& step) override {
     inputs_.clear();
-    for (const Value& input : plan_.task_of(step).inputs) {
-      if (!input.is_constant()) inputs_.push_back(read_output(executor_, plan_.place_of(input)));
+    const Task& task = plan_.task_of(step);
+    for (const Value& input : task.inputs) {
+      if (!input.is_constant()) inputs_.push_back(plan_.read(input, task, executor_));
     }
   }
 
@@ -82,9 +83,8 @@ KernelDifference difference_at(const engine::Manifest& manifest, const engine::K
 }
 
 Tensor read_output(const engine::Executor& executor, const engine::Argument& output) {
-  Extents sizes;
-  for (size_t d = 0; d < output.shape.size(); ++d) sizes.push_back(executor.true_size(output, d));
-  return gather(executor.contents(output), dtype_of(output), sizes, output.strides);
+  const auto [data, shape, strides] = executor.contents(output);
+  return gather(data, dtype_of(output), shape, strides);
 }
 
 std::unique_ptr<RebuiltPlan> RebuiltPlan::of(const Graph& graph, const engine::Manifest& manifest,
@@ -98,10 +98,10 @@ std::unique_ptr<RebuiltPlan> RebuiltPlan::of(const Graph& graph, const engine::M
   return nullptr;
 }
 
-engine::Argument RebuiltPlan::place_of(const Value& value) const {
+engine::Address RebuiltPlan::address_of(const Value& value) const {
   const Placement& placement = program_.placements.at(value);
   engine::Address address{engine::Manifest::kArena,
-                          static_cast<size_t>(placement.offset * size_of(value.dtype()))};
+                          static_cast<size_t>(placement.fixed_offset() * size_of(value.dtype()))};
   std::vector<Value> ports = program_.inputs;
   ports.insert(ports.end(), program_.outputs.begin(), program_.outputs.end());
   if (const auto port = std::ranges::find(ports, placement.root); port != ports.end()) {
@@ -109,9 +109,23 @@ engine::Argument RebuiltPlan::place_of(const Value& value) const {
   } else {
     address.offset += program_.arena_offsets.at(placement.root);
   }
-  return {{value.name(), engine::element_type(to_string(value.dtype())), value.extents()},
-          address,
-          placement.strides};
+  return address;
+}
+
+Tensor RebuiltPlan::read(const Value& value, const Task& task,
+                         const engine::Executor& executor) const {
+  const auto number = [&](const Expr& size) {
+    const auto stored = [&](const Expr& symbol) {
+      return executor.evaluate({engine::Formula::Kind::Stored, 0, address_of(symbol.source())});
+    };
+    return with_symbols_at(size, stored).constant().as_integer();
+  };
+  engine::Argument place{{value.name(), engine::element_type(to_string(value.dtype()))},
+                         address_of(value)};
+  for (const Dim& dim : value.shape()) place.shape.push_back(number(dim.extent()));
+  for (const Expr& stride : task.strides.at(value)) place.strides.push_back(number(stride));
+  place.offset.number = number(task.offset_of(value));
+  return read_output(executor, place);
 }
 
 bool RebuiltPlan::pair_tasks(const engine::Manifest& manifest, const engine::Plan& plan) {
@@ -133,8 +147,8 @@ bool RebuiltPlan::pair_tasks(const engine::Manifest& manifest, const engine::Pla
 bool RebuiltPlan::has_arguments_of(const engine::KernelStep& step, const Task& task) const {
   const auto is_passed = [&](const Value& value) {
     return value.is_constant() || value.count() == 0 ||
-           std::ranges::any_of(step.addresses, [place = place_of(value)](const auto& address) {
-             return is_same_place(address, place.address);
+           std::ranges::any_of(step.addresses, [own = address_of(value)](const auto& address) {
+             return is_same_place(address, own);
            });
   };
   return std::ranges::all_of(task.inputs, is_passed) &&

@@ -38,11 +38,12 @@ class RebuiltPlan {
 
   size_t steps() const { return tasks_.size(); }
   const Task& task_of(const engine::KernelStep& step) const { return *tasks_.at(&step); }
-  /// Where the plan keeps a value that is no constant, at its bounds.
-  engine::Argument place_of(const Value& value) const;
+  /// A dense copy of an input of `task` that is no constant, just before that task runs.
+  Tensor read(const Value& value, const Task& task, const engine::Executor& executor) const;
 
  private:
   explicit RebuiltPlan(Program program) : program_(std::move(program)) {}
+  engine::Address address_of(const Value& value) const;
   bool pair_tasks(const engine::Manifest& manifest, const engine::Plan& plan);
   bool has_arguments_of(const engine::KernelStep& step, const Task& task) const;
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/stages.h"
+#include "frontend/common/ranges.h"
 #include "frontend/frames/image_input.h"
 #include "graph/ir/traverse.h"
 #include "support/error.h"
@@ -40,6 +41,18 @@ void require_same_inputs(const std::vector<Declaration>& declared, const engine:
       model.path, binds, kRemedy);
 }
 
+/// An input's size, which is a sum of products of `dimensions` and their symbols.
+Expr size_of(const engine::Formula& formula, const Shape& dimensions) {
+  using Kind = engine::Formula::Kind;
+  if (formula.kind == Kind::Dimension) return dimensions[formula.number].extent();
+  if (formula.operands.empty()) return formula.number;
+  const Op op = formula.kind == Kind::Add   ? Op::Add
+                : formula.kind == Kind::Mul ? Op::Mul
+                                            : Op::FloorDiv;
+  return binary(op, size_of(formula.operands[0], dimensions),
+                size_of(formula.operands[1], dimensions));
+}
+
 bool rounds_to_narrow_types(const Node& node, const std::vector<Value>& outputs) {
   for (const Block* block : blocks_of(node)) {
     for (const Node& inner : block->nodes) {
@@ -66,17 +79,27 @@ std::vector<std::string> names_of(const std::vector<engine::Port>& ports) {
 
 Graph import_for(const engine::Manifest& manifest, const engine::Plan& plan, ModelSource model,
                  Reporter& reporter) {
-  model.dims.clear();
-  model.input_shapes.clear();
-  model.image_inputs.clear();
+  model = {.path = model.path,
+           .bound_inputs = model.bound_inputs,
+           .max_sizes = recorded_max_sizes(manifest.model_metadata)};
+  Shape dimensions;
+  for (const engine::Dimension& range : plan.dimensions) {
+    dimensions.push_back(
+        ranged_dim(range.name, {range.low, range.high, range.step}, range.typical));
+  }
+  ShapeSet shapes;
   for (const engine::Port& input : plan.inputs) {
+    Shape shape = static_shape(input.shape);
+    for (size_t d = 0; d < input.true_shape.size(); ++d) {
+      shape[d] = Dim(input.shape[d], size_of(input.true_shape[d], dimensions));
+    }
     const auto image = recorded_image_input(manifest.model_metadata, input.name);
-    model.input_shapes[input.name] = {image ? shape_in_model(*image, input.shape) : input.shape};
+    shapes[input.name] = image ? shape_in_model(*image, shape) : shape;
     if (image) model.image_inputs[input.name] = *image;
   }
   const auto check = [&](const auto& declared) { require_same_inputs(declared, plan, model); };
   const Backend& backend = backend_for_device(manifest.device);
-  Graph graph = std::move(import_graphs(model, backend, reporter, check).front());
+  Graph graph = std::move(import_graphs(model, backend, reporter, check, shapes).front());
   bool same =
       graph.input_names == names_of(plan.inputs) && graph.output_names == names_of(plan.outputs);
   for (size_t i = 0; same && i < plan.inputs.size(); ++i) {

@@ -87,7 +87,7 @@ class NamedValueChecker : public engine::StepObserver {
       const auto found = expectations_.find(output.name);
       if (found == expectations_.end() || found->second.times_seen != 1) continue;
       const Tensor& want = found->second.tensor;
-      if (want.dtype() == dtype_of(output) && want.extents() == output.shape) {
+      if (want.dtype() == dtype_of(output) && want.extents() == executor_.contents(output).shape) {
         check(step, output, want);
       }
     }
@@ -98,10 +98,7 @@ class NamedValueChecker : public engine::StepObserver {
     const engine::Manifest& manifest = executor_.model().manifest();
     const bool is_piece = output.address.buffer >= manifest.first_output();
     if (limit_.has_kernel_check && !is_piece) return;
-    const Tensor got = read_output(executor_, output);
-    const Extents strides = row_major_strides(want.extents());
-    const Result result = limit_.judge(
-        output.name, got, gather(want.data<std::byte>(), want.dtype(), got.extents(), strides));
+    const Result result = limit_.judge(output.name, read_output(executor_, output), want);
     if (limit_.has_kernel_check) return verdict_.results.push_back(result);
 
     ++verdict_.values_compared;
@@ -149,6 +146,7 @@ class PlanVerifier {
   Verdict verify(const std::map<std::string, Tensor>& sample_outputs) const {
     session_.invent_inputs(index_, &graph_);
     Verdict verdict{index_};
+    if (!plan_.dimensions.empty()) verdict.shapes = session_.shapes_text();
     compare_with_interpreter(verdict);
     const std::vector<Tensor> got = session_.outputs();
     for (size_t i = 0; i < got.size(); ++i) {
@@ -181,6 +179,7 @@ class PlanVerifier {
         });
 
     NamedValueChecker checker(session_.executor(), expectations, limit_, verdict);
+    session_.executor().set_seed(0);
     session_.executor().run(&checker);
     const std::vector<std::string>& names = graph_.output_names;
     std::erase_if(verdict.results,
@@ -199,6 +198,34 @@ class PlanVerifier {
   std::unique_ptr<RebuiltPlan> rebuilt_;
   Limit limit_;
 };
+
+/// The typical sizes, the lowest, odd ones between, and each dimension's highest with the others
+/// low, since all at once would take the interpreter very long. What the user fixed stays.
+std::vector<std::map<std::string, int64_t>> sizes_to_try(const Session& session, size_t plan) {
+  const std::vector<engine::Dimension>& dimensions = session.manifest().plans[plan].dimensions;
+  const std::vector<int64_t> decided = session.decided_dimensions(plan);
+  std::vector<std::map<std::string, int64_t>> all;
+  const auto add = [&](const std::function<int64_t(size_t, const engine::Dimension&)>& size_of) {
+    std::map<std::string, int64_t> sizes;
+    for (size_t d = 0; d < dimensions.size(); ++d) {
+      sizes[dimensions[d].name] = decided[d] >= 0 ? decided[d] : size_of(d, dimensions[d]);
+    }
+    if (std::ranges::count(all, sizes) == 0) all.push_back(sizes);
+  };
+  add([](size_t, const engine::Dimension& range) { return range.typical; });
+  add([](size_t, const engine::Dimension& range) { return range.low; });
+  add([](size_t d, const engine::Dimension& range) {
+    const int64_t steps = (range.high - range.low) / range.step;
+    const int64_t even = steps / 6 + 2 + 2 * static_cast<int64_t>(d % 2);
+    return range.low + range.step * std::min(even - even % 2, steps);
+  });
+  for (size_t highest = 0; highest < dimensions.size(); ++highest) {
+    add([&](size_t d, const engine::Dimension& range) {
+      return d == highest ? range.high : range.low;
+    });
+  }
+  return all;
+}
 
 /// With those that --bind made constants, which another engine's samples hold too.
 std::vector<std::string> declared_inputs(const ModelSource& model, const engine::Plan& plan) {
@@ -254,7 +281,13 @@ std::vector<Verdict> verify(const ModelSource& model, Session& session,
   if (!options.samples.empty()) return verify_samples(model, session, options, reporter);
   std::vector<Verdict> verdicts;
   for (const size_t plan : session.fitting_plans()) {
-    verdicts.push_back(PlanVerifier(plan, model, session, options, reporter).verify({}));
+    const PlanVerifier verifier(plan, model, session, options, reporter);
+    const std::map<std::string, int64_t> given = session.sizes();
+    for (std::map<std::string, int64_t>& sizes : sizes_to_try(session, plan)) {
+      session.set_sizes(std::move(sizes));
+      verdicts.push_back(verifier.verify({}));
+    }
+    session.set_sizes(given);
   }
   return verdicts;
 }

@@ -33,6 +33,8 @@ struct Verdict {
   size_t plan = 0;
   /// Empty for the session's own inputs.
   std::string sample;
+  /// For a plan with ranges: those of the inputs, such as "x=1x3x32x32".
+  std::string shapes;
   /// Against the interpreter on the unoptimised graph.
   std::vector<Result> results;
   /// Against the outputs that the sample holds.

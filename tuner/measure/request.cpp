@@ -43,12 +43,14 @@ std::string add_payload(Payloads& payloads, const Tensor& tensor) {
   return add_pieces(payloads, {tensor.bytes()}, std::make_shared<Tensor>(tensor));
 }
 
+// At the typical sizes, which a kernel is measured at.
 int64_t span_bytes(const Task& task, const Value& value) {
   if (value.count() == 0) return 0;
-  const Extents& strides = task.strides.at(value);
-  int64_t last = 0;
-  for (int d = 0; d < value.rank(); ++d) last += (value.extents()[d] - 1) * strides[d];
-  return (last + 1) * size_of(value.dtype());
+  Expr last = task.offset_of(value);
+  for (int d = 0; d < value.rank(); ++d) {
+    last = last + task.strides.at(value)[d] * (typical(value.shape()[d]) - 1);
+  }
+  return (typical(last) + 1) * size_of(value.dtype());
 }
 
 Contestant make_contestant(const Task& task, const Kernel& kernel, const std::string& symbol,
@@ -58,6 +60,7 @@ Contestant make_contestant(const Task& task, const Kernel& kernel, const std::st
   result.kernel = {add_pieces(result.payloads, {*library}, library), symbol,
                    kernel.shared_scratch_bytes, kernel.thread_scratch_bytes};
   result.kernel.runs_on_gpu = kernel.device == "cuda";
+  const std::vector<Expr> symbols = symbols_of(task);
   const InputInventor inventor(Block{.nodes = task.stages});
   for (const KernelInput& input : kernel.inputs) {
     const Value& source = task.inputs[input.source];
@@ -67,7 +70,10 @@ Contestant make_contestant(const Task& task, const Kernel& kernel, const std::st
       buffer = {runtime_type(data.dtype()), std::ssize(data.bytes()),
                 add_payload(result.payloads, data), true};
     } else {
-      const Tensor pattern = inventor.invent(source, {kPatternLength}, input.source + 1);
+      const auto symbol = std::ranges::find(symbols, source, &Expr::source);
+      const Tensor pattern = symbol != symbols.end()
+                                 ? Tensor::of_scalar(symbol->constant())
+                                 : inventor.invent(source, {kPatternLength}, input.source + 1);
       buffer = {runtime_type(source.dtype()), span_bytes(task, source),
                 add_payload(result.payloads, pattern)};
     }

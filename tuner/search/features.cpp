@@ -19,7 +19,8 @@ class Counter {
 
   Statistics count(const Kernel& kernel) {
     for (const Phase& phase : kernel.phases) {
-      const auto items = static_cast<double>(std::max<int64_t>(phase.items, 1));
+      const auto items = static_cast<double>(std::max<int64_t>(
+          phase.true_items.has_value() ? typical(phase.true_items) : phase.items, 1));
       ++totals_.phases;
       totals_.items += items;
       const auto cores = static_cast<double>(backend_for(target_).parallel_units(target_));
@@ -106,7 +107,7 @@ class Counter {
   }
 
   void count(const For& loop, Block& block) {
-    const Interval range = loop.extent.range();
+    const Interval range = at_ordering_sizes(loop.extent).range();
     count_loop(loop.body, range.is_bounded() ? std::max<int64_t>(range.high, 1) : 1, block);
   }
 
@@ -190,12 +191,12 @@ std::vector<float> features_of(const Task& task, const Statistics& candidate,
     features.push_back(static_cast<float>(std::log2(value + 1)));
   };
   const Value& output = task.outputs().front();
-  const Extents& strides = task.strides.at(output);
+  const Indices& strides = task.strides.at(output);
   int64_t contiguous = 1;
   for (int d = 0; d < output.rank(); ++d) {
-    if (strides[d] == 1) contiguous = std::max(contiguous, output.extents()[d]);
+    if (strides[d] == Expr(1)) contiguous = std::max(contiguous, typical(output.shape()[d]));
   }
-  const auto elements = static_cast<double>(std::max<int64_t>(output.count(), 1));
+  const auto elements = static_cast<double>(std::max<int64_t>(typical_count(output), 1));
   for (const double value :
        {static_cast<double>(count_flop(task)) / elements, elements, static_cast<double>(contiguous),
         elements / static_cast<double>(contiguous), by_default.input_bytes,

@@ -42,7 +42,8 @@ Inputs make_inputs(const engine::Manifest& manifest, const ModelJob& job, const 
     std::vector<GuardedBuffer>& buffers = inputs.emplace_back();
     for (const engine::Port& port : plan.inputs) {
       const engine::Bytes pattern = blobs.at(job.inputs.at(buffers.size())).bytes();
-      fill_with_repeats(buffers.emplace_back(port.bytes).bytes(), pattern);
+      fill_with_repeats(buffers.emplace_back(port.bytes_at(plan.typical_dimensions())).bytes(),
+                        pattern);
     }
   }
   return inputs;
@@ -55,8 +56,9 @@ std::vector<double> run_plans(engine::Executor& executor, const Inputs& inputs) 
   for (size_t plan = 0; plan < inputs.size(); ++plan) {
     for (size_t i = 0; i < inputs[plan].size(); ++i) {
       const engine::Port& port = manifest.plans[plan].inputs[i];
-      executor.bind_input(i, {inputs[plan][i].bytes().data(), port.shape.data(),
-                              static_cast<int32_t>(port.shape.size()), port.type.code});
+      const std::vector<int64_t> shape = port.shape_at(manifest.plans[plan].typical_dimensions());
+      executor.bind_input(i, {inputs[plan][i].bytes().data(), shape.data(),
+                              static_cast<int32_t>(shape.size()), port.type.code});
     }
     executor.run(&timer);
   }

@@ -84,6 +84,7 @@ LLVMValueRef ExpressionEmitter::emit_operation(const Expr& expr) {
   LLVMTypeRef llvm_type = module_.register_type(type, expr.lanes());
   switch (expr.op()) {
     case Op::Const: return module_.constant(expr.constant());
+    case Op::Size:
     case Op::Var:
       return values_.contains(expr) ? values_.at(expr)
                                     : LLVMBuildLoad2(builder_, llvm_type, slots_.at(expr), "");
@@ -150,7 +151,16 @@ LLVMValueRef ExpressionEmitter::emit_binary(const Expr& expr) {
   LLVMValueRef left = emit(a);
   LLVMValueRef right = emit(b);
   const bool is_division = expr.op() == Op::FloorDiv || expr.op() == Op::FloorMod;
-  const bool is_unsigned = is_division && a.range().low >= 0 && b.range().low > 0;
+  const bool is_unsigned = is_division && a.range().low >= 0 && b.range().low >= 0;
+  // A division by a size is much faster in 32 bits on older processors.
+  if (is_unsigned && b.op() != Op::Const &&
+      std::max(a.range().high, b.range().high) <= UINT32_MAX) {
+    LLVMTypeRef narrow = module_.register_type(DType::UInt32, expr.lanes());
+    LLVMValueRef result =
+        arithmetic_.binary(expr.op(), DType::UInt32, LLVMBuildTrunc(builder_, left, narrow, ""),
+                           LLVMBuildTrunc(builder_, right, narrow, ""));
+    return LLVMBuildZExt(builder_, result, LLVMTypeOf(left), "");
+  }
   return arithmetic_.binary(expr.op(), is_unsigned ? DType::UInt64 : a.dtype(), left, right);
 }
 

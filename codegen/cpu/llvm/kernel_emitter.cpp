@@ -1,5 +1,6 @@
 #include "codegen/cpu/llvm/kernel_emitter.h"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 
@@ -166,9 +167,21 @@ void emit_kernel(LlvmModule& module, const Kernel& kernel, const std::string& sy
   LLVMValueRef context = LLVMGetParam(entry, 1);
   LLVMValueRef parallel_for =
       module.load_pointer(context, offsetof(IngotKernelContext, parallel_for));
+  ExpressionEmitter expressions(module, context);
+  for (const Statement& statement : kernel.symbols) {
+    const auto& [symbol, load, is_mutable] = std::get<Define>(statement.action);
+    const auto input = std::ranges::find(kernel.inputs, load.source(), &KernelInput::buffer);
+    const int64_t position = input - kernel.inputs.begin();
+    expressions.bind_buffer(input->buffer,
+                            module.load_pointer(LLVMGetParam(entry, 0), kPointerBytes * position),
+                            ExpressionEmitter::Access::Read);
+    expressions.bind_value(symbol, expressions.evaluate(load));
+  }
   for (size_t i = 0; i < phases.size(); ++i) {
-    std::array arguments = {context, phases[i], LLVMGetParam(entry, 0),
-                            module.integer(DType::Int64, kernel.phases[i].items)};
+    const Phase& phase = kernel.phases[i];
+    std::array arguments = {
+        context, phases[i], LLVMGetParam(entry, 0),
+        expressions.evaluate(phase.true_items.has_value() ? phase.true_items : phase.items)};
     LLVMBuildCall2(module.builder(), parallel_for_type(module), parallel_for, arguments.data(), 4,
                    "");
   }

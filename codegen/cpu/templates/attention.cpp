@@ -74,11 +74,14 @@ class AttentionKernel {
     sums_ = builder_.private_scratch("sums", kFloat, features() * width());
     state_ = builder_.private_scratch("state", kFloat, kStateRows * width());
 
-    Extents grid = bounds_of(product_.batch);
-    grid.push_back(ceil_div(product_.query.bound(), width()));
-    builder_.parallel_blocks(grid, product_.query.bound() % width() != 0, [&](const Indices& item) {
-      emit_item({item.begin(), item.end() - 1},
-                builder_.let("query", block_start(item.back(), width(), product_.query.bound())));
+    const Axis& queries = product_.query;
+    Indices grid = sizes_of(product_.batch);
+    grid.push_back(ceil_div(queries.extent, width()));
+    const bool overlap = queries.is_static() && queries.bound() % width() != 0;
+    builder_.parallel_blocks(grid, overlap, [&](const Indices& item) {
+      AxisBlock block = block_of(builder_, queries, item.back(), width());
+      block.start = builder_.let("query", block.start);
+      emit_item({item.begin(), item.end() - 1}, block);
     });
   }
 
@@ -96,15 +99,19 @@ class AttentionKernel {
   int64_t keys() const { return product_.key.bound(); }
   int group() const { return micro_kernel_.depth_group; }
   /// A product's depth, in whole instructions.
-  int64_t padded(int64_t depth) const {
+  template <typename Size>
+  Size padded(const Size& depth) const {
     return round_up(depth, int64_t{group()} * (on_matrices_ ? kMatrixGroups : 1));
   }
   /// The matrix unit multiplies whole tiles, so it may read this many rows too far.
   int64_t spare_rows() const { return on_matrices_ ? tile_.rows : 0; }
 
   void choose_tiling() {
-    const int64_t queries = product_.query.bound();
-    const int64_t batch = count_points(product_.batch);
+    // A last block of a run-time number of queries is mostly idle, so such blocks are narrow.
+    constexpr int64_t kMostRunTimeQueries = 32;
+    const int64_t queries =
+        product_.query.is_static() ? product_.query.bound() : kMostRunTimeQueries;
+    const int64_t batch = typical_points(product_.batch);
     // Wide blocks of queries must leave some for each thread.
     const int64_t widest = std::max(queries * batch / context_.wanted_items(), int64_t{2} * lanes_);
     const auto computed_rows = [&](int rows) { return round_up(features(), rows); };
@@ -130,7 +137,7 @@ class AttentionKernel {
                       const Expr& position) const {
     const Expr placed = substitute(element, axes, unflatten(position, bounds_of(axes)));
     const DType type = micro_kernel_.data_type;
-    return guard(lt(position, count_points(axes)), cast(type, placed), literal(type, 0));
+    return guard(lt(position, product_of(sizes_of(axes))), cast(type, placed), literal(type, 0));
   }
 
   // A dense copy for the items to share, as [batch][row][inner], with the inner axes padded.
@@ -139,8 +146,8 @@ class AttentionKernel {
     const int64_t length = padded(count_points(inner));
     std::vector<Axis> axes = followed_by(followed_by(product_.batch, {row}), inner);
     Expr element = cast(micro_kernel_.data_type, builder_.lower(source));
-    if (length != count_points(inner)) {
-      axes = followed_by(product_.batch, {row, Axis("padded", length)});
+    if (const Expr count = product_of(sizes_of(inner)); padded(count) != count) {
+      axes = followed_by(product_.batch, {row, Axis("padded", Dim(length, padded(count)))});
       element = padded_element(builder_.lower(source), inner, axes.back().variable);
     }
     Value buffer =
@@ -188,18 +195,15 @@ class AttentionKernel {
     builder_.store(buffer, row * width() + vector * lanes_, value);
   }
 
-  // Sums cannot repeat work, so here a last piece is shorter instead of moving back.
-  void for_each_piece(int64_t extent, int64_t size,
-                      const std::function<void(const Expr& first, int64_t count)>& emit) {
-    builder_.loop("piece", extent / size, [&](const Expr& piece) { emit(piece * size, size); });
-    if (extent % size != 0) emit(extent - extent % size, extent % size);
-  }
-
-  void emit_item(const Indices& batch, const Expr& first_query) {
+  void emit_item(const Indices& batch, const AxisBlock& block) {
     const Axis query("query", width());
-    const auto here = [&](const Expr& expr) {
+    const auto at = [&](const Expr& expr, const Expr& index) {
       return substitute(substitute(expr, product_.batch, batch),
-                        {{product_.query.variable, first_query + query.index()}});
+                        {{product_.query.variable, block.start + index}});
+    };
+    // Lanes past the last query repeat it.
+    const auto here = [&](const Expr& expr) {
+      return at(expr, minimum(query.index(), block.axis.extent - 1));
     };
     pack_queries(here(builder_.lower(product_.query_factor)), query);
     const std::vector<Axis> results = {attention_.feature(), query};
@@ -211,11 +215,20 @@ class AttentionKernel {
     }
 
     const Item item{query, here(builder_.lower(product_.score)), here(position_in(product_.batch))};
-    for_each_piece(product_.key.bound(), block_keys_, [&](const Expr& first, int64_t count) {
+    const auto emit_keys = [&](const Expr& first, const Expr& count) {
       emit_scores(item, first, count);
       emit_powers(count);
       emit_weighted_values(item, first, count);
-    });
+    };
+    const Axis& all_keys = product_.key;
+    if (all_keys.is_static()) {
+      for_each_piece(builder_, "piece", all_keys.extent, block_keys_, emit_keys);
+    } else {
+      builder_.loop("piece", ceil_div(all_keys.extent, block_keys_), [&](const Expr& number) {
+        const auto [first, keys] = block_of(builder_, all_keys, number, block_keys_);
+        emit_keys(first, keys.extent);
+      });
+    }
 
     const Expr mean = attention_.softmax->mean(sums_({position_in(results)}),
                                                state_({query.index() + kTotal * width()}));
@@ -223,8 +236,10 @@ class AttentionKernel {
     const Expr sum = variable("sum", kFloat);
     const Expr result = builder_.lower(substitute(output.body, {{output.reduction, sum}}));
     const auto location = builder_.locate(context_.task.outputs()[0], output.output_index);
-    emit_nest(context_, {results, location.buffer, here(location.index),
-                         substitute(here(result), {{sum, mean}})});
+    emit_nest(context_, {{attention_.feature(), {query.variable, block.axis.extent}},
+                         location.buffer,
+                         at(location.index, query.index()),
+                         substitute(at(result, query.index()), {{sum, mean}})});
   }
 
   // A mask has an element for each query and key. It is first copied, so that its queries lie
@@ -252,9 +267,9 @@ class AttentionKernel {
 
   // Sums data(row, k) times row k of `columns`, which has an element for each of the item's
   // queries.
-  TileSums multiply(int64_t rows, int64_t depth, const Value& columns,
+  TileSums multiply(int64_t rows, const Expr& depth, const Value& columns,
                     const std::function<Expr(int row, const Expr& k)>& data) {
-    const Axis step("step", padded(depth) / group());
+    const Axis step("step", Dim::of(floor_div(padded(depth), group())));
     const Expr k = step.variable * group();
     TileProduct tile{.depth = {step}, .unroll = unroll_};
     for (int v = 0; v < tile_.vectors; ++v) {
@@ -274,12 +289,12 @@ class AttentionKernel {
     return sums;
   }
 
-  void emit_scores(const Item& item, const Expr& first_key, int64_t count) {
-    const Axis key("key", count);
+  void emit_scores(const Item& item, const Expr& first_key, const Expr& count) {
+    const Axis key("key", Dim::of(count));
     const Expr score = with_masks_staged(
         substitute(item.score, {{product_.key.variable, first_key + key.index()}}),
         {key, item.query});
-    for_each_piece(count, tile_.rows, [&](const Expr& first, int64_t rows) {
+    for_each_piece(builder_, "piece", count, tile_.rows, [&](const Expr& first, int64_t rows) {
       const int64_t pitch = padded(depth());
       const Expr data =
           builder_.let("data", (item.batch_number * keys() + first_key + first) * pitch);
@@ -303,7 +318,7 @@ class AttentionKernel {
   }
 
   // Turns the scores into their powers, as [key / group][query][group].
-  void emit_powers(int64_t count) {
+  void emit_powers(const Expr& count) {
     std::vector<Expr> shifts;
     std::vector<Expr> totals;
     for (int v = 0; v < tile_.vectors; ++v) {
@@ -328,16 +343,17 @@ class AttentionKernel {
                        interleaved(powers, powers_.dtype()));
       }
     };
-    const int64_t steps = ceil_div(count, group());
-    builder_.loop("key", count / group(), [&](const Expr& step) { emit_group(step, group()); });
-    if (count % group() != 0) emit_group(steps - 1, count % group());
-    builder_.loop("zeros", padded(count) / group() - steps,
+    const Expr steps = ceil_div(count, group());
+    for_each_piece(builder_, "key", count, group(), [&](const Expr& first, int64_t present) {
+      emit_group(floor_div(first, group()), present);
+    });
+    builder_.loop("zeros", floor_div(padded(count), group()) - steps,
                   [&](const Expr& i) { emit_group(steps + i, 0); });
     for (int v = 0; v < tile_.vectors; ++v) add_corrected(state_, kTotal, v, totals[v]);
   }
 
-  void emit_weighted_values(const Item& item, const Expr& first_key, int64_t count) {
-    for_each_piece(features(), tile_.rows, [&](const Expr& first, int64_t rows) {
+  void emit_weighted_values(const Item& item, const Expr& first_key, const Expr& count) {
+    for_each_piece(builder_, "piece", features(), tile_.rows, [&](const Expr& first, int64_t rows) {
       const Expr data =
           builder_.let("data", position_of_value(item.batch_number, first_key, first));
       const TileSums sums = multiply(rows, count, powers_, [&](int r, const Expr& key) {

@@ -33,56 +33,63 @@ class ContractionKernel {
         weights_(context, plan_.micro_kernel, contraction, c_.depth, plan_.panels) {}
 
   Region region() const {
-    const int64_t column_blocks = ceil_div(plan_.panels.count(), plan_.block_panels);
+    const Expr column_blocks = ceil_div(plan_.panels.true_count(), plan_.true_block_panels);
     // Neighbouring items share the larger operand, so that each thread reads only a part of it.
-    return {.batch = bounds_of(c_.batch),
-            .rows = plan_.blocks,
-            .column_blocks = column_blocks,
-            .overlaps = plan_.blocks.overlap() || (column_blocks > 1 && plan_.panels.overlap()),
-            .columns_outermost = c_.column.bound() > count_points(c_.rows)};
+    return {
+        .batch = sizes_of(c_.batch),
+        .rows = plan_.blocks,
+        .column_blocks = column_blocks,
+        .overlaps = plan_.blocks.overlap() || (column_blocks != Expr(1) && plan_.panels.overlap()),
+        .columns_outermost = typical(c_.column) > typical_points(c_.rows)};
   }
 
   void emit_item(const Region::Item& item) {
     const Substitution batch = fix_axes(c_.batch, item.batch);
     const Expr data = substitute(c_.data, batch);
-    const Indices start = plan_.blocks.start(item.row_block);
-    Block block{.start = start,
-                .batch_number = flatten(item.batch, row_major_strides(bounds_of(c_.batch))),
-                .first_panel = item.column_block * plan_.block_panels,
-                .data = load_block(data, start),
+    const RowBlocks::Place rows = plan_.blocks.place(builder_, item.row_block);
+    const Expr most_panels = builder_.let("panels", plan_.true_block_panels);
+    const Expr first_panel = item.column_block * most_panels;
+    Block block{.start = rows.start,
+                .size = rows.size,
+                .batch_number = offset_at(item.batch, dense_strides(sizes_of(c_.batch))),
+                .first_panel = first_panel,
+                .panels = minimum(most_panels, plan_.panels.true_count() - first_panel),
+                .data = load_block(data, rows),
                 .epilogue = epilogue_.at(batch),
                 .upcoming = Lookahead(context_)};
     if (plan_.is_staged && plan_.prefetch_data && product(plan_.blocks.counts()) > 1) {
-      Indices next = plan_.blocks.start(plan_.blocks.next(item.row_block));
-      for (Expr& index : next) index = builder_.let("next", index);
-      announce_block(context_, data, c_.window_axes, ranges_of(next), block.upcoming);
+      const Indices next =
+          builder_.let_all("next", plan_.blocks.start(plan_.blocks.next(item.row_block)));
+      announce_block(context_, data, c_.window_axes, ranges_of({next, rows.size}), block.upcoming);
     }
     if (plan_.overlaps_epilogue) {
       emit_overlapped_tiles(block);
       return;
     }
-    const auto for_tiles = [&](const KernelBuilder::EmitAt& body) {
-      builder_.loop("tile", plan_.tiles.count(), body);
-    };
     const auto for_panels = [&](const KernelBuilder::EmitAt& body) {
-      builder_.loop("panel", panels_in(block), body);
+      builder_.loop("panel", block.panels, body);
     };
     if (plan_.rows_outer) {
-      for_tiles(
-          [&](const Expr& t) { for_panels([&](const Expr& p) { emit_tile(block, {t, p}); }); });
+      for_each_tile(block, [&](const RowTile& rows_of_tile) {
+        for_panels([&](const Expr& panel) { emit_tile(block, {rows_of_tile, panel}); });
+      });
     } else {
-      for_panels(
-          [&](const Expr& p) { for_tiles([&](const Expr& t) { emit_tile(block, {t, p}); }); });
+      for_panels([&](const Expr& panel) {
+        for_each_tile(
+            block, [&](const RowTile& rows_of_tile) { emit_tile(block, {rows_of_tile, panel}); });
+      });
     }
   }
 
  private:
   // What a tile needs to know of its work item.
   struct Block {
-    /// Its first row, along each row axis.
+    /// Its first row and its extent, along each row axis.
     Indices start;
+    Indices size;
     Expr batch_number;
     Expr first_panel;
+    Expr panels;
     /// The data as a buffer load, with the row axes counted from `start`.
     Expr data;
     Epilogue epilogue;
@@ -90,40 +97,90 @@ class ContractionKernel {
     Lookahead upcoming;
   };
 
-  // Which of its block's row tiles and panels a tile is.
+  // The rows of one tile of a block.
+  struct RowTile {
+    Expr number;
+    int rows;
+    /// For a piece of a line, its first row. Otherwise the plan's tiles say where each row is.
+    Indices first;
+  };
+
   struct TilePlace {
-    Expr row_tile;
+    RowTile rows;
     Expr panel;
   };
 
-  Expr panels_in(const Block& block) const {
-    return minimum(plan_.block_panels, plan_.panels.count() - block.first_panel);
+  RowTile whole_tile(const Expr& number) const { return {number, plan_.tiles.rows()}; }
+
+  Indices position_of(const RowTile& tile, const Expr& fragment, const Expr& row) const {
+    if (tile.first.empty()) return plan_.tiles.position(tile.number, fragment, row);
+    Indices position = tile.first;
+    position.back() = position.back() + row;
+    return position;
   }
+
+  // Whether the row at `position` lies within a block that may be smaller than the planned one.
+  static Expr exists(const Block& block, const Indices& position) {
+    Expr inside = boolean(true);
+    for (size_t d = 0; d < position.size(); ++d) {
+      if (block.size[d].op() != Op::Const) inside = inside & lt(position[d], block.size[d]);
+    }
+    return inside;
+  }
+
+  void for_each_tile(const Block& block, const std::function<void(const RowTile&)>& body) {
+    if (plan_.blocks.are_equal() || plan_.on_matrices) {
+      builder_.loop("tile", plan_.tiles.count(), [&](const Expr& number) {
+        Expr has_rows = boolean(false);
+        for (int f = 0; f < plan_.tiles.fragments(); ++f) {
+          has_rows = has_rows | exists(block, plan_.tiles.position(number, f, 0));
+        }
+        builder_.when(has_rows, [&] { body(whole_tile(number)); });
+      });
+      return;
+    }
+    std::vector<Axis> lines;
+    for (size_t d = 0; d + 1 < block.size.size(); ++d) {
+      lines.emplace_back("line", Dim::of(block.size[d]));
+    }
+    const int height = plan_.tiles.rows();
+    builder_.loops(lines, [&](const Indices& line) {
+      for_each_piece(builder_, "tile", block.size.back(), height,
+                     [&](const Expr& at, int64_t rows) {
+                       Indices first = line;
+                       first.push_back(at);
+                       const Expr number =
+                           floor_div(flatten(first, row_major_strides(plan_.blocks.block)), height);
+                       body({number, static_cast<int>(rows), first});
+                     });
+    });
+  }
+
   int64_t group() const { return plan_.micro_kernel.depth_group; }
 
-  std::vector<AxisRange> ranges_of(const Indices& start) const {
+  std::vector<AxisRange> ranges_of(const RowBlocks::Place& rows) const {
     std::vector<AxisRange> ranges;
     for (size_t d = 0; d < c_.rows.size(); ++d) {
-      ranges.push_back({c_.rows[d].variable, start[d], plan_.blocks.block[d]});
+      ranges.push_back({c_.rows[d].variable, rows.start[d], Dim::of(rows.size[d])});
     }
-    for (const Axis& axis : c_.depth) ranges.push_back({axis.variable, 0, axis.bound()});
+    for (const Axis& axis : c_.depth) ranges.push_back({axis.variable, 0, axis.dim()});
     return ranges;
   }
 
-  Expr load_block(const Expr& data, const Indices& start) {
-    if (!plan_.is_staged) return block_in_place(builder_, data, ranges_of(start));
+  Expr load_block(const Expr& data, const RowBlocks::Place& rows) {
+    if (!plan_.is_staged) return block_in_place(builder_, data, ranges_of(rows));
     // Zeros in the weights cancel what a last group that is not full reads on into.
     const Grouping grouping{group() > 1 ? c_.depth.back().variable : Expr(),
                             plan_.micro_kernel.depth_group};
     return stage_block(context_, data, plan_.micro_kernel.data_type, c_.window_axes,
-                       ranges_of(start), grouping);
+                       ranges_of(rows), grouping);
   }
 
   // The steps of the micro-kernel, with the first element of data and the weights' step at each.
   IterationSpace steps_over(const Expr& data) const {
     IterationSpace space{c_.depth, {data, weights_.step()}};
     const Axis& grouped = c_.depth.back();
-    space.axes.back() = Axis(grouped.variable.name(), ceil_div(grouped.bound(), group()));
+    space.axes.back() = Axis(grouped.variable.name(), Dim::of(ceil_div(grouped.extent, group())));
     for (Expr& expr : space.expressions) {
       expr = substitute(expr, {{grouped.variable, space.axes.back().variable * group()}});
     }
@@ -145,21 +202,22 @@ class ContractionKernel {
 
     TileProduct tile{.depth = space.axes, .unroll = plan_.unroll};
     for (int f = 0; f < plan_.tiles.fragments(); ++f) {
-      for (int r = 0; r < (plan_.on_matrices ? 1 : plan_.tiles.rows()); ++r) {
-        tile.data.push_back(substitute(data, c_.rows, plan_.tiles.position(place.row_tile, f, r)));
+      for (int r = 0; r < (plan_.on_matrices ? 1 : place.rows.rows); ++r) {
+        tile.data.push_back(substitute(data, c_.rows, position_of(place.rows, f, r)));
       }
     }
     for (int v = 0; v < plan_.panels.vectors; ++v) {
       tile.weights.push_back(weights_.load(block.batch_number, first_vector + v, step));
     }
-    tile.prefetches = plan_prefetches(block, place, data, step);
+    if (place.rows.rows == plan_.tiles.rows())
+      tile.prefetches = plan_prefetches(block, place, data, step);
     return tile;
   }
 
   void emit_tile(const Block& block, const TilePlace& place) {
     const TileProduct tile = product_of(block, place);
     if (!plan_.on_matrices) {
-      finish_rows(block, place, 0, 0, emit_tile_loop(builder_, plan_.micro_kernel, tile));
+      finish_tile(block, place, emit_tile_loop(builder_, plan_.micro_kernel, tile));
       return;
     }
     const MatrixSums sums = sums_in(new_sums(1), 0);
@@ -186,15 +244,16 @@ class ContractionKernel {
   // Each tile is finished while the unit multiplies the next, so their sums take turns in two
   // places.
   void emit_overlapped_tiles(const Block& block) {
-    const Expr panels = builder_.let("panels", maximum(panels_in(block), 1));
+    const Expr panels = builder_.let("panels", maximum(block.panels, 1));
     const auto place_of = [&](const Expr& number) {
       const Expr inner = plan_.rows_outer ? panels : plan_.tiles.count();
       const Expr quotient = floor_div(number, inner);
       const Expr remainder = number - quotient * inner;
-      return TilePlace{builder_.let("tile", clamp(plan_.rows_outer ? quotient : remainder, 0,
-                                                  plan_.tiles.count() - 1)),
-                       builder_.let("panel", clamp(plan_.rows_outer ? remainder : quotient, 0,
-                                                   plan_.block_panels - 1))};
+      return TilePlace{
+          whole_tile(builder_.let(
+              "tile", clamp(plan_.rows_outer ? quotient : remainder, 0, plan_.tiles.count() - 1))),
+          builder_.let("panel",
+                       clamp(plan_.rows_outer ? remainder : quotient, 0, plan_.block_panels - 1))};
     };
     const Value buffer = new_sums(2);
     const auto sums_of = [&](const Expr& number) { return sums_in(buffer, floor_mod(number, 2)); };
@@ -217,14 +276,13 @@ class ContractionKernel {
     PrefetchPlan plan;
     for (int r = 0; plan_.prefetch_output && r < plan_.tiles.rows(); ++r) {
       const int height = plan_.tiles.fragment_rows();
-      plan.add_results(
-          epilogue_at(block, plan_.tiles.position(place.row_tile, r / height, r % height)),
-          plan_.panels.first_column(first_vector), plan_.panels.width());
+      plan.add_results(epilogue_at(block, position_of(place.rows, r / height, r % height)),
+                       plan_.panels.first_column(first_vector), plan_.panels.width());
     }
     const int64_t tiles = plan_.tiles.count();
     plan.add_share(block.upcoming,
-                   plan_.rows_outer ? place.row_tile * plan_.block_panels + place.panel
-                                    : place.panel * tiles + place.row_tile,
+                   plan_.rows_outer ? place.rows.number * plan_.block_panels + place.panel
+                                    : place.panel * tiles + place.rows.number,
                    tiles * plan_.block_panels);
     for (const Expr& row : upcoming_rows(block, place)) {
       plan.add_stream(substitute(data, c_.rows, {row}), group());
@@ -233,7 +291,7 @@ class ContractionKernel {
       // Each tile fetches its share of the next panel.
       const int64_t per_step = ceil_div(weights_.step_size(), tiles);
       const Expr panel = weights_.load(block.batch_number, first_vector, 0);
-      const Expr fetched = (place.row_tile * weights_.steps() + step) * per_step;
+      const Expr fetched = (place.rows.number * weights_.steps() + step) * per_step;
       plan.add_stream(panel.source()({panel.operand(0) + weights_.panel_size() + fetched}),
                       per_step);
     }
@@ -247,11 +305,11 @@ class ContractionKernel {
     const int64_t share = ceil_div(plan_.tiles.rows(), plan_.block_panels);
     const int64_t distance =
         plan_.rows_outer ? int64_t{2} * plan_.tiles.rows() : plan_.blocks.rows();
-    const Expr first = plan_.tiles.position(place.row_tile, 0, 0)[0] + distance;
+    const Expr first = position_of(place.rows, 0, 0)[0] + distance;
     for (int64_t r = 0; r < share; ++r) {
       const Expr row = first + minimum(place.panel * share + r, plan_.tiles.rows() - 1);
       // A prefetch past the end may meet an unmapped page, and pay for a page walk each time.
-      rows.push_back(minimum(row, c_.rows[0].bound() - 1 - block.start[0]));
+      rows.push_back(minimum(row, c_.rows[0].extent - 1 - block.start[0]));
     }
     return rows;
   }
@@ -267,12 +325,21 @@ class ContractionKernel {
   void finish_batch(const Block& block, const TilePlace& place, const MatrixSums& sums,
                     const Expr& fragment, const Expr& batch) const {
     const Expr first = block_start(batch, batch_rows(), sums.rows);
-    TileSums loaded(batch_rows());
-    for (int r = 0; r < batch_rows(); ++r) {
-      for (int v = 0; v < plan_.panels.vectors; ++v)
-        loaded[r].push_back(sums.load(fragment, first + r, v));
-    }
-    finish_rows(block, place, fragment, first, loaded);
+    // Past the end of a short block, the last row that exists is finished again.
+    const Indices start = position_of(place.rows, fragment, 0);
+    const Expr last = block.size.back().op() == Op::Const ? Expr(sums.rows)
+                                                          : block.size.back() - 1 - start.back();
+    builder_.when(exists(block, position_of(place.rows, fragment, first)), [&] {
+      Indices rows;
+      TileSums loaded(batch_rows());
+      for (int r = 0; r < batch_rows(); ++r) {
+        rows.push_back(minimum(first + r, last));
+        for (int v = 0; v < plan_.panels.vectors; ++v) {
+          loaded[r].push_back(sums.load(fragment, rows.back(), v));
+        }
+      }
+      finish_rows(block, place, fragment, rows, loaded);
+    });
   }
 
   void finish_matrices(const Block& block, const TilePlace& place, const MatrixSums& sums) const {
@@ -294,14 +361,43 @@ class ContractionKernel {
     });
   }
 
+  void finish_tile(const Block& block, const TilePlace& place, const TileSums& sums) const {
+    const ColumnPanels& panels = plan_.panels;
+    Indices rows;
+    while (rows.size() < sums.size()) rows.emplace_back(rows.size());
+    if (!panels.size.has_symbols()) return finish_rows(block, place, 0, rows, sums);
+
+    // The last of a run-time number of columns pass through memory, where any of them can be taken.
+    const Expr first = (block.first_panel + place.panel) * panels.width();
+    const auto finish_short_panel = [&] {
+      const MatrixSums stored = sums_in(new_sums(1), 0);
+      for (size_t r = 0; r < sums.size(); ++r) {
+        for (int v = 0; v < panels.vectors; ++v) {
+          builder_.store(stored.buffer, stored.first_of(0, r, v), sums[r][v]);
+        }
+      }
+      const Expr columns = builder_.let("columns", clamp(panels.size - first, 0, panels.width()));
+      builder_.loop("row", sums.size(), [&](const Expr& r) {
+        const Epilogue epilogue = epilogue_at(block, position_of(place.rows, 0, r));
+        for_each_piece(
+            builder_, "vector", columns, panels.lanes, [&](const Expr& at, int64_t count) {
+              epilogue.store(first + at, load_lanes(stored.buffer, stored.first_of(0, r, 0) + at,
+                                                    static_cast<int>(count)));
+            });
+      });
+    };
+    builder_.when(
+        le(first + panels.width(), panels.size), [&] { finish_rows(block, place, 0, rows, sums); },
+        finish_short_panel);
+  }
+
   void finish_rows(const Block& block, const TilePlace& place, const Expr& fragment,
-                   const Expr& first_row, const TileSums& sums) const {
+                   const Indices& rows, const TileSums& sums) const {
     const Expr first_vector = (block.first_panel + place.panel) * plan_.panels.vectors;
     std::deque<Epilogue> epilogues;
     std::vector<Epilogue::Piece> pieces;
     for (size_t r = 0; r < sums.size(); ++r) {
-      epilogues.push_back(
-          epilogue_at(block, plan_.tiles.position(place.row_tile, fragment, first_row + r)));
+      epilogues.push_back(epilogue_at(block, position_of(place.rows, fragment, rows[r])));
       for (int v = 0; v < plan_.panels.vectors; ++v) {
         pieces.push_back({&epilogues.back(), plan_.panels.first_column(first_vector + v),
                           leading_lanes(sums[r][v], plan_.panels.used_lanes)});

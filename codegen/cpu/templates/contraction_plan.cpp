@@ -39,7 +39,7 @@ class Planner {
  private:
   int64_t data_bytes() const { return size_of(plan_.micro_kernel.data_type); }
   int64_t group() const { return plan_.micro_kernel.depth_group; }
-  int64_t depth() const { return count_points(c_.depth); }
+  int64_t depth() const { return typical_points(c_.depth); }
 
   // Loops follow the data's order in memory. The weights are packed to suit.
   void order_axes() {
@@ -57,16 +57,18 @@ class Planner {
 
   // Its results pass through memory, which a short depth does not pay for.
   void choose_matrix_unit() {
-    if (!suits_matrix_unit(context_.target, plan_.micro_kernel) || is_tap(c_, c_.depth.back()))
+    if (!suits_matrix_unit(context_.target, plan_.micro_kernel) || is_tap(c_, c_.depth.back()) ||
+        !c_.column.is_static() || !are_static(c_.depth)) {
       return;
+    }
     const bool is_deep = is_float(plan_.micro_kernel.data_type) || depth() >= kLeastMatrixBytes;
     plan_.on_matrices =
-        context_.chooser.choose_flag("matrix_unit", is_deep && count_points(c_.rows) > 2);
+        context_.chooser.choose_flag("matrix_unit", is_deep && typical_points(c_.rows) > 2);
   }
 
   // Whether fragments that stay within a line would leave much of the matrix unit idle.
   bool has_short_lines() const {
-    const int64_t line = c_.rows.back().bound();
+    const int64_t line = typical(c_.rows.back());
     return plan_.on_matrices && 4 * line < 3 * round_up(line, kMatrixRows);
   }
 
@@ -78,7 +80,7 @@ class Planner {
         c_.window_axes, [](const WindowAxis& axis) { return axis.dilation >= kLeastWideDilation; });
     if (c_.window_axes.empty() || !(plan_.on_matrices || has_wide_halo)) return;
 
-    const int64_t columns = c_.column.bound();
+    const int64_t columns = typical(c_.column);
     is_unfolded_ = context_.chooser.choose_flag(
         "unfold", (has_wide_halo && c_.window_axes.size() > 1 && columns >= 32) ||
                       (has_short_lines() && columns >= 128));
@@ -94,38 +96,46 @@ class Planner {
         if (!is_linear && part != data && depends_on(part, axis.variable)) is_plain = false;
       }
     });
-    if (!is_plain || is_unfolded_) return;
+    // The matrix unit reads whole fragments, which only a copy has room for.
+    if (!is_plain || is_unfolded_ || (plan_.on_matrices && !are_static(c_.rows))) return;
     if (plan_.on_matrices && !stride_along(data.operand(0), c_.rows.back().variable)) return;
     const Axis& grouped = c_.depth.back();
-    if (group() > 1 &&
-        (grouped.bound() % group() != 0 || stride_along(data.operand(0), grouped.variable) != 1)) {
+    if (group() > 1 && (floor_mod(grouped.extent, group()) != Expr(0) ||
+                        stride_along(data.operand(0), grouped.variable) != 1)) {
       return;
     }
     // Where each step of the depth is in another cache line, a compact copy pays if it is reused.
     const bool is_scattered = mean_stride(data.operand(0), c_.depth.back()) > 1;
     plan_.is_staged = context_.chooser.choose_flag(
         "stage_data", (is_scattered || (has_short_lines() && !rows_lie_evenly())) &&
-                          c_.column.bound() > int64_t{8} * plan_.panels.lanes);
+                          typical(c_.column) > int64_t{8} * plan_.panels.lanes);
   }
 
   // Without windows to copy, tiles and blocks may cross from one line of an image to the next.
   bool can_flatten_rows() const {
     if (plan_.is_staged) return c_.window_axes.empty();
-    return !plan_.on_matrices || rows_lie_evenly();
+    return (!plan_.on_matrices && are_static(c_.rows)) || rows_lie_evenly();
   }
 
   bool rows_lie_evenly() const {
-    const Axis row("row", count_points(c_.rows));
+    const Axis row = all_rows();
     const Expr address = substitute(source_address(builder_, c_.data), split_into_rows(row));
-    return stride_along(address, row.variable).has_value();
+    // The stride may be a size.
+    const Expr next = substitute(address, {{row.variable, row.variable + 1}});
+    return are_static(c_.rows) ? stride_along(address, row.variable).has_value()
+                               : !depends_on(next - address, row.variable);
+  }
+
+  Axis all_rows() const {
+    return {"row", Dim(count_points(c_.rows), product_of(sizes_of(c_.rows)))};
   }
 
   Substitution split_into_rows(const Axis& row) const {
-    return fix_axes(c_.rows, unflatten(row.index(), bounds_of(c_.rows)));
+    return fix_axes(c_.rows, point_at(row.index(), sizes_of(c_.rows)));
   }
 
   void flatten_rows() {
-    const Axis row("row", count_points(c_.rows));
+    const Axis row = all_rows();
     const Substitution split = split_into_rows(row);
     c_.data = substitute(c_.data, split);
     plan_.flattened_rows = split;
@@ -143,27 +153,34 @@ class Planner {
     return count;
   }
 
+  // Among rows of run-time size, a tile stays within a line or a static image.
+  int64_t most_tile_rows() const {
+    const std::vector<Axis> inner(c_.rows.begin() + 1, c_.rows.end());
+    return !inner.empty() && are_static(inner) && count_points(inner) >= kFewestBlockRows
+               ? count_points(inner)
+               : c_.rows.back().bound();
+  }
+
   void choose_vector_tiles(int64_t items) {
     const Target& target = context_.target;
-    const Extents extents = bounds_of(c_.rows);
-    const int64_t rows = product(extents);
+    const Shape shape = shape_of(c_.rows);
+    const int64_t rows = typical_points(c_.rows);
     const int64_t fit = target.l2_cache_bytes / 3 / (data_per_row() * data_bytes());
     const int64_t block_rows = std::min(
         {std::max<int64_t>(fit, 24), std::max(rows / items, kFewestBlockRows), int64_t{512}});
 
     const auto computed_rows = [&](int tile_rows) {
-      return fit_row_blocks(extents, block_rows, tile_rows).computed_rows(tile_rows);
+      return fit_row_blocks(shape, block_rows, tile_rows).computed_rows(tile_rows);
     };
     const TileShape tile = choose_tile(
         context_, plan_.micro_kernel,
-        {.most_rows = rows,
+        {.most_rows = are_static(c_.rows) ? rows : most_tile_rows(),
          .column_vectors = plan_.panels.count(),
          .fewest_panels = target.threads /
-                          (count_points(c_.batch) * ceil_div(rows, block_rows + block_rows / 4)),
+                          (typical_points(c_.batch) * ceil_div(rows, block_rows + block_rows / 4)),
          .computed_rows = computed_rows});
     plan_.panels.vectors = tile.vectors;
-    plan_.blocks =
-        choose_row_blocks(context_.chooser, "block_rows", extents, block_rows, tile.rows);
+    plan_.blocks = choose_row_blocks(context_.chooser, "block_rows", shape, block_rows, tile.rows);
     plan_.tiles = RowTiles::for_vectors(plan_.blocks.block, tile.rows);
   }
 
@@ -178,12 +195,13 @@ class Planner {
     // The unit takes weights faster than any outer cache gives them, so large ones are read as few
     // times as can be.
     const int64_t cache = context_.target.l2_cache_bytes;
-    const bool has_large_weights = c_.column.bound() * depth() * data_bytes() >= cache / 2;
+    const bool has_large_weights = typical(c_.column) * depth() * data_bytes() >= cache / 2;
     const int64_t fit = (has_large_weights ? cache : cache / 4) / (data_per_row() * data_bytes());
-    const int64_t rows = count_points(c_.rows);
+    const int64_t rows = typical_points(c_.rows);
     const int64_t share = has_large_weights ? rows : std::max(rows / items, kFewestBlockRows);
-    const int64_t tile_rows = std::min<int64_t>(rows, int64_t{fragments} * kMatrixRows);
-    plan_.blocks = choose_row_blocks(context_.chooser, "block_rows", bounds_of(c_.rows),
+    const int64_t tile_rows =
+        std::min<int64_t>(count_points(c_.rows), int64_t{fragments} * kMatrixRows);
+    plan_.blocks = choose_row_blocks(context_.chooser, "block_rows", shape_of(c_.rows),
                                      std::max(std::min({fit, share, int64_t{1024}}), tile_rows), 1);
     plan_.tiles = RowTiles::for_matrices(plan_.blocks.block, fragments);
   }
@@ -191,7 +209,7 @@ class Planner {
   void choose_tiling() {
     const Target& target = context_.target;
     Chooser& chooser = context_.chooser;
-    int64_t items = ceil_div(context_.wanted_items(), count_points(c_.batch));
+    int64_t items = ceil_div(context_.wanted_items(), typical_points(c_.batch));
     if (plan_.on_matrices) {
       choose_matrix_tiles(items);
       // Each block of columns copies the data again, which is dear beside so fast a product.
@@ -210,6 +228,9 @@ class Planner {
     plan_.block_panels =
         chooser.choose("block_panels", {panels_for(1), panels_for(2), panels_for(4), panels_for(8)},
                        panels_for(column_blocks));
+    plan_.true_block_panels = plan_.block_panels;
+    if (!are_static(c_.rows) && target.threads > 1) share_among_threads();
+
     // Weights that all stay in the first-level cache let data and results stream through in order.
     const int64_t weight_bytes = plan_.block_panels * plan_.panels.width() * depth() *
                                  size_of(plan_.micro_kernel.weight_type);
@@ -217,9 +238,23 @@ class Planner {
     // results outweigh the data.
     const bool are_near = weight_bytes <= 2 * target.l1_cache_bytes ||
                           (plan_.on_matrices && weight_bytes <= target.l2_cache_bytes / 2 &&
-                           c_.column.bound() > depth());
+                           typical(c_.column) > depth());
     plan_.rows_outer = plan_.block_panels == 1 || plan_.tiles.count() == 1 ||
                        chooser.choose_flag("rows_outer", are_near);
+  }
+
+  // A size below the typical may leave too few blocks of rows, and the columns are then cut finer.
+  void share_among_threads() {
+    const int64_t threads = context_.target.threads;
+    // Each thread that has rows of its own reads all the weights.
+    if (typical(c_.column) * depth() * data_bytes() <= context_.target.l2_cache_bytes / 2) {
+      plan_.blocks.threads = threads;
+    }
+    const Expr items = product_of(plan_.blocks.true_counts()) * product_of(sizes_of(c_.batch));
+    const Expr is_even = eq(floor_mod(items, threads), 0) | ge(items, context_.wanted_items());
+    const int64_t share = ceil_div(plan_.panels.count(), threads);
+    plan_.true_block_panels =
+        select(is_even, plan_.block_panels, std::min(plan_.block_panels, share));
   }
 
   void choose_inner_loop() {
@@ -228,16 +263,16 @@ class Planner {
       plan_.unroll = TileShape{plan_.tiles.rows(), plan_.panels.vectors}.choose_unroll(
           chooser, plan_.micro_kernel);
     plan_.overlaps_epilogue =
-        plan_.on_matrices &&
+        plan_.on_matrices && plan_.blocks.are_equal() &&
         chooser.choose_flag("overlap_epilogue", depth() * data_bytes() >= kLeastOverlappedBytes);
     plan_.prefetch_output = chooser.choose_flag("prefetch_output", !plan_.overlaps_epilogue);
     plan_.prefetch_weights = (!plan_.rows_outer || plan_.block_panels == 1) &&
-                             plan_.tiles.count() > 1 &&
+                             plan_.tiles.count() > 1 && are_static(c_.depth) &&
                              chooser.choose_flag("prefetch_weights", !plan_.rows_outer);
     // A tile of vectors asks for its rows at every step, which narrow operands take too many of.
     const bool streams_in_place =
         (group() == 1 || plan_.on_matrices) &&
-        count_points(c_.rows) * depth() * data_bytes() > 2 * context_.target.l1_cache_bytes;
+        typical_points(c_.rows) * depth() * data_bytes() > 2 * context_.target.l1_cache_bytes;
     plan_.prefetch_data =
         plan_.tiles.count() > 1 && (plan_.is_staged || c_.rows.size() == 1) &&
         chooser.choose_flag("prefetch_data",
@@ -255,7 +290,7 @@ class Planner {
 
 ContractionPlan plan_contraction(const TemplateContext& context, const Contraction& contraction) {
   MicroKernel micro_kernel = choose_micro_kernel(context, contraction);
-  const ColumnPanels panels(contraction.column.bound(), micro_kernel.lanes, 1);
+  const ColumnPanels panels(contraction.column.dim(), micro_kernel.lanes, 1);
   micro_kernel.lanes = panels.lanes;
   ContractionPlan plan{contraction, micro_kernel, panels};
   Planner(context, plan).choose();

@@ -22,6 +22,8 @@ struct ContractionPlan {
   /// A work item is one of `blocks` by `block_panels`.
   RowBlocks blocks;
   int64_t block_panels = 1;
+  /// What `block_panels` becomes at run time, where the rows may be too few for all threads.
+  Expr true_block_panels;
   RowTiles tiles;
   /// Whether the loop over an item's tiles of rows is outside that over its panels.
   bool rows_outer = true;

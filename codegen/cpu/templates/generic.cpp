@@ -22,7 +22,7 @@ bool emit_generic(TemplateContext& context) {
       const Value buffer = builder.shared_scratch("stage", output.dtype(), output.count());
       builder.give_storage(output, [=](const Indices& indices) {
         return KernelBuilder::Location{buffer,
-                                       flatten(indices, row_major_strides(output.extents()))};
+                                       offset_at(indices, dense_strides(sizes_of(output.shape())))};
       });
     }
     const std::vector<Axis>& axes = stage.as<Compute>()->axes;

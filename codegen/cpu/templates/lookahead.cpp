@@ -79,7 +79,7 @@ void Lookahead::fetch_share(const Expr& step, int64_t steps) const {
 bool streams_data(const TemplateContext& context) {
   int64_t bytes = 0;
   for (const auto& [tensor, strides] : context.task.strides) {
-    if (!tensor.is_constant()) bytes += tensor.count() * size_of(tensor.dtype());
+    if (!tensor.is_constant()) bytes += typical_count(tensor) * size_of(tensor.dtype());
   }
   return bytes > context.target.l2_cache_bytes * context.target.threads;
 }

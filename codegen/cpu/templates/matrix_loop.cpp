@@ -62,7 +62,7 @@ void emit_matrix_loop(KernelBuilder& builder, const MicroKernel& micro_kernel,
     Substitution position = fix_axes(outer, point);
     position[innermost.variable] = 0;
     tile.prefetches.emit_before_innermost_loop(tile.depth, position);
-    builder.loop("step", iterations, [&](const Expr& iteration) {
+    builder.loop("step", floor_div(innermost.extent, groups), [&](const Expr& iteration) {
       position[innermost.variable] = iteration * groups;
       const auto load = [&](int matrix, const Expr& first, int64_t pitch) {
         builder.matrix_step(

@@ -37,16 +37,7 @@ void for_each_group(KernelBuilder& builder, const Axis& axis, const Expr& first,
     }
     emit(vectors);
   };
-  const auto known = extent.as_integer();
-  const int64_t step = known ? lanes * unroll : lanes;
-  const Expr whole = floor_div(extent, step);
-  builder.loop(axis.variable.name(), whole, [&](const Expr& i) { group(i * step, step); });
-  if (!known) {
-    builder.loop("tail", floor_mod(extent, step),
-                 [&](const Expr& i) { group(whole * step + i, 1); });
-  } else if (*known % step != 0) {
-    group(whole * step, *known % step);
-  }
+  for_each_piece(builder, axis.variable.name(), extent, lanes * unroll, group);
 }
 
 // The places along `axis` where a comparison in `value` that depends on it alone changes.
@@ -129,12 +120,25 @@ class NestEmitter {
   }
 
   void emit_transposed(const Nest& nest) {
+    const std::vector<Axis> axes = {nest.axes[plan_.axis], nest.axes.back()};
+    builder_.when(
+        ge(axes[0].extent, plan_.lanes) & ge(axes[1].extent, plan_.lanes),
+        [&] { emit_transposed_tiles(nest); },
+        [&] {
+          builder_.loops(axes, [&](const Indices& point) {
+            builder_.store(nest.buffer, substitute(nest.index, axes, point),
+                           substitute(nest.value, axes, point));
+          });
+        });
+  }
+
+  void emit_transposed_tiles(const Nest& nest) {
     const Axis& computed = nest.axes[plan_.axis];
     const Axis& stored = nest.axes.back();
     const int size = plan_.lanes;
     const auto for_each_tile = [&](const Axis& axis, const KernelBuilder::EmitAt& body) {
-      builder_.loop("tile", ceil_div(axis.bound(), size), [&](const Expr& tile) {
-        body(builder_.let("start", block_start(tile, size, axis.bound())));
+      builder_.loop("tile", ceil_div(axis.extent, size), [&](const Expr& tile) {
+        body(builder_.let("start", maximum(block_start(tile, size, axis.extent), 0)));
       });
     };
     for_each_tile(computed, [&](const Expr& row) {
@@ -239,7 +243,7 @@ class NestEmitter {
 // The extents of one work item: whole vectors, then as many inner points as the grain takes.
 Extents choose_chunk(const TemplateContext& context, const Nest& nest, const NestPlan& plan,
                      const NestSchedule& schedule) {
-  const Extents bounds = bounds_of(nest.axes);
+  Extents bounds = typical_extents(nest.axes);
   Extents chunk(bounds.size(), 1);
   std::vector<size_t> order;
   for (size_t d = bounds.size(); d-- > 0;) order.push_back(d);
@@ -249,7 +253,10 @@ Extents choose_chunk(const TemplateContext& context, const Nest& nest, const Nes
     std::erase(order, plan.axis);
     order.insert(order.begin(), plan.axis);
   }
-  for (size_t d = 0; d < chunk.size(); ++d) chunk[d] = std::min(chunk[d], bounds[d]);
+  for (size_t d = 0; d < chunk.size(); ++d) {
+    chunk[d] = std::min(chunk[d], nest.axes[d].bound());
+    if (!nest.axes[d].is_static()) bounds[d] = round_up(bounds[d], chunk[d]);
+  }
 
   // Below this an item costs more to hand to a thread than to do.
   constexpr int64_t kLeastGrain = int64_t{1} << 14;
@@ -277,23 +284,20 @@ void emit_parallel_nest(const TemplateContext& context, Nest nest, const NestSch
   nest = normalize(std::move(nest));
   const NestPlan plan = plan_nest(context, nest);
   const Extents chunk = choose_chunk(context, nest, plan, schedule);
-  Extents blocks;
-  for (size_t d = 0; d < chunk.size(); ++d)
-    blocks.push_back(ceil_div(nest.axes[d].bound(), chunk[d]));
+  Indices blocks;
+  bool overlap = false;
+  for (size_t d = 0; d < chunk.size(); ++d) {
+    blocks.push_back(ceil_div(nest.axes[d].extent, chunk[d]));
+    overlap |= nest.axes[d].is_static() && nest.axes[d].bound() % chunk[d] != 0;
+  }
 
   KernelBuilder& builder = context.builder;
-  const bool overlap = blocks_overlap(bounds_of(nest.axes), chunk);
   builder.parallel_blocks(blocks, overlap, [&](const Indices& block) {
     Nest part = nest;
     Indices indices;
     for (size_t d = 0; d < chunk.size(); ++d) {
-      const Axis& whole = nest.axes[d];
-      Axis& axis = part.axes[d] = Axis(whole.variable.name(), chunk[d]);
-      const Expr start =
-          whole.is_static() ? block_start(block[d], chunk[d], whole.bound()) : block[d] * chunk[d];
-      if (!whole.is_static()) {
-        axis.extent = builder.let("extent", clamp(whole.extent - start, 0, chunk[d]));
-      }
+      const auto [start, axis] = block_of(builder, nest.axes[d], block[d], chunk[d]);
+      part.axes[d] = axis;
       indices.push_back(start + axis.variable);
     }
     part.index = substitute(nest.index, nest.axes, indices);

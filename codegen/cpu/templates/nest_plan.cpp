@@ -67,9 +67,8 @@ int lanes_along_output(const TemplateContext& context, const Nest& nest) {
 
 // The mean number of lanes at work along `axis`.
 double busy_lanes(const Axis& axis, int lanes) {
-  const double mean =
-      static_cast<double>(axis.bound()) / static_cast<double>(ceil_div(axis.bound(), lanes));
-  return axis.is_static() ? mean : (mean + 1) / 2;
+  const int64_t extent = typical(axis);
+  return static_cast<double>(extent) / static_cast<double>(ceil_div(extent, lanes));
 }
 
 }  // namespace
@@ -78,7 +77,7 @@ int64_t estimate_work(const Expr& value) {
   double work = 1 + cost_of(value);
   for (const Expr& reduction : find_all(value, Op::Reduce)) {
     work += (1 + cost_of(reduction.operand(0))) *
-            static_cast<double>(count_points(reduction_axes(reduction)));
+            static_cast<double>(typical_points(reduction_axes(reduction)));
   }
   return static_cast<int64_t>(work);
 }
@@ -91,7 +90,7 @@ NestPlan plan_nest(const TemplateContext& context, const Nest& nest) {
   const auto reduction_cost = [&](const Axis& axis, int busy) {
     if (reductions.empty()) return 0.0;
     return (1 + cost_of(reductions[0].operand(0), axis.variable, busy)) *
-           static_cast<double>(count_points(depth));
+           static_cast<double>(typical_points(depth));
   };
 
   NestPlan best;
@@ -109,7 +108,7 @@ NestPlan plan_nest(const TemplateContext& context, const Nest& nest) {
     consider(NestPlan::Kind::Output, d, (compute + store) / busy_lanes(axis, lanes));
 
     const Axis& last = nest.axes.back();
-    const auto fills_tile = [&](const Axis& a) { return a.is_static() && a.bound() >= lanes; };
+    const auto fills_tile = [&](const Axis& a) { return typical(a) >= lanes; };
     if (d + 1 < nest.axes.size() && reductions.empty() && lanes >= 4 && fills_tile(axis) &&
         fills_tile(last) && stride_along(nest.index, last.variable) == 1) {
       consider(NestPlan::Kind::Transposed, d, (compute + kTransposition) / busy_lanes(axis, lanes));

@@ -10,16 +10,18 @@
 
 namespace ingot::cpu {
 
-ColumnPanels::ColumnPanels(int64_t columns, int register_lanes, int vectors)
-    : columns(columns),
+ColumnPanels::ColumnPanels(const Dim& dim, int register_lanes, int vectors)
+    : size(dim.extent()),
+      columns(typical(dim)),
       vectors(vectors),
-      lanes(static_cast<int>(std::min<uint64_t>(register_lanes, std::bit_ceil<uint64_t>(columns)))),
-      used_lanes(static_cast<int>(std::min<int64_t>(lanes, columns))) {}
+      lanes(
+          static_cast<int>(std::min<uint64_t>(register_lanes, std::bit_ceil<uint64_t>(dim.bound)))),
+      used_lanes(dim.is_static() ? static_cast<int>(std::min<int64_t>(lanes, columns)) : lanes) {}
 
 int64_t ColumnPanels::count() const { return ceil_div(columns, width()); }
 
 Expr ColumnPanels::first_column(const Expr& vector) const {
-  return block_start(vector, used_lanes, columns);
+  return size.has_symbols() ? vector * lanes : block_start(vector, used_lanes, columns);
 }
 
 Expr ColumnPanels::column_at(const Expr& panel, const Expr& vector, const Expr& lane) const {
@@ -35,18 +37,18 @@ PackedWeights::PackedWeights(const TemplateContext& context, const MicroKernel& 
   builder.note_packing("panel_vectors", panels.vectors);
   const Axis& grouped = depth.back();
   const Axis member("member", micro_kernel.depth_group);
-  const Axis group("group", ceil_div(grouped.bound(), member.bound()));
+  const Axis group("group", Dim::of(ceil_div(grouped.extent, member.bound())));
   std::vector<Axis> order = packed_depth_order(context, depth, contraction.depth);
   *std::ranges::find(order, grouped.variable, &Axis::variable) = group;
-  step_ = substitute(position_in(order),
+  step_ = substitute(dense_position_in(order),
                      {{group.variable, floor_div(grouped.variable, member.bound())}});
-  steps_ = count_points(order);
-  panels_ = panels.count();
+  steps_ = product_of(sizes_of(order));
+  panels_ = panels.true_count();
   vectors_ = panels.vectors;
   vector_size_ = panels.lanes * member.bound();
-  needs_clamp_ = tiles.count() * tiles.vectors > panels_ * vectors_;
+  needs_clamp_ = le(tiles.true_count() * tiles.vectors, panels_ * vectors_) != boolean(true);
 
-  const Axis panel("panel", panels_);
+  const Axis panel("panel", Dim::of(panels_));
   const Axis vector("vector", vectors_);
   const Axis lane("lane", panels.lanes);
   std::vector<Axis> axes = contraction.batch;
@@ -59,15 +61,18 @@ PackedWeights::PackedWeights(const TemplateContext& context, const MicroKernel& 
                                  {{contraction.column.variable, column}, {grouped.variable, k}});
   const DType type = micro_kernel.weight_type;
   const auto or_zero = [&](const Expr& value) {
-    return guard(lt(k, grouped.bound()), value, literal(type, 0));
+    return guard(lt(k, grouped.extent) & lt(column, contraction.column.extent), value,
+                 literal(type, 0));
   };
-  if (const Value& source = contraction.weight.source(); source.is_constant()) {
+  if (const Value& source = contraction.weight.source();
+      source.is_constant() && are_static(axes) && contraction.column.is_static() &&
+      grouped.is_static() && !weight.has_symbols()) {
     buffer_ = builder.packed_input(source, rearranged(axes, or_zero(converted(weight, type))));
     return;
   }
   buffer_ = builder.shared_scratch("panels", type, count_points(axes));
-  emit_parallel_nest(
-      context, {axes, buffer_, position_in(axes), or_zero(cast(type, builder.lower(weight)))});
+  emit_parallel_nest(context, {axes, buffer_, dense_position_in(axes),
+                               or_zero(cast(type, builder.lower(weight)))});
 }
 
 Expr PackedWeights::load(const Expr& batch_number, const Expr& vector, const Expr& step) const {

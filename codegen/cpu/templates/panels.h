@@ -3,15 +3,19 @@
 #include <vector>
 
 #include "codegen/cpu/templates/micro_kernel.h"
+#include "graph/ir/sizes.h"
 
 namespace ingot::cpu {
 
 /// The columns of a contraction, cut into panels of some vectors. A last vector that would hang
-/// over moves back instead, and columns too few for one vector are padded.
+/// over moves back instead, and columns too few for one vector are padded. Columns whose number is
+/// known only at run time are padded to whole panels.
 struct ColumnPanels {
-  ColumnPanels(int64_t columns, int register_lanes, int vectors);
+  ColumnPanels(const Dim& dim, int register_lanes, int vectors);
 
+  /// Typically, and in truth.
   int64_t count() const;
+  Expr true_count() const { return ceil_div(size, width()); }
   /// Columns per panel.
   int64_t width() const { return int64_t{vectors} * lanes; }
   /// The column in the first lane of vector number `vector`, counted across panels.
@@ -19,8 +23,9 @@ struct ColumnPanels {
   /// The column in one lane of one vector of a panel.
   Expr column_at(const Expr& panel, const Expr& vector, const Expr& lane) const;
   /// Whether a vector that moves back may reach into the panel before.
-  bool overlap() const { return columns % used_lanes != 0; }
+  bool overlap() const { return !size.has_symbols() && columns % used_lanes != 0; }
 
+  Expr size;
   int64_t columns;
   int vectors;
   int lanes;
@@ -45,16 +50,16 @@ class PackedWeights {
   const Expr& step() const { return step_; }
   /// The first element of vector number `vector`, counted across panels, at `step`.
   Expr load(const Expr& batch_number, const Expr& vector, const Expr& step) const;
-  int64_t steps() const { return steps_; }
+  const Expr& steps() const { return steps_; }
   /// Elements per step of one panel.
   int64_t step_size() const { return vectors_ * vector_size_; }
-  int64_t panel_size() const { return steps_ * step_size(); }
+  Expr panel_size() const { return steps_ * step_size(); }
 
  private:
   Value buffer_;
   Expr step_;
-  int64_t steps_ = 0;
-  int64_t panels_ = 0;
+  Expr steps_;
+  Expr panels_;
   int64_t vectors_ = 0;
   int64_t vector_size_ = 0;
   /// Whether a tile may reach past the last panel.

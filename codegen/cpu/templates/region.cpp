@@ -3,7 +3,7 @@
 namespace ingot::cpu {
 
 void emit_phase(KernelBuilder& builder, const Region& region) {
-  Extents grid = region.rows.counts();
+  Indices grid = region.rows.true_counts();
   grid.insert(region.columns_outermost ? grid.begin() : grid.end(), region.column_blocks);
   grid.insert(grid.begin(), region.batch.begin(), region.batch.end());
   builder.parallel_blocks(grid, region.overlaps, [&](const Indices& point) {

@@ -14,14 +14,14 @@ struct Region {
   /// One block of the result.
   struct Item {
     Indices batch;
-    /// A position within `rows.counts()`.
+    /// A position within `rows.true_counts()`.
     Indices row_block;
     Expr column_block;
   };
 
-  Extents batch;
+  Indices batch;
   RowBlocks rows;
-  int64_t column_blocks = 1;
+  Expr column_blocks = 1;
   /// Whether two items may write the same elements.
   bool overlaps = false;
   /// Whether neighbouring items should share their columns, and not their rows.

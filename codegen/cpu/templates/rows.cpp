@@ -21,7 +21,7 @@ double least_stride(const Task& task, const Node& stage, const Axis& axis) {
   for (const Expr& access : accesses) {
     const Value& tensor = access.source();
     if (!task.strides.contains(tensor) || tensor.count() < stage.output().count()) continue;
-    const double stride = mean_stride(flatten(access.operands(), task.strides.at(tensor)), axis);
+    const double stride = mean_stride(offset_at(access.operands(), task.strides.at(tensor)), axis);
     if (stride > 0) least = std::min(least, stride);
   }
   return least;
@@ -35,7 +35,8 @@ class RowKernel {
     std::stable_sort(rows_.begin(), rows_.end(), [&](const SharedRow& a, const SharedRow& b) {
       return stride_of(a) > stride_of(b);
     });
-    for (const SharedRow& row : rows_) extents_.push_back(axis_of(row, stages_.back()).bound());
+    for (const SharedRow& row : rows_) axes_.push_back(axis_of(row, stages_.back()));
+    extents_ = typical_extents(axes_);
   }
 
   void emit() {
@@ -47,16 +48,19 @@ class RowKernel {
     NestSchedule schedule;
     schedule.unroll = chooser.choose("unroll", {1, 2, 4}, schedule.unroll);
 
-    Extents blocks;
-    for (size_t r = 0; r < rows_.size(); ++r) blocks.push_back(ceil_div(extents_[r], block_[r]));
-    const bool overlap = blocks_overlap(extents_, block_);
-    context_.builder.parallel_blocks(blocks, overlap, [&](const Indices& block) {
-      Indices starts;
+    Indices counts;
+    bool overlap = false;
+    for (size_t r = 0; r < rows_.size(); ++r) {
+      counts.push_back(ceil_div(axes_[r].extent, block_[r]));
+      overlap |= axes_[r].is_static() && extents_[r] % block_[r] != 0;
+    }
+    context_.builder.parallel_blocks(counts, overlap, [&](const Indices& number) {
+      std::vector<AxisBlock> blocks;
       for (size_t r = 0; r < rows_.size(); ++r) {
-        starts.push_back(
-            context_.builder.let("row", block_start(block[r], block_[r], extents_[r])));
+        blocks.push_back(block_of(context_.builder, axes_[r], number[r], block_[r]));
+        blocks.back().start = context_.builder.let("row", blocks.back().start);
       }
-      for (const Node& stage : stages_) emit_stage(stage, starts, schedule);
+      for (const Node& stage : stages_) emit_stage(stage, blocks, schedule);
     });
   }
 
@@ -79,9 +83,9 @@ class RowKernel {
   int64_t longest_row() const {
     int64_t longest = 1;
     for (const Node& stage : stages_) {
-      int64_t points = stage.output().count() / product(extents_);
+      int64_t points = typical_count(stage.output()) / product(extents_);
       for (const Expr& reduction : find_all(stage.as<Compute>()->body, Op::Reduce)) {
-        points *= count_points(reduction_axes(reduction));
+        points *= typical_points(reduction_axes(reduction));
       }
       longest = std::max(longest, points);
     }
@@ -100,19 +104,19 @@ class RowKernel {
     block_.resize(rows_.size());
     for (size_t r = rows_.size(); r-- > 0;) {
       const int64_t even = ceil_div(extents_[r], ceil_div(extents_[r], wanted));
-      block_[r] = std::min(extents_[r], r + 1 == rows_.size() ? round_up(even, least) : even);
+      block_[r] = std::min(axes_[r].bound(), r + 1 == rows_.size() ? round_up(even, least) : even);
       wanted = std::max<int64_t>(wanted / block_[r], 1);
     }
   }
 
-  void keep_in_scratch(const Value& value, const Indices& starts) {
+  void keep_in_scratch(const Value& value, const std::vector<AxisBlock>& blocks) {
     std::vector<int> order;
     for (const SharedRow& row : rows_) order.push_back(row.at(value));
     Extents local = value.extents();
     Indices origin(local.size(), 0);
     for (size_t r = 0; r < rows_.size(); ++r) {
       local[order[r]] = block_[r];
-      origin[order[r]] = starts[r];
+      origin[order[r]] = blocks[r].start;
     }
     for (int d = 0; d < value.rank(); ++d) {
       if (std::count(order.begin(), order.end(), d) > 0) continue;
@@ -130,14 +134,15 @@ class RowKernel {
     });
   }
 
-  void emit_stage(const Node& stage, const Indices& starts, const NestSchedule& schedule) {
-    if (&stage != &stages_.back()) keep_in_scratch(stage.output(), starts);
+  void emit_stage(const Node& stage, const std::vector<AxisBlock>& blocks,
+                  const NestSchedule& schedule) {
+    if (&stage != &stages_.back()) keep_in_scratch(stage.output(), blocks);
     std::vector<Axis> axes = stage.as<Compute>()->axes;
     Indices indices = indices_of(axes);
     for (size_t r = 0; r < rows_.size(); ++r) {
       const int d = rows_[r].at(stage.output());
-      axes[d] = Axis("row", block_[r]);
-      indices[d] = starts[r] + axes[d].index();
+      axes[d] = Axis("row", blocks[r].axis.dim());
+      indices[d] = blocks[r].start + axes[d].index();
     }
     emit_nest(context_, nest_of(context_.builder, stage, axes, indices), schedule);
   }
@@ -145,7 +150,8 @@ class RowKernel {
   TemplateContext& context_;
   const std::vector<Node>& stages_;
   std::vector<SharedRow> rows_;
-  /// For each of the rows: how many there are, and how many a work item takes.
+  /// For each of the rows: its axis, how many there typically are, and how many a work item takes.
+  std::vector<Axis> axes_;
   Extents extents_;
   Extents block_;
   bool across_rows_ = false;

@@ -36,8 +36,8 @@ Footprint footprint_of(KernelBuilder& builder, const Expr& data,
   for (const WindowAxis& window_axis : window_axes) {
     if (find(window_axis.position) == plain.end()) continue;
     const AxisRange positions = *find(window_axis.position);
-    const Axis span("span", (positions.extent - 1) * window_axis.stride +
-                                (window_axis.tap.bound() - 1) * window_axis.dilation + 1);
+    const int64_t reach = (window_axis.tap.bound() - 1) * window_axis.dilation + 1;
+    const Axis span("span", Dim::of((positions.extent.extent() - 1) * window_axis.stride + reach));
     index[window_axis.dimension] =
         positions.start * window_axis.stride + window_axis.offset + span.variable;
     coordinates.push_back({span, window_axis.position.variable * window_axis.stride +
@@ -104,9 +104,9 @@ Expr stage_block(const TemplateContext& context, const Expr& data, DType type,
   const bool gathers = has_groups && mean_stride(address, axes.back()) != 1;
   if (has_groups && (gathers || is_float(type))) {
     const Axis grouped = axes.back();
-    axes.back() = Axis("copy", round_up(grouped.bound(), grouping.size));
+    axes.back() = Axis("copy", Dim::of(round_up(grouped.extent, grouping.size)));
     const Expr k = axes.back().variable;
-    element = guard(lt(k, grouped.bound()), substitute(element, {{grouped.variable, k}}),
+    element = guard(lt(k, grouped.extent), substitute(element, {{grouped.variable, k}}),
                     literal(type, 0));
   }
   const Value buffer =
@@ -118,7 +118,7 @@ Expr stage_block(const TemplateContext& context, const Expr& data, DType type,
   }
   const Axis grouped = axes.back();
   const auto per_word = static_cast<int>(size_of(DType::UInt32) / size_of(type));
-  axes.back() = Axis("word", grouped.bound() / per_word);
+  axes.back() = Axis("word", Dim::of(floor_div(grouped.extent, per_word)));
   const Expr word = packed_word(per_word, [&](int i) {
     return substitute(element, {{grouped.variable, axes.back().index() * per_word + i}});
   });

@@ -12,7 +12,7 @@ namespace ingot::cpu {
 struct AxisRange {
   Expr variable;
   Expr start;
-  int64_t extent = 1;
+  Dim extent = 1;
 };
 
 /// The address of the largest tensor that `data`, a Load with its prologue fused, reads.

@@ -63,7 +63,7 @@ size_t count_outer_axes(const MicroKernel& micro_kernel, const TileProduct& tile
   const std::span<const Axis> depth = tile.depth;
   size_t outer = depth.size() - 1;
   int64_t steps = depth.back().bound();
-  while (outer > 0 && depth[outer - 1].is_static() &&
+  while (outer > 0 && depth.back().is_static() && depth[outer - 1].is_static() &&
          steps * depth[outer - 1].bound() <= most_steps) {
     steps *= depth[--outer].bound();
   }
@@ -86,10 +86,10 @@ TileSums emit_tile_loop(KernelBuilder& builder, const MicroKernel& micro_kernel,
       tile.depth.begin() + static_cast<ptrdiff_t>(count_outer_axes(micro_kernel, tile));
   const std::vector<Axis> outer(tile.depth.begin(), first_inner);
   const std::vector<Axis> inner(first_inner, tile.depth.end());
-  const int64_t steps = count_points(inner);
-  const bool unrolls_all =
-      inner.size() > 1 || (steps < 2 * tile.unroll + 2 && micro_kernel.row_group == 1);
-  const int64_t unroll = unrolls_all ? steps : tile.unroll;
+  const Expr steps = product_of(sizes_of(inner));
+  const bool is_short = are_static(inner) && count_points(inner) < 2 * tile.unroll + 2;
+  const bool unrolls_all = inner.size() > 1 || (is_short && micro_kernel.row_group == 1);
+  const int64_t unroll = unrolls_all ? count_points(inner) : tile.unroll;
   builder.loops(outer, [&](const Indices& point) {
     const auto position_at = [&](const Expr& step) {
       Substitution position = fix_axes(outer, point);
@@ -97,15 +97,12 @@ TileSums emit_tile_loop(KernelBuilder& builder, const MicroKernel& micro_kernel,
       return position;
     };
     tile.prefetches.emit_before_innermost_loop(tile.depth, position_at(0));
-    builder.loop("step", steps / unroll, [&](const Expr& iteration) {
-      tile.prefetches.emit_in_iteration(builder, position_at(iteration * unroll), unroll);
-      for (int64_t i = 0; i < unroll; ++i) {
-        emit_step(builder, micro_kernel, tile, position_at(iteration * unroll + i), sums);
+    for_each_piece(builder, "step", steps, unroll, [&](const Expr& first, int64_t count) {
+      if (count == unroll) tile.prefetches.emit_in_iteration(builder, position_at(first), unroll);
+      for (int64_t i = 0; i < count; ++i) {
+        emit_step(builder, micro_kernel, tile, position_at(first + i), sums);
       }
     });
-    for (int64_t step = steps - steps % unroll; step < steps; ++step) {
-      emit_step(builder, micro_kernel, tile, position_at(step), sums);
-    }
   });
   return micro_kernel.row_group == 1 ? sums : unpaired(sums, tile.data.size());
 }

@@ -9,7 +9,7 @@ namespace ingot::cpu {
 
 /// The product that one register tile sums. Every matrix product on a CPU goes through this.
 struct TileProduct {
-  /// Outermost first. The innermost axis counts steps of the micro-kernel, and is static.
+  /// Outermost first. The innermost axis counts steps of the micro-kernel.
   std::vector<Axis> depth;
   /// For each row and for each vector of columns: the Load of the first element of a step.
   std::vector<Expr> data;

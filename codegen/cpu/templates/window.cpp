@@ -59,7 +59,7 @@ class WindowKernel {
   }
 
   Region region() const {
-    return {.batch = bounds_of(w_.batch),
+    return {.batch = sizes_of(w_.batch),
             .rows = blocks_,
             .column_blocks = ceil_div(channels_, block_channels_),
             .overlaps = blocks_.overlap() || channels_ % block_channels_ != 0};
@@ -67,32 +67,33 @@ class WindowKernel {
 
   void emit_item(const Region::Item& item) {
     const Substitution batch = fix_axes(w_.batch, item.batch);
-    const Indices start = blocks_.start(item.row_block);
+    const RowBlocks::Place rows = blocks_.place(builder_, item.row_block);
+    const Indices& start = rows.start;
     const Expr first_channel = block_start(item.column_block, block_channels_, channels_);
     std::vector<AxisRange> ranges = {{w_.column.variable, first_channel, block_channels_}};
     std::vector<Axis> lines;
     for (size_t d = 0; d < w_.rows.size(); ++d) {
-      ranges.push_back({w_.rows[d].variable, start[d], blocks_.block[d]});
-      if (d + 1 < w_.rows.size()) lines.emplace_back("line", blocks_.block[d]);
+      ranges.push_back({w_.rows[d].variable, start[d], Dim::of(rows.size[d])});
+      if (d + 1 < w_.rows.size()) lines.emplace_back("line", Dim::of(rows.size[d]));
     }
     for (const Axis& tap : w_.depth) ranges.push_back({tap.variable, 0, tap.bound()});
     const Expr data = load_block(substitute(w_.data, batch), ranges);
 
-    const int64_t width = blocks_.block.back();
     builder_.loops(lines, [&](const Indices& line) {
-      builder_.loop("tile", ceil_div(width, tile_), [&](const Expr& tile) {
+      for_each_tile(rows.size.back(), [&](const Expr& first, int64_t count) {
         Indices local = line;
-        local.push_back(block_start(tile, tile_, width));
+        local.push_back(first);
         builder_.loop("vector", ceil_div(block_channels_, lanes_), [&](const Expr& vector) {
           const Expr channel = block_start(vector, lanes_, block_channels_);
           const std::vector<Expr> totals =
-              reduce_tile(data, substitute(term_, batch), local, channel, first_channel + channel);
+              reduce_tile(data, substitute(term_, batch), {local, count, start.back()}, channel,
+                          first_channel + channel);
           Substitution position = batch;
           for (size_t d = 0; d < line.size(); ++d)
             position.emplace(w_.rows[d].variable, start[d] + line[d]);
           std::deque<Epilogue> epilogues;
           std::vector<Epilogue::Piece> pieces;
-          for (int64_t i = 0; i < tile_; ++i) {
+          for (int64_t i = 0; i < count; ++i) {
             position[w_.rows.back().variable] = start.back() + local.back() + i;
             pieces.push_back({&epilogues.emplace_back(epilogue_.at(position)),
                               first_channel + channel, totals[i]});
@@ -104,6 +105,42 @@ class WindowKernel {
   }
 
  private:
+  // Neighbouring windows along the last row axis.
+  struct Tile {
+    /// Within the block, which starts at `block_start` along that axis.
+    Indices first;
+    int64_t width;
+    Expr block_start;
+  };
+
+  void for_each_tile(const Expr& width, const std::function<void(const Expr&, int64_t)>& body) {
+    if (width.op() != Op::Const) return for_each_piece(builder_, "tile", width, tile_, body);
+    const int64_t tile = std::min(tile_, width.range().high);
+    builder_.loop("tile", ceil_div(width, tile),
+                  [&](const Expr& number) { body(block_start(number, tile, width), tile); });
+  }
+
+  // `condition` without the terms that hold wherever the tile lies along a line of run-time size.
+  // Each is linear in that place, so it is enough that it holds at the worse end.
+  Expr without_certain_terms(const Expr& condition, const Tile& tile) const {
+    if (condition.op() == Op::And) {
+      return without_certain_terms(condition.operand(0), tile) &
+             without_certain_terms(condition.operand(1), tile);
+    }
+    const Expr& start = tile.block_start;
+    const bool is_linear = (condition.op() == Op::Lt || condition.op() == Op::Le) &&
+                           condition.operand(0).dtype() == DType::Int64 && start.op() == Op::Var &&
+                           stride_along(condition.operand(0) - condition.operand(1), start);
+    if (w_.rows.back().is_static() || !is_linear) return condition;
+    const auto holds_at = [&](const Expr& place) {
+      const Expr margin = substitute(condition.operand(1) - condition.operand(0),
+                                     {{start, place - tile.first.back()}});
+      return binary(condition.op(), 0, margin) == boolean(true);
+    };
+    const bool rises = *stride_along(condition.operand(1) - condition.operand(0), start) > 0;
+    return holds_at(rises ? 0 : w_.rows.back().extent - tile.width) ? boolean(true) : condition;
+  }
+
   // Whether the data, but for its padding, lies in memory as vectors of channels.
   bool can_read_in_place() const {
     Expr data = builder_.lower(w_.data);
@@ -113,14 +150,13 @@ class WindowKernel {
         return false;
       data = data.operand(1);
     }
-    return data.op() == Op::Load && LinearForm(data.operand(0)).is_affine() &&
+    return data.op() == Op::Load && LinearForm(at_ordering_sizes(data.operand(0))).is_affine() &&
            stride_along(data.operand(0), w_.column.variable) == 1;
   }
 
   void choose_tiling() {
     Chooser& chooser = context_.chooser;
-    const Extents extents = bounds_of(w_.rows);
-    const int64_t width = extents.back();
+    const int64_t width = w_.rows.back().bound();
     std::vector<int64_t> widths;
     int64_t best = 1;
     const auto cost = [&](int64_t tile) { return ceil_div(width, tile) * (tile + 2); };
@@ -129,6 +165,8 @@ class WindowKernel {
       if (cost(tile) <= cost(best)) best = tile;
       if (tile >= 4) widths.push_back(tile);
     }
+    // A power of two leaves the fewest kinds of shorter tiles.
+    if (!w_.rows.back().is_static()) best = std::min<int64_t>(width, 8);
     tile_ = chooser.choose("tile_width", widths, best);
 
     const auto channels_for = [&](int64_t most) {
@@ -142,10 +180,12 @@ class WindowKernel {
                                      channels_for(overlaps ? 128 : 64));
     int64_t bytes_per_row = block_channels_ * size_of(w_.data.dtype());
     for (const WindowAxis& window_axis : w_.window_axes) bytes_per_row *= window_axis.stride;
-    const int64_t others = count_points(w_.batch) * ceil_div(channels_, block_channels_);
-    const int64_t rows = std::min(context_.target.l2_cache_bytes / 4 / bytes_per_row,
-                                  product(extents) / ceil_div(context_.wanted_items(), others));
-    blocks_ = choose_row_blocks(chooser, "block_rows", extents, rows, tile_);
+    const int64_t others = typical_points(w_.batch) * ceil_div(channels_, block_channels_);
+    const int64_t rows =
+        std::min(context_.target.l2_cache_bytes / 4 / bytes_per_row,
+                 typical_points(w_.rows) / ceil_div(context_.wanted_items(), others));
+    blocks_ = choose_row_blocks(chooser, "block_rows", shape_of(w_.rows), rows, tile_);
+    blocks_.threads = context_.target.threads;
   }
 
   // The data, with each variable of `ranges` counted from its start.
@@ -155,11 +195,12 @@ class WindowKernel {
                       : block_in_place(builder_, data, ranges);
   }
 
-  std::vector<Expr> reduce_tile(const Expr& data, const Expr& term, const Indices& first,
+  std::vector<Expr> reduce_tile(const Expr& data, const Expr& term, const Tile& tile,
                                 const Expr& local_channel, const Expr& channel) {
+    const Indices& first = tile.first;
     const Op combiner = w_.reduction.combiner();
     std::vector<Expr> totals;
-    for (int64_t i = 0; i < tile_; ++i) {
+    for (int64_t i = 0; i < tile.width; ++i) {
       totals.push_back(
           builder_.local("total", broadcast(Expr(identity_of(combiner, term.dtype())), lanes_)));
     }
@@ -181,16 +222,20 @@ class WindowKernel {
         terms.push_back(bind_loads(
             vectorize(here, {w_.column.variable, channel, lanes_}, {{sample_, samples}})));
       }
-      const int64_t span = (tile_ - 1) * along.stride + (unrolled - 1) * along.dilation + 1;
+      const int64_t span = (tile.width - 1) * along.stride + (unrolled - 1) * along.dilation + 1;
       for (int64_t offset = 0; offset < span; ++offset) {
         Expr loaded;
         for (int64_t tap = 0; tap < unrolled; ++tap) {
           const int64_t distance = offset - tap * along.dilation;
           const int64_t i = distance / along.stride;
-          if (distance < 0 || distance % along.stride != 0 || i >= tile_) continue;
+          if (distance < 0 || distance % along.stride != 0 || i >= tile.width) continue;
           if (!loaded.has_value()) {
-            const Expr element = substitute(
+            Expr element = substitute(
                 line, {{along.position.variable, first.back() + i}, {along.tap.variable, tap}});
+            if (element.op() == Op::Guard) {
+              element = guard(without_certain_terms(element.operand(0), tile), element.operand(1),
+                              element.operand(2));
+            }
             loaded = builder_.let("data",
                                   vectorize(element, {w_.column.variable, local_channel, lanes_}));
           }

@@ -53,7 +53,7 @@ bool emit_scatter(TemplateContext& context) {
 
   KernelBuilder& builder = context.builder;
   const Value& output = node.output();
-  const std::vector<Axis> all = make_axes("i", static_shape(output.extents()));
+  const std::vector<Axis> all = make_axes("i", output.shape());
   const KernelBuilder::Location copy = builder.locate(output, indices_of(all));
   emit_grid_nest(context, "copy_",
                  {all, copy.buffer, copy.index, builder.load(scatter->base, indices_of(all))});
@@ -118,7 +118,7 @@ bool emit_arg_sort(TemplateContext& context) {
                                        lt(key, own) | (eq(key, own) & lt(position, own_position))));
     });
     const Expr place = cast(DType::Int64, rank);
-    builder.when(lt(place, node.output().extents()[sort->axis]), [&] {
+    builder.when(lt(place, true_extent(builder, node.output(), sort->axis)), [&] {
       builder.store_element(node.output(), moved_to(at, sort->axis, place), own_position);
     });
   });

@@ -288,7 +288,7 @@ class ContractionKernel {
 
 bool emit_contraction(TemplateContext& context) {
   const auto* contraction = std::get_if<Contraction>(&context.task.structure);
-  if (contraction == nullptr) return false;
+  if (contraction == nullptr || !contraction->is_static()) return false;
   ContractionKernel(context, *contraction).emit();
   return true;
 }

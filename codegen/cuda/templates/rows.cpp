@@ -37,9 +37,9 @@ class RowKernel {
         stages_(context.task.stages),
         rows_(std::move(rows)) {
     const Value& output = stages_.back().output();
-    const Extents& strides = context.task.strides.at(output);
+    const Indices& strides = context.task.strides.at(output);
     std::stable_sort(rows_.begin(), rows_.end(), [&](const SharedRow& a, const SharedRow& b) {
-      return strides[a.at(output)] > strides[b.at(output)];
+      return typical(strides[a.at(output)]) > typical(strides[b.at(output)]);
     });
     for (const SharedRow& row : rows_) extents_.push_back(output.extents()[row.at(output)]);
   }
@@ -148,8 +148,10 @@ void emit_row(KernelBuilder& builder, const Node& stage, const std::vector<Share
 
 bool emit_rows(TemplateContext& context) {
   const auto* structure = std::get_if<Rows>(&context.task.structure);
-  const auto is_empty = [](const Node& stage) { return stage.output().count() == 0; };
-  if (structure == nullptr || std::ranges::any_of(context.task.stages, is_empty)) return false;
+  const auto fits = [](const Node& stage) {
+    return stage.output().count() > 0 && symbols_of(stage).empty();
+  };
+  if (structure == nullptr || !std::ranges::all_of(context.task.stages, fits)) return false;
   RowKernel kernel(context, structure->rows);
   if (kernel.capacity(false) == 0) return false;
   kernel.emit();

@@ -108,7 +108,7 @@ class WindowKernel {
 
 bool emit_window(TemplateContext& context) {
   const auto* window = std::get_if<Window>(&context.task.structure);
-  if (window == nullptr) return false;
+  if (window == nullptr || !window->is_static()) return false;
   WindowKernel(context, *window).emit();
   return true;
 }

@@ -30,6 +30,13 @@ struct ImageInput {
   std::string layout;
 };
 
+/// The sizes low, low + step and so on, up to high.
+struct SizeRange {
+  int64_t low = 0;
+  int64_t high = 0;
+  int64_t step = 1;
+};
+
 /// An ONNX or .kernel file, and what is fixed of its inputs.
 struct ModelSource {
   std::string path;
@@ -41,6 +48,15 @@ struct ModelSource {
   std::map<std::string, std::string> bound_inputs;
   /// By input; the model's only image needs no name. `input_shapes` stay in the model's layout.
   std::map<std::string, ImageInput> image_inputs;
+  /// As `dims`, and after any sizes there: one plan serves all of the range.
+  std::map<std::string, SizeRange> dim_ranges;
+  /// As `input_shapes`, and after any shapes there. A fixed dimension has equal ends.
+  std::map<std::string, std::vector<std::vector<SizeRange>>> input_ranges;
+  /// The size that schedules are chosen and tuned for, by a range's name or as "INPUT[AXIS]".
+  std::map<std::string, int64_t> typical;
+  /// Bounds for sizes and loop counts that come from data: by the name of a tensor or, under the
+  /// empty name, for all that the model does not bound.
+  std::map<std::string, int64_t> max_sizes;
 };
 
 /// Hears about long work, one call at a time but from any thread.

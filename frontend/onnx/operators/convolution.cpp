@@ -20,7 +20,8 @@ Results import_conv(Call& call, TensorBuilder& b) {
 }
 
 /// Here `output` is the larger side, and the pads are cut from it.
-Window read_transposed_window(Call& call, const Extents& input, const Extents& kernel) {
+Window read_transposed_window(Call& call, TensorBuilder& b, const Shape& input,
+                              const Extents& kernel) {
   const std::string_view auto_pad =
       call.choice("auto_pad", {"NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"});
   Window window = read_strides_and_pads(call, input, kernel);
@@ -34,16 +35,18 @@ Window read_transposed_window(Call& call, const Extents& input, const Extents& k
   file::checked_count(wanted);
   for (size_t d = 0; d < window.size(); ++d) {
     SpatialAxis& spatial = window[d];
-    const int64_t full = (spatial.input - 1) * spatial.stride + spatial.reach() + extra[d];
+    const Expr full = (spatial.input - 1) * spatial.stride + spatial.reach() + extra[d];
     if (auto_pad == "VALID") spatial.pad_before = spatial.pad_after = 0;
     spatial.output = full - spatial.pad_before - spatial.pad_after;
     if (!wanted.empty() || auto_pad.starts_with("SAME")) {
-      spatial.output = wanted.empty() ? spatial.input * spatial.stride : wanted[d];
+      spatial.output = wanted.empty() ? spatial.input * spatial.stride : Expr(wanted[d]);
       // An output larger than the full one grows at its end.
-      const int64_t total = std::max<int64_t>(full - spatial.output, 0);
+      const int64_t total = static_size(Dim::of(maximum(full - spatial.output, 0)));
       spatial.pad_before = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
     }
-    if (spatial.output < 1) refuse_shapes("the pads leave nothing of the output.");
+    b.require(ge(spatial.output, spatial.input.has_symbols() ? 0 : 1),
+              "the pads leave nothing of the output.");
+    spatial.output = maximum(spatial.output, 0);
   }
   return window;
 }
@@ -54,9 +57,9 @@ SpatialAxis phase_convolution(const SpatialAxis& spatial) {
   SpatialAxis phase = {.input = spatial.input};
   phase.kernel = spatial.stride == 1 ? spatial.kernel : ceil_div(spatial.reach(), spatial.stride);
   phase.dilation = spatial.stride == 1 ? spatial.dilation : 1;
-  const int64_t first = spatial.pad_before / spatial.stride;
+  const Expr first = floor_div(spatial.pad_before, spatial.stride);
   phase.pad_before = phase.reach() - 1 - first;
-  phase.output = (spatial.pad_before + spatial.output - 1) / spatial.stride - first + 1;
+  phase.output = floor_div(spatial.pad_before + spatial.output - 1, spatial.stride) - first + 1;
   return phase;
 }
 
@@ -84,8 +87,8 @@ Value phase_weights(TensorBuilder& b, const Value& weights, const Window& window
 Results import_conv_transpose(Call& call, TensorBuilder& b) {
   const Value x = call.input(0, Types::Float);
   Value weights = call.input_like(1, x);
-  const Extents input = spatial_sizes(x);
-  const Window window = read_transposed_window(call, input, kernel_of(call, weights));
+  const Shape input = spatial_sizes(x);
+  const Window window = read_transposed_window(call, b, input, kernel_of(call, weights));
   const int64_t groups = read_groups(call, static_size(x.shape()[1]), 0);
   const int64_t per_group = static_size(weights.shape()[1]);
   weights = conform(b, weights, replaced(weights.shape(), 0, x.shape()[1]), "the weights");
@@ -113,7 +116,7 @@ Results import_conv_transpose(Call& call, TensorBuilder& b) {
     Indices digits = {floor_div(i[1], per_group)};
     Indices place;
     for (size_t d = 0; d < window.size(); ++d) {
-      const Expr position = i[2 + d] + window[d].pad_before % window[d].stride;
+      const Expr position = i[2 + d] + floor_mod(window[d].pad_before, window[d].stride);
       digits.push_back(floor_mod(position, window[d].stride));
       place.push_back(floor_div(position, window[d].stride));
     }
@@ -128,7 +131,7 @@ Results import_causal_conv(Call& call, TensorBuilder& b) {
   expect_rank(x, 3, "the input");
   expect_rank(weights, 3, "the weights");
   const bool has_silu = call.choice("activation", {"none", "silu", "swish"}) != "none";
-  const int64_t length = static_size(x.shape()[2]);
+  const Expr length = x.shape()[2].extent();
   const int64_t kernel = static_size(weights.shape()[2]);
   const int64_t dilation = call.integer("dilation", 1);
   if (kernel < 1 || dilation < 1 || dilation > kMaxElements / kernel) {
@@ -151,17 +154,15 @@ Results import_causal_conv(Call& call, TensorBuilder& b) {
 Results import_col2im(Call& call, TensorBuilder& b) {
   Value columns = call.input(0, Types::Numeric);
   expect_rank(columns, 3, "the input");
-  const Extents image = call.constant_integers(1);
+  const Shape image = call.shape(1);
   const Extents block = call.constant_integers(2);
-  file::checked_count(image);
   const int64_t block_size = file::checked_count(block);
-  const Window window = read_window(call, image, block);
+  const Window window = read_window(call, b, image, block);
   const Shape leading = {columns.shape()[0], static_size(columns.shape()[1]) / block_size};
-  columns = conform(
-      b, columns, replaced(columns.shape(), 2, file::checked_count(bounds_of(outputs_of(window)))),
-      "the input");
+  columns =
+      conform(b, columns, replaced(columns.shape(), 2, merged(b, outputs_of(window))), "the input");
   columns = reshape(b, columns, chain(chain(leading, taps_of(window)), outputs_of(window)));
-  return call.narrow(b.compute(chain(leading, static_shape(image)), [&](const Indices& i) {
+  return call.narrow(b.compute(chain(leading, image), [&](const Indices& i) {
     return reduce(Op::Add, taps_of(window), [&](const Indices& k) {
       Indices source = chain(part(i, 0, 2), k);
       Expr exists = boolean(true);
@@ -180,13 +181,12 @@ Results import_col2im(Call& call, TensorBuilder& b) {
 }  // namespace
 
 Operators convolution_operators() {
-  constexpr std::string_view kStatic = "Only the batch's size may depend on data.";
   return {
-      {"CausalConvWithState", 27, import_causal_conv, kStatic},
-      {"Col2Im", 18, import_col2im, "`image_shape` and `block_shape` are constant."},
-      {"Conv", 1, import_conv, kStatic},
+      {"CausalConvWithState", 27, import_causal_conv},
+      {"Col2Im", 18, import_col2im, "`image_shape` is bounded; `block_shape` is constant."},
+      {"Conv", 1, import_conv},
       {"ConvTranspose", 1, import_conv_transpose,
-       "Only the batch's size may depend on data. With a stride that does not divide the kernel, "
+       "With a stride that does not divide the kernel, "
        "or with dilation, an infinity or NaN may reach outputs up to one stride further."},
   };
 }

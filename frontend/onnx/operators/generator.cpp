@@ -35,14 +35,17 @@ Results import_constant_of_shape(Call& call, TensorBuilder& b) {
 /// max(ceil((limit - start) / delta), 0).
 Dim range_size(Call& call) {
   if (is_float(call.input(0).dtype())) {
-    const auto number = [&](int position) { return Expr(call.constant(position).get(0)); };
-    const Expr start = widen(number(0));
-    const Expr span = cast(DType::Float64, widen(number(1)) - start);
-    const Expr steps = unary(Op::Ceil, span / cast(DType::Float64, number(2)));
-    return call.dimension(maximum(cast(DType::Int64, steps), 0), 1);
+    const Expr start = widen(call.scalar(0));
+    const Expr span = cast(DType::Float64, widen(call.scalar(1)) - start);
+    const Expr steps = unary(Op::Ceil, span / cast(DType::Float64, call.scalar(2)));
+    return call.dimension(maximum(to_index(steps), 0), 1);
   }
   const Expr start = to_index(call.scalar(0));
-  const Expr size = -floor_div(start - to_index(call.scalar(1)), call.constant_integer(2));
+  const Expr span = to_index(call.scalar(1)) - start;
+  const Expr delta = to_index(call.scalar(2));
+  const Expr size = span.is_size() && span.has_symbols() && delta.range().low > 0
+                        ? ceil_div(span, delta)
+                        : -floor_div(-span, delta);
   return call.dimension(maximum(size, 0), start.op() == Op::Const ? 1 : 0);
 }
 
@@ -81,9 +84,9 @@ Results import_one_hot(Call& call, TensorBuilder& b) {
 }
 
 /// The coordinate within [-1, 1] of cell `index` of `size`.
-Expr cell_centre(const Expr& index, int64_t size, bool aligns_corners, DType type) {
+Expr cell_centre(const Expr& index, const Expr& size, bool aligns_corners, DType type) {
   const Expr numerator = cast(type, index * 2 + (aligns_corners ? 0 : 1));
-  return numerator / std::max<int64_t>(aligns_corners ? size - 1 : size, 1) - 1;
+  return numerator / cast(type, maximum(aligns_corners ? size - 1 : size, 1)) - 1;
 }
 
 Results import_affine_grid(Call& call, TensorBuilder& b) {
@@ -97,7 +100,7 @@ Results import_affine_grid(Call& call, TensorBuilder& b) {
     Expr sum = theta({i[0], i.back(), rank});
     // The first coordinate is along the last dimension.
     for (int64_t k = 0; k < rank; ++k) {
-      const int64_t extent = static_size(space[rank - 1 - k]);
+      const Expr extent = space[rank - 1 - k].extent();
       sum = sum + theta({i[0], i.back(), k}) *
                       cell_centre(i[rank - k], extent, aligns_corners, theta.dtype());
     }
@@ -109,12 +112,12 @@ Results import_affine_grid(Call& call, TensorBuilder& b) {
 
 Operators generator_operators() {
   return {
-      {"AffineGrid", 20, import_affine_grid, "`size` is constant."},
+      {"AffineGrid", 20, import_affine_grid, "`size` is bounded."},
       {"Constant", 1, import_constant},
       {"ConstantOfShape", 9, import_constant_of_shape, "The shape is bounded."},
       {"EyeLike", 9, import_eye_like},
       {"OneHot", 9, import_one_hot, "`depth` is bounded."},
-      {"Range", 11, import_range, "Its inputs are constant; integer `start` and `limit`, bounded."},
+      {"Range", 11, import_range, "Its length is bounded."},
   };
 }
 

@@ -138,7 +138,7 @@ Value contract(TensorBuilder& b, const std::vector<Operand>& operands, const Lab
       for (const auto& [tensor, labels] : operands) {
         Indices at;
         for (const char label : labels) at.push_back(known[(result + summed).find(label)]);
-        term = term * widen(tensor(broadcast_indices(tensor.shape(), shape_of(labels), at)));
+        term = term * widen(tensor(broadcast_indices(b, tensor.shape(), shape_of(labels), at)));
       }
       return term;
     });
@@ -223,7 +223,7 @@ Value gemm(Call& call, TensorBuilder& b) {
   if (!c || beta == 0) return y;
   const Value addend = scaled(b, widen(b, c), beta);
   return b.compute(y.shape(), [&](const Indices& i) {
-    return y(i) + addend(broadcast_indices(addend.shape(), y.shape(), i));
+    return y(i) + addend(broadcast_indices(b, addend.shape(), y.shape(), i));
   });
 }
 

@@ -139,7 +139,7 @@ std::vector<int> trailing_axes(Call& call, const Value& x) {
 Value with_parameter(Call& call, TensorBuilder& b, Op op, const Value& x, int position) {
   const Value parameter = convert(b, call.real(position), x.dtype());
   return b.compute(x.shape(), [&](const Indices& i) {
-    return binary(op, x(i), parameter(broadcast_indices(parameter.shape(), x.shape(), i)));
+    return binary(op, x(i), parameter(broadcast_indices(b, parameter.shape(), x.shape(), i)));
   });
 }
 

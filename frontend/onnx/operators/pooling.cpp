@@ -8,9 +8,9 @@
 namespace ingot {
 namespace {
 
-Window pooling_window(Call& call, const Value& x) {
-  const Extents input = spatial_sizes(x);
-  return read_window(call, input, call.integers("kernel_shape"), call.flag("ceil_mode"));
+Window pooling_window(Call& call, TensorBuilder& b, const Value& x) {
+  const Shape input = spatial_sizes(x);
+  return read_window(call, b, input, call.integers("kernel_shape"), call.flag("ceil_mode"));
 }
 
 Value pool(TensorBuilder& b, Op combiner, const Value& x, const Window& window) {
@@ -44,31 +44,30 @@ Value positions_of_maxima(TensorBuilder& b, const Value& x, const Value& maxima,
       return select(is_best, flatten(k, row_major_strides(kernel)), count_of(taps_of(window)) - 1);
     });
   });
-  Extents strides = row_major_strides(x.extents());
+  Indices strides = dense_strides(sizes_of(x.shape()));
   for (size_t d = 0; is_column_major && d < window.size(); ++d) {
-    strides[2 + d] = d == 0 ? 1 : strides[1 + d] * window[d - 1].input;
+    strides[2 + d] = d == 0 ? Expr(1) : strides[1 + d] * window[d - 1].input;
   }
   return b.compute(maxima.shape(), [&](const Indices& i) {
-    return flatten(chain(part(i, 0, 2), unpadded(i, unflatten(taps(i), kernel))), strides);
+    return offset_at(chain(part(i, 0, 2), unpadded(i, unflatten(taps(i), kernel))), strides);
   });
 }
 
 Results import_max_pool(Call& call, TensorBuilder& b) {
   const Value x = widen(b, call.input(0, Types::Numeric));
-  const Window window = pooling_window(call, x);
+  const Window window = pooling_window(call, b, x);
   const bool is_column_major = call.flag("storage_order");
   const Value maxima = pool(b, Op::Max, x, window);
   if (!call.wants_output(1)) return call.narrow(maxima);
-  static_size(x.shape()[1]);
   return {call.narrow(maxima), positions_of_maxima(b, x, maxima, window, is_column_major)};
 }
 
 /// How many taps of window `index` count towards its average.
 Expr counted_taps(const SpatialAxis& spatial, const Expr& index, bool counts_padding) {
   const Expr start = index * spatial.stride - spatial.pad_before;
-  const int64_t low = counts_padding ? -spatial.pad_before : 0;
-  const int64_t high = spatial.input + (counts_padding ? spatial.pad_after : 0);
-  const auto taps_before = [&](int64_t limit) {
+  const Expr low = counts_padding ? -spatial.pad_before : 0;
+  const Expr high = spatial.input + (counts_padding ? spatial.pad_after : 0);
+  const auto taps_before = [&](const Expr& limit) {
     return clamp(floor_div(limit - start + (spatial.dilation - 1), spatial.dilation), 0,
                  spatial.kernel);
   };
@@ -95,7 +94,7 @@ Value norm(Call& call, TensorBuilder& b, const std::function<Value(const Value&)
 
 Results import_lp_pool(Call& call, TensorBuilder& b) {
   return norm(call, b,
-              [&](const Value& x) { return pool(b, Op::Add, x, pooling_window(call, x)); });
+              [&](const Value& x) { return pool(b, Op::Add, x, pooling_window(call, b, x)); });
 }
 
 std::vector<int> spatial_axes(const Value& x) {
@@ -119,12 +118,13 @@ Results import_global_lp_pool(Call& call, TensorBuilder& b) {
 Results import_max_unpool(Call& call, TensorBuilder& b) {
   const Value x = call.input(0, Types::Float);
   const Value indices = conform(b, call.input(1, Types::Integer), x.shape(), "the indices");
-  const Extents input = spatial_sizes(x);
+  const Shape input = spatial_sizes(x);
   Shape shape = part(x.shape(), 0, 2);
   for (const SpatialAxis& spatial :
        read_strides_and_pads(call, input, call.integers("kernel_shape"))) {
-    shape.emplace_back((spatial.input - 1) * spatial.stride + spatial.reach() - spatial.pad_before -
-                       spatial.pad_after);
+    const Expr size = (spatial.input - 1) * spatial.stride + spatial.reach() - spatial.pad_before -
+                      spatial.pad_after;
+    shape.push_back(call.dimension(size, 0));
   }
   if (call.has_input(2) && call.shape(2) != shape) {
     refuse(
@@ -142,12 +142,19 @@ Results import_max_unpool(Call& call, TensorBuilder& b) {
 }  // namespace
 
 Value average_pool(Call& call, TensorBuilder& b, const Value& x) {
-  const Window window = pooling_window(call, x);
+  const Window window = pooling_window(call, b, x);
   const bool counts_padding = call.flag("count_include_pad");
   const auto count = [&](const Indices& i) {
     Expr taps = 1;
-    for (size_t d = 0; d < window.size(); ++d)
-      taps = taps * counted_taps(window[d], i[d], counts_padding);
+    for (size_t d = 0; d < window.size(); ++d) {
+      // Windows in the middle have the most taps, so it is enough to look at both ends.
+      const auto is_full = [&](const Expr& index) {
+        return counted_taps(window[d], index, counts_padding) == Expr(window[d].kernel);
+      };
+      const bool are_full =
+          window[d].output.has_symbols() && is_full(0) && is_full(window[d].output - 1);
+      taps = taps * (are_full ? window[d].kernel : counted_taps(window[d], i[d], counts_padding));
+    }
     return cast(x.dtype(), maximum(taps, 1));
   };
   const Expr anywhere = count(indices_of(make_axes("i", outputs_of(window))));
@@ -159,14 +166,13 @@ Value average_pool(Call& call, TensorBuilder& b, const Value& x) {
 Value global_average_pool(TensorBuilder& b, const Value& x) { return mean(b, x, spatial_axes(x)); }
 
 Operators pooling_operators() {
-  constexpr std::string_view kStatic = "The image's size must not depend on data.";
   return {
-      {"AveragePool", 1, import_average_pool, kStatic},
+      {"AveragePool", 1, import_average_pool},
       {"GlobalAveragePool", 1, import_global_average_pool},
       {"GlobalLpPool", 2, import_global_lp_pool},
       {"GlobalMaxPool", 1, import_global_max_pool},
-      {"LpPool", 2, import_lp_pool, kStatic},
-      {"MaxPool", 1, import_max_pool, kStatic},
+      {"LpPool", 2, import_lp_pool},
+      {"MaxPool", 1, import_max_pool},
       {"MaxUnpool", 9, import_max_unpool,
        "`output_shape` must be the one that the window implies."},
   };

@@ -20,9 +20,9 @@ Value per_axis(TensorBuilder& b, const Value& parameter, const Value& x, int64_t
   return along_axis(b, expand(b, parameter, {x.shape()[normal]}), normal, x.rank());
 }
 
-Parameter broadcast_to(const Value& parameter, const Value& x) {
-  return [=](const Indices& i) {
-    return parameter(broadcast_indices(parameter.shape(), x.shape(), i));
+Parameter broadcast_to(TensorBuilder& b, const Value& parameter, const Value& x) {
+  return [=, &b](const Indices& i) {
+    return parameter(broadcast_indices(b, parameter.shape(), x.shape(), i));
   };
 }
 
@@ -110,7 +110,7 @@ Value integer_operand(Call& call, TensorBuilder& b, int position, int zero_posit
   const Value x = call.input(position, Types::Integer);
   if (!call.has_input(zero_position)) return centred(b, x, {});
   const Value zero = call.input(zero_position);
-  return centred(b, x, zero.rank() > 1 ? broadcast_to(zero, x) : along(b, zero, x, axis));
+  return centred(b, x, zero.rank() > 1 ? broadcast_to(b, zero, x) : along(b, zero, x, axis));
 }
 
 /// Integer sums back in the output's type. A scale that is a vector runs along its axis of `sums`.
@@ -164,7 +164,7 @@ Results import_qlinear_matmul(Call& call, TensorBuilder& b) {
 }  // namespace
 
 Parameter along(TensorBuilder& b, const Value& parameter, const Value& x, int64_t axis) {
-  return broadcast_to(per_axis(b, parameter, x, axis), x);
+  return broadcast_to(b, per_axis(b, parameter, x, axis), x);
 }
 
 Parameter in_blocks(TensorBuilder& b, const Value& parameter, const Value& x, int axis,
@@ -214,7 +214,7 @@ DynamicQuantization quantize_dynamically(TensorBuilder& b, const Value& x) {
   const Expr high = extreme(Op::Max);
   const Value scale = b.scalar(select(eq(low, high), 1, (high - low) / 255));
   const Value zero = b.scalar(cast(DType::UInt8, unary(Op::Round, -low / scale({}))));
-  return {quantized(b, real, broadcast_to(scale, x), broadcast_to(zero, x)), scale, zero};
+  return {quantized(b, real, broadcast_to(b, scale, x), broadcast_to(b, zero, x)), scale, zero};
 }
 
 Operators quantization_operators() {

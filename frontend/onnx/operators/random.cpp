@@ -1,4 +1,4 @@
-// Random operators. A compiled model has no state, so a number is a hash of its place.
+// Random operators. A number is a hash of its place and of the run's seed.
 
 #include <bit>
 #include <numbers>
@@ -28,7 +28,9 @@ Expr split_mix(const Expr& state, const Expr& counter) {
 class Stream {
  public:
   Stream(Call& call, TensorBuilder& b, double seed)
-      : b_(b), state_(split_mix(word(std::bit_cast<uint64_t>(seed)), call.serial_number())) {
+      : b_(b),
+        state_(split_mix(word(std::bit_cast<uint64_t>(seed)) + b.graph().seed()({}),
+                         call.serial_number())) {
     for (const Expr& iteration : b.iterations()) state_ = split_mix(state_, iteration);
   }
   Stream(Call& call, TensorBuilder& b) : Stream(call, b, call.number("seed", 0)) {}
@@ -40,9 +42,9 @@ class Stream {
                      : type == DType::Float16 ? 11
                                               : 8;
     state_ = split_mix(state_, 0);
-    const Extents strides = row_major_strides(bounds_of(shape));
+    const Indices strides = dense_strides(sizes_of(shape));
     return b_.compute(shape, [&](const Indices& i) {
-      const Expr top = binary(Op::Shr, split_mix(state_, flatten(i, strides) + 1), 64 - bits);
+      const Expr top = binary(Op::Shr, split_mix(state_, offset_at(i, strides) + 1), 64 - bits);
       return cast(DType::Float64, top) / (int64_t{1} << bits);
     });
   }
@@ -135,10 +137,10 @@ Results import_dropout(Call& call, TensorBuilder& b) {
 }  // namespace
 
 Operators random_operators() {
-  constexpr std::string_view kRepeats = "Every run draws the same numbers.";
+  constexpr std::string_view kRepeats = "Draws from the executor's seed.";
   return {
       {"Bernoulli", 15, import_bernoulli, kRepeats},
-      {"Dropout", 6, import_dropout, "In training mode, every run draws the same numbers."},
+      {"Dropout", 6, import_dropout, "In training mode, it draws from the executor's seed."},
       {"Multinomial", 7, import_multinomial, kRepeats},
       {"RandomNormal", 1, import_random_normal, kRepeats},
       {"RandomNormalLike", 1, import_random_normal, kRepeats},

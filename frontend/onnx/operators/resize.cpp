@@ -1,4 +1,5 @@
-// Resize and Upsample, one dimension at a time, from tables that are worked out here.
+// Resize and Upsample, one dimension at a time, from small tables. Those are folded into constants
+// where the sizes are.
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +10,7 @@
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
 #include "frontend/onnx/translation/operator_table.h"
+#include "graph/ir/polynomials.h"
 #include "support/arithmetic.h"
 
 namespace ingot {
@@ -27,18 +29,25 @@ struct Method {
   bool crops() const { return coordinates == "tf_crop_and_resize"; }
 };
 
-/// What happens to one dimension.
+Expr real(const Expr& number) { return cast(DType::Float64, number); }
+Expr real(double number) { return literal(DType::Float64, number); }
+
+/// What happens to one dimension. All but the sizes are float64.
 struct Scaling {
   int axis = 0;
-  int64_t input = 0;
-  int64_t output = 0;
+  Dim input;
+  Dim output;
   /// The scale, as a fraction so that one which comes from sizes is exact.
-  double numerator = 1;
-  double denominator = 1;
-  double crop_start = 0;
-  double crop_end = 1;
+  Expr numerator = real(1.);
+  Expr denominator = real(1.);
+  Expr crop_start = real(0.);
+  Expr crop_end = real(1.);
 
-  double scale() const { return numerator / denominator; }
+  Expr scale() const { return numerator / denominator; }
+  bool changes_nothing() const {
+    return numerator == denominator && input == output && crop_start == real(0.) &&
+           crop_end == real(1.);
+  }
 };
 
 Method read_method(Call& call) {
@@ -59,51 +68,81 @@ Method read_method(Call& call) {
 }
 
 /// Where output `index` lies in the input.
-double coordinate(const Method& method, const Scaling& scaling, int64_t index) {
-  const auto x = static_cast<double>(index);
-  const auto input = static_cast<double>(scaling.input);
-  const auto output = static_cast<double>(scaling.output);
+Expr coordinate(const Method& method, const Scaling& scaling, const Expr& index) {
+  const Expr x = real(index);
+  const Expr input = real(scaling.input.extent());
+  const Expr output = real(scaling.output.extent());
+  const Expr is_single = eq(scaling.output.extent(), 1);
   const std::string_view name = method.coordinates;
-  const auto unscaled = [&](double position) {
-    const double exact = position * scaling.denominator / scaling.numerator;
+  const auto unscaled = [&](const Expr& position) {
+    const Expr exact = position * scaling.denominator / scaling.numerator;
     // A scale such as 0.6 is stored a little off. Rounding the quotient alike restores the ties.
-    const bool decides_ties = method.mode == "nearest" && scaling.denominator == 1;
-    return decides_ties ? static_cast<float>(exact) : exact;
+    const bool decides_ties = method.mode == "nearest" && scaling.denominator == real(1.);
+    return decides_ties ? real(cast(DType::Float32, exact)) : exact;
   };
   if (name == "asymmetric") return unscaled(x);
-  if (name == "tf_half_pixel_for_nn") return unscaled(x + 0.5);
-  if (name == "align_corners") return scaling.output == 1 ? 0 : x * (input - 1) / (output - 1);
+  if (name == "tf_half_pixel_for_nn") return unscaled(x + real(0.5));
+  if (name == "align_corners") return select(is_single, 0, x * (input - 1) / (output - 1));
   if (method.crops()) {
-    const double span = (scaling.crop_end - scaling.crop_start) * (input - 1);
-    return scaling.crop_start * (input - 1) +
-           (scaling.output == 1 ? span / 2 : x * span / (output - 1));
+    const Expr span = (scaling.crop_end - scaling.crop_start) * (input - 1);
+    return scaling.crop_start * (input - 1) + select(is_single, span / 2, x * span / (output - 1));
   }
-  if (name == "pytorch_half_pixel" && scaling.output == 1) return 0;
-  const double offset = name == "half_pixel_symmetric" ? (input - output / scaling.scale()) / 2 : 0;
-  return offset + unscaled(x + 0.5) - 0.5;
+  const Expr centre = unscaled(x + real(0.5));
+  if (name == "half_pixel_symmetric")
+    return (input - output / scaling.scale()) / 2 + centre - real(0.5);
+  return select(boolean(name == "pytorch_half_pixel") & is_single, 0, centre - real(0.5));
 }
 
 /// With a coordinate far outside brought nearer, so that it converts to an integer.
-double usable_coordinate(const Method& method, const Scaling& scaling, int64_t index) {
-  return std::clamp(coordinate(method, scaling, index), -2.0,
-                    static_cast<double>(scaling.input) + 1);
+Expr usable_coordinate(const Method& method, const Scaling& scaling, const Expr& index) {
+  return clamp(coordinate(method, scaling, index), -2, real(scaling.input.extent() + 1));
 }
 
-int64_t nearest_index(const Method& method, const Scaling& scaling, int64_t index) {
-  const double x = usable_coordinate(method, scaling, index);
-  double rounded = std::floor(x);
-  if (method.rounding == "round_prefer_floor") rounded = std::ceil(x - 0.5);
-  if (method.rounding == "round_prefer_ceil") rounded = std::floor(x + 0.5);
-  if (method.rounding == "ceil" || (method.rounding == "legacy" && scaling.scale() < 1)) {
-    rounded = std::ceil(x);
+Expr nearest_index(const Method& method, const Scaling& scaling, const Expr& index) {
+  const Expr x = usable_coordinate(method, scaling, index);
+  Expr rounded = unary(Op::Floor, x);
+  if (method.rounding == "round_prefer_floor") rounded = unary(Op::Ceil, x - real(0.5));
+  if (method.rounding == "round_prefer_ceil") rounded = unary(Op::Floor, x + real(0.5));
+  if (method.rounding == "ceil") rounded = unary(Op::Ceil, x);
+  if (method.rounding == "legacy")
+    rounded = select(lt(scaling.scale(), 1), unary(Op::Ceil, x), rounded);
+  return trusted_index(rounded, scaling.input);
+}
+
+/// The whole number of times that each element is repeated at every size, if there is one.
+std::optional<int64_t> repeats_of(const Method& method, const Scaling& scaling) {
+  const auto quotient = exact_quotient(scaling.output.extent(), scaling.input.extent());
+  const int64_t factor = quotient ? quotient->as_integer().value_or(0) : 0;
+  const bool is_its_scale = scaling.numerator == real(Expr(factor)) * scaling.denominator ||
+                            scaling.numerator == real(scaling.output.extent());
+  constexpr int64_t kMostRepeats = 1024;
+  if (factor < 1 || factor > kMostRepeats || !is_its_scale || method.crops() ||
+      method.coordinates == "align_corners") {
+    return std::nullopt;
   }
-  return std::clamp<int64_t>(static_cast<int64_t>(rounded), 0, scaling.input - 1);
+  // The other coordinates go on alike from one element to the next, so three show them all.
+  const Scaling sample{scaling.axis, 3, 3 * factor, real(Expr(factor))};
+  for (int64_t index = 0; index < 3 * factor; ++index) {
+    if (nearest_index(method, sample, index) != Expr(index / factor)) return std::nullopt;
+  }
+  return factor;
 }
 
-/// `table[index]`, as index arithmetic where the table is a straight line.
-Element lookup(TensorBuilder& b, const Extents& table, const Scaling& scaling) {
-  const int64_t rise = 2 * scaling.input;
-  const int64_t run = 2 * scaling.output;
+/// Where each output's nearest element is: as index arithmetic, where that is a straight line.
+Element nearest_source(TensorBuilder& b, const Method& method, const Scaling& scaling) {
+  const bool is_static = scaling.input.is_static() && scaling.output.is_static();
+  if (const auto factor = is_static ? std::nullopt : repeats_of(method, scaling)) {
+    return [=](const Indices& i) { return floor_div(i[0], *factor); };
+  }
+  b.reserve_table({scaling.output.bound});
+  const Value entries = b.compute(
+      {scaling.output}, [&](const Indices& i) { return nearest_index(method, scaling, i[0]); });
+  Element from_table = [=](const Indices& i) { return trusted_index(entries(i), scaling.input); };
+  if (!entries.is_constant()) return from_table;
+
+  const Extents table = entries.constant().to_integers();
+  const int64_t rise = 2 * scaling.input.bound;
+  const int64_t run = 2 * scaling.output.bound;
   // The offsets for which floor((index * rise + offset) / run) gives each entry.
   int64_t lowest = INT64_MIN;
   int64_t highest = INT64_MAX;
@@ -117,8 +156,7 @@ Element lookup(TensorBuilder& b, const Extents& table, const Scaling& scaling) {
       return floor_div(i[0] * (rise / unit) + floor_div(lowest, unit), run / unit);
     };
   }
-  const Value entries = b.constant(Tensor::of_integers(DType::Int64, {std::ssize(table)}, table));
-  return [=](const Indices& i) { return trusted_index(entries(i), scaling.input); };
+  return from_table;
 }
 
 Value resize_nearest(TensorBuilder& b, const Value& x, const Method& method,
@@ -126,10 +164,7 @@ Value resize_nearest(TensorBuilder& b, const Value& x, const Method& method,
   Shape shape = x.shape();
   std::vector<Element> sources;
   for (const Scaling& scaling : scalings) {
-    b.reserve_table({scaling.output});
-    Extents table(scaling.output);
-    for (int64_t i = 0; i < scaling.output; ++i) table[i] = nearest_index(method, scaling, i);
-    sources.push_back(lookup(b, table, scaling));
+    sources.push_back(nearest_source(b, method, scaling));
     shape[scaling.axis] = scaling.output;
   }
   return b.compute(shape, [&](Indices i) {
@@ -140,37 +175,38 @@ Value resize_nearest(TensorBuilder& b, const Value& x, const Method& method,
   });
 }
 
-double filter_weight(const Method& method, double distance) {
-  const double x = std::abs(distance);
-  const double a = method.cubic_coefficient;
-  if (method.mode == "linear") return std::max(1 - x, 0.0);
-  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
-  return x < 2 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : 0;
+Expr filter_weight(const Method& method, const Expr& distance) {
+  const Expr x = unary(Op::Abs, distance);
+  const Expr a = real(method.cubic_coefficient);
+  if (method.mode == "linear") return maximum(1 - x, 0);
+  return select(le(x, 1), ((a + 2) * x - (a + 3)) * x * x + 1,
+                select(lt(x, 2), ((a * x - 5 * a) * x + 8 * a) * x - 4 * a, 0));
 }
 
 Value interpolate(TensorBuilder& b, const Value& x, const Method& method, const Scaling& scaling) {
-  const double narrowing = method.antialiases ? std::min(scaling.scale(), 1.0) : 1;
-  const auto radius =
-      static_cast<int64_t>(std::ceil((method.mode == "linear" ? 1 : 2) / narrowing));
-  const Extents table_shape = {scaling.output, 2 * radius};
-  b.reserve_table(table_shape);
-  Extents sources;
-  std::vector<double> weights;
-  for (int64_t index = 0; index < scaling.output; ++index) {
-    const double centre = usable_coordinate(method, scaling, index);
-    const int64_t first = static_cast<int64_t>(std::floor(centre)) - radius + 1;
-    double total = 0;
-    for (int64_t source = first; source < first + 2 * radius; ++source) {
-      sources.push_back(std::clamp<int64_t>(source, 0, scaling.input - 1));
-      const double weight =
-          filter_weight(method, (static_cast<double>(source) - centre) * narrowing);
-      total +=
-          weights.emplace_back(method.excludes_outside && source != sources.back() ? 0 : weight);
-    }
-    for (double& weight : std::span(weights).last(2 * radius)) weight /= total != 0 ? total : 1;
-  }
-  const Value source_of = b.constant(Tensor::of_integers(DType::Int64, table_shape, sources));
-  const Value weight_of = b.constant(Tensor::of_floats(x.dtype(), table_shape, weights));
+  const Expr narrowing = method.antialiases ? minimum(scaling.scale(), 1) : real(1.);
+  const Expr reach = to_index(unary(Op::Ceil, (method.mode == "linear" ? 1 : 2) / narrowing));
+  const int64_t radius = std::min(range_through_floats(reach).high, kMaxElements);
+  const Shape table = {scaling.output, 2 * radius};
+  b.reserve_table(bounds_of(table));
+
+  const Value centres = b.compute(
+      {scaling.output}, [&](const Indices& i) { return usable_coordinate(method, scaling, i[0]); });
+  const auto source = [&](const Indices& i) {
+    const Expr first = clamp(to_index(unary(Op::Floor, centres({i[0]}))), -2, kMaxElements);
+    return first - radius + 1 + i[1];
+  };
+  const Value source_of =
+      b.compute(table, [&](const Indices& i) { return trusted_index(source(i), scaling.input); });
+  const Value weights = b.compute(table, [&](const Indices& i) {
+    const Expr is_excluded = boolean(method.excludes_outside) & ne(source(i), source_of(i));
+    return select(is_excluded, 0,
+                  filter_weight(method, (real(source(i)) - centres({i[0]})) * narrowing));
+  });
+  const Value weight_of =
+      map(b, {weights, reduce_axes(b, Op::Add, weights, {1})},
+          [&](const Operands& v) { return cast(x.dtype(), v[0] / select(eq(v[1], 0), 1, v[1])); });
+
   const int axis = scaling.axis;
   return b.compute(replaced(x.shape(), axis, scaling.output), [&](const Indices& i) {
     const auto term = [&](const Indices& k) {
@@ -197,12 +233,10 @@ Value resize_filtered(TensorBuilder& b, const Value& x, const Method& method,
 }
 
 Value extrapolate(TensorBuilder& b, const Value& y, const Method& method, const Scaling& scaling) {
-  Extents is_outside;
-  for (int64_t index = 0; index < scaling.output; ++index) {
-    const double x = coordinate(method, scaling, index);
-    is_outside.push_back(x < 0 || x > static_cast<double>(scaling.input - 1) ? 1 : 0);
-  }
-  const Value marks = b.constant(Tensor::of_integers(DType::Bool, {scaling.output}, is_outside));
+  const Value marks = b.compute({scaling.output}, [&](const Indices& i) {
+    const Expr x = coordinate(method, scaling, i[0]);
+    return lt(x, 0) | gt(x, real(scaling.input.extent() - 1));
+  });
   return b.compute(y.shape(), [&](const Indices& i) {
     return select(marks({i[scaling.axis]}), literal(y.dtype(), method.extrapolation), y(i));
   });
@@ -210,15 +244,11 @@ Value extrapolate(TensorBuilder& b, const Value& y, const Method& method, const 
 
 Value resize(TensorBuilder& b, const Value& x, const Method& method,
              std::vector<Scaling> scalings) {
-  std::erase_if(scalings, [](const Scaling& s) {
-    return s.scale() == 1 && s.input == s.output && s.crop_start == 0 && s.crop_end == 1;
-  });
+  std::erase_if(scalings, std::mem_fn(&Scaling::changes_nothing));
   Shape shape = x.shape();
   for (const Scaling& scaling : scalings) {
-    static_size(shape[scaling.axis]);
-    if (scaling.input == 0 && scaling.output > 0) {
-      refuse_shapes("cannot resize from {} to {}.", scaling.input, scaling.output);
-    }
+    b.require(gt(scaling.input.extent(), 0) | eq(scaling.output.extent(), 0),
+              "cannot resize from 0 to {}.", to_string(Shape{scaling.output}));
     shape[scaling.axis] = scaling.output;
   }
   if (file::checked_count(bounds_of(shape)) == 0) return b.filled(shape, literal(x.dtype(), 0));
@@ -233,8 +263,9 @@ void check_length(size_t length, size_t axes, std::string_view what) {
   if (length != axes) refuse_shapes("{} {} do not fit {} axes.", length, what, axes);
 }
 
-std::vector<Scaling> by_scales(Call& call, const Method& method, const std::vector<int>& axes,
-                               const std::vector<double>& scales) {
+/// `scales` are float32.
+std::vector<Scaling> by_scales(Call& call, TensorBuilder& b, const Method& method,
+                               const std::vector<int>& axes, const std::vector<Expr>& scales) {
   const Value x = call.input(0);
   // ONNX's own code aligns the corners of the size before it is rounded down. PyTorch is known to
   // mean the rounded one, as ONNX Runtime does.
@@ -243,18 +274,26 @@ std::vector<Scaling> by_scales(Call& call, const Method& method, const std::vect
   check_length(scales.size(), axes.size(), "scales");
   std::vector<Scaling> scalings;
   for (size_t k = 0; k < axes.size(); ++k) {
-    const int64_t input = x.extents()[axes[k]];
-    const float size = static_cast<float>(input) * static_cast<float>(scales[k]);
-    const bool is_valid = scales[k] > 0 && size <= static_cast<float>(kMaxElements);
-    if (!is_valid) refuse("the scale {} is out of range.", scales[k]);
-    if (needs_whole_size && size != std::floor(size)) {
+    const Dim& input = x.shape()[axes[k]];
+    const Expr size = cast(DType::Float32, input.extent()) * scales[k];
+    const Expr is_valid =
+        gt(scales[k], 0) & le(cast(DType::Float32, input.bound) * scales[k], kMaxElements);
+    if (is_valid == boolean(false))
+      refuse("the scale {} is out of range.", scales[k].constant().as_float());
+    b.require(is_valid, "a scale is out of range.");
+    const Expr output = scales[k] == like(size, 1) ? input.extent() : to_index(size);
+    const Expr is_clear = boolean(!needs_whole_size) | eq(size, unary(Op::Floor, size));
+    if (is_clear == boolean(false)) {
       refuse(
           "align_corners with the fractional size {} is ambiguous: ONNX and ONNX Runtime "
           "disagree on it. Export the model with sizes in place of scales.",
-          size);
+          static_cast<float>(size.constant().as_float()));
     }
-    scalings.push_back(
-        {axes[k], input, scales[k] == 1 ? input : static_cast<int64_t>(size), scales[k]});
+    b.require(is_clear, "align_corners with a fractional size is ambiguous.");
+    const Dim dim = output == input.extent()
+                        ? input
+                        : call.dimension(output, call.opset() < 11 ? call.input_count() - 1 : 2);
+    scalings.push_back({axes[k], input, dim, real(scales[k])});
   }
   return scalings;
 }
@@ -267,35 +306,52 @@ std::vector<Scaling> by_sizes(Call& call, const Value& x, const std::vector<int>
   for (size_t k = 0; k < axes.size(); ++k) {
     const Dim& dim = x.shape()[axes[k]];
     if (sizes[k] == dim && policy == "stretch") {
-      scalings.push_back({axes[k], dim.bound, dim.bound});
-      continue;
+      scalings.push_back({axes[k], dim, dim});
+    } else {
+      scalings.push_back(
+          {axes[k], dim, sizes[k], real(sizes[k].extent()), real(maximum(dim.extent(), 1))});
     }
-    scalings.push_back({axes[k], static_size(dim), static_size(sizes[k]),
-                        static_cast<double>(sizes[k].bound),
-                        static_cast<double>(std::max<int64_t>(dim.bound, 1))});
   }
   if (policy == "stretch" || scalings.empty()) return scalings;
-  const auto [least, most] =
-      std::minmax_element(scalings.begin(), scalings.end(),
-                          [](const Scaling& p, const Scaling& q) { return p.scale() < q.scale(); });
-  const Scaling common = policy == "not_larger" ? *least : *most;
+  Scaling common = scalings.front();
+  for (const Scaling& other : scalings) {
+    const Expr takes_other = policy == "not_larger" ? lt(other.scale(), common.scale())
+                                                    : ge(other.scale(), common.scale());
+    common.numerator = select(takes_other, other.numerator, common.numerator);
+    common.denominator = select(takes_other, other.denominator, common.denominator);
+  }
   for (Scaling& scaling : scalings) {
     scaling.numerator = common.numerator;
     scaling.denominator = common.denominator;
-    const double size = common.scale() * static_cast<double>(scaling.input);
-    scaling.output = std::llround(std::min(size, static_cast<double>(kMaxElements)));
+    const Expr size = minimum(common.scale() * real(scaling.input.extent()), kMaxElements);
+    scaling.output = call.dimension(to_index(unary(Op::Floor, size + real(0.5))), 3);
   }
   return scalings;
 }
 
-void read_crop(Call& call, std::vector<Scaling>& scalings) {
-  const std::vector<double> roi = call.constant(1, Types::Float).to_floats();
-  check_length(roi.size(), 2 * scalings.size(), "numbers in roi");
-  for (const double edge : roi) {
-    // Further out, a coordinate could overflow and become a NaN.
-    const bool is_valid = std::abs(edge) <= std::numeric_limits<float>::max();
-    if (!is_valid) refuse("roi holds {}, which is out of range.", edge);
+/// The elements of a short input of floats, as `type`.
+std::vector<Expr> floats_at(Call& call, TensorBuilder& b, int position, DType type) {
+  const Value list = call.input(position, Types::Float);
+  if (!list.is_static() || list.count() > 2 * kMaxRank) {
+    refuse_shapes("a list of {} does not fit the axes.", to_string(list.shape()));
   }
+  std::vector<Expr> numbers = b.elements(list);
+  for (Expr& number : numbers) number = cast(type, number);
+  return numbers;
+}
+
+void read_crop(Call& call, TensorBuilder& b, std::vector<Scaling>& scalings) {
+  const std::vector<Expr> roi = floats_at(call, b, 1, DType::Float64);
+  check_length(roi.size(), 2 * scalings.size(), "numbers in roi");
+  Expr are_valid = boolean(true);
+  for (const Expr& edge : roi) {
+    // Further out, a coordinate could overflow and become a NaN.
+    const Expr is_valid = le(unary(Op::Abs, edge), real(double{std::numeric_limits<float>::max()}));
+    if (is_valid == boolean(false))
+      refuse("roi holds {}, which is out of range.", edge.constant().as_float());
+    are_valid = are_valid & is_valid;
+  }
+  b.require(are_valid, "roi is out of range.");
   for (size_t k = 0; k < scalings.size(); ++k) {
     scalings[k].crop_start = roi[k];
     scalings[k].crop_end = roi[scalings.size() + k];
@@ -305,9 +361,12 @@ void read_crop(Call& call, std::vector<Scaling>& scalings) {
 Results import_upsample(Call& call, TensorBuilder& b) {
   const Value x = call.input(0);
   const Method method = read_method(call);
-  const std::vector<double> scales =
-      call.opset() < 9 ? call.numbers("scales") : call.constant(1, Types::Float).to_floats();
-  return resize(b, x, method, by_scales(call, method, axis_range(0, x.rank()), scales));
+  std::vector<Expr> scales;
+  if (call.opset() >= 9) scales = floats_at(call, b, 1, DType::Float32);
+  for (const double scale : call.opset() < 9 ? call.numbers("scales") : std::vector<double>()) {
+    scales.push_back(literal(DType::Float32, scale));
+  }
+  return resize(b, x, method, by_scales(call, b, method, axis_range(0, x.rank()), scales));
 }
 
 Results import_resize(Call& call, TensorBuilder& b) {
@@ -330,9 +389,9 @@ Results import_resize(Call& call, TensorBuilder& b) {
         "the output's size. Export the model with sizes.");
   }
   std::vector<Scaling> scalings =
-      has_scales ? by_scales(call, method, axes, call.constant(2, Types::Float).to_floats())
+      has_scales ? by_scales(call, b, method, axes, floats_at(call, b, 2, DType::Float32))
                  : by_sizes(call, x, axes, policy);
-  if (method.crops() && has_roi) read_crop(call, scalings);
+  if (method.crops() && has_roi) read_crop(call, b, scalings);
   return resize(b, x, method, scalings);
 }
 
@@ -341,9 +400,9 @@ Results import_resize(Call& call, TensorBuilder& b) {
 Operators resize_operators() {
   return {
       {"Resize", 10, import_resize,
-       "`roi`, `scales` and `sizes` are constant. Refused as ambiguous: `scales` with "
+       "The result's sizes are bounded. Refused as ambiguous: `scales` with "
        "tf_crop_and_resize, or with align_corners and a fractional size, unless from PyTorch."},
-      {"Upsample", 7, import_upsample, "`scales` is constant.", 9},
+      {"Upsample", 7, import_upsample, "The result's sizes are bounded.", 9},
   };
 }
 

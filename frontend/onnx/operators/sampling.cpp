@@ -43,42 +43,44 @@ Taps cubic_taps(const Expr& x) {
 Expr interpolate(const Value& image, const Indices& leading, const std::vector<Taps>& taps,
                  Op combiner = Op::Add) {
   if (taps.empty()) return image(leading);
-  const int64_t size = image.extents()[leading.size()];
+  const Dim& size = image.shape()[leading.size()];
   Expr total;
   for (const auto& [index, weight] : taps.front()) {
     const Expr rest =
         interpolate(image, chain(leading, {trusted_index(index, size)}), part(taps, 1), combiner);
-    const Expr term = select(le(0, index) & lt(index, size), rest * weight, 0);
+    const Expr term = select(le(0, index) & lt(index, size.extent()), rest * weight, 0);
     total = total.has_value() ? binary(combiner, total, term) : term;
   }
   return total;
 }
 
 /// The spatial sizes of an image that can be sampled.
-Extents sampled_sizes(const Value& image) {
-  Extents sizes = spatial_sizes(image);
+Shape sampled_sizes(TensorBuilder& b, const Value& image) {
+  Shape sizes = spatial_sizes(image);
   if (sizes.size() > 3) refuse("at most 3 spatial dimensions are supported.");
-  if (product(sizes) == 0) refuse_shapes("the image is empty.");
+  b.require(gt(count_of(sizes), 0), "the image is empty.");
   return sizes;
 }
 
 /// How GridSample treats one dimension.
 struct GridAxis {
-  int64_t size;
+  Expr size;
   bool aligns_corners;
   std::string_view padding;
 
   Expr in_pixels(const Expr& unit) const {
-    return aligns_corners ? (unit + 1) / 2 * (size - 1) : ((unit + 1) * size - 1) / 2;
+    const Expr pixels = cast(unit.dtype(), aligns_corners ? size - 1 : size);
+    return aligns_corners ? (unit + 1) / 2 * pixels : ((unit + 1) * pixels - 1) / 2;
   }
 
   Expr padded(const Expr& index) const {
     if (padding == "zeros") return index;
-    if (padding == "border" || size == 1) return clamp(index, 0, size - 1);
+    if (padding == "border" || size == Expr(1)) return clamp(index, 0, size - 1);
     // The mirrors stand on the outer pixels' centres, or on their outer edges.
-    const int64_t period = aligns_corners ? 2 * (size - 1) : 2 * size;
+    const Expr period = aligns_corners ? 2 * (size - 1) : 2 * size;
     const Expr phase = floor_mod(index, period);
-    return trusted_index(minimum(phase, (aligns_corners ? period : period - 1) - phase), size);
+    return trusted_index(minimum(phase, (aligns_corners ? period : period - 1) - phase),
+                         Dim::of(size));
   }
 
   Taps taps(std::string_view mode, const Expr& unit) const {
@@ -93,7 +95,7 @@ struct GridAxis {
 
 Results import_grid_sample(Call& call, TensorBuilder& b) {
   const Value given = call.input(0);
-  const Extents sizes = sampled_sizes(given);
+  const Shape sizes = sampled_sizes(b, given);
   const int64_t rank = std::ssize(sizes);
   const std::string_view mode =
       call.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
@@ -110,7 +112,7 @@ Results import_grid_sample(Call& call, TensorBuilder& b) {
     for (int64_t d = 0; d < rank; ++d) {
       // The grid's first coordinate is along the last dimension.
       const Expr unit = grid(chain(removed(i, 1), {rank - 1 - d}));
-      taps.push_back(GridAxis{sizes[d], aligns_corners, padding}.taps(mode, unit));
+      taps.push_back(GridAxis{sizes[d].extent(), aligns_corners, padding}.taps(mode, unit));
     }
     return interpolate(image, part(i, 0, 2), taps);
   }));
@@ -120,9 +122,9 @@ Results import_grid_sample(Call& call, TensorBuilder& b) {
 class RegionAxis {
  public:
   /// `column` is that of the regions' lower edge.
-  RegionAxis(Call& call, TensorBuilder& b, const Value& regions, int column, int64_t size,
+  RegionAxis(Call& call, TensorBuilder& b, const Value& regions, int column, const Dim& size,
              int64_t bins)
-      : size_(size) {
+      : size_(size.extent()) {
     const double scale = call.number("spatial_scale", 1);
     const bool is_half_pixel =
         call.opset() >= 16 && call.choice("coordinate_transformation_mode",
@@ -138,7 +140,7 @@ class RegionAxis {
     });
     const int64_t ratio = call.integer("sampling_ratio", 0);
     if (ratio > kMaxListLength) refuse("sampling_ratio is past the limit of {}.", kMaxListLength);
-    const int64_t bound = ratio > 0 ? ratio : 4 * ceil_div(size, bins) + 4;
+    const int64_t bound = ratio > 0 ? ratio : 4 * ceil_div(size.bound, bins) + 4;
     counts_ = map(b, bin_sizes_, [&](const Expr& v) {
       return ratio > 0 ? Expr(ratio)
                        : checked_index(maximum(pixel_index(unary(Op::Ceil, v)), 0), bound + 1);
@@ -159,13 +161,13 @@ class RegionAxis {
     const Expr x =
         starts_({region}) + real(bin) * bin_size +
         (real(sample) + like(bin_size, 0.5)) * bin_size / real(maximum(count(region), 1));
-    Taps result = linear_taps(clamp(x, 0, size_ - 1));
-    for (Tap& tap : result) tap.weight = select(ge(x, -1) & le(x, size_), tap.weight, 0);
+    Taps result = linear_taps(clamp(x, 0, real(size_ - 1)));
+    for (Tap& tap : result) tap.weight = select(ge(x, -1) & le(x, real(size_)), tap.weight, 0);
     return result;
   }
 
  private:
-  int64_t size_;
+  Expr size_;
   Value starts_;
   Value bin_sizes_;
   Value counts_;
@@ -181,7 +183,7 @@ Value read_regions(Call& call, TensorBuilder& b, int64_t columns) {
 Results import_roi_align(Call& call, TensorBuilder& b) {
   const Value image = call.real(0);
   expect_rank(image, 4, "the input");
-  const Extents sizes = sampled_sizes(image);
+  const Shape sizes = sampled_sizes(b, image);
   const Value regions = read_regions(call, b, 4);
   const Dim count = regions.shape()[0];
   const Value batches = conform(b, call.input(2, Types::Integer), {count}, "batch_indices");
@@ -207,7 +209,7 @@ Results import_roi_align(Call& call, TensorBuilder& b) {
 
 /// For MaxRoiPool, whether each pixel along one dimension is in each bin: [region, bin, pixel].
 /// `column` is that of the regions' lower edge.
-Value bin_members(TensorBuilder& b, const Value& regions, int column, double scale, int64_t size,
+Value bin_members(TensorBuilder& b, const Value& regions, int column, double scale, const Dim& size,
                   int64_t bins) {
   return b.compute({regions.shape()[0], bins, size}, [&](const Indices& i) {
     const auto edge = [&](int at) {
@@ -226,7 +228,7 @@ Value bin_members(TensorBuilder& b, const Value& regions, int column, double sca
 Results import_max_roi_pool(Call& call, TensorBuilder& b) {
   const Value image = call.real(0);
   expect_rank(image, 4, "the input");
-  const Extents sizes = sampled_sizes(image);
+  const Shape sizes = sampled_sizes(b, image);
   const Value regions = read_regions(call, b, 5);
   const Dim count = regions.shape()[0];
   const Extents bins = call.integers("pooled_shape");
@@ -240,7 +242,7 @@ Results import_max_roi_pool(Call& call, TensorBuilder& b) {
   const Value has_columns = reduce_axes(b, Op::Or, columns, {2}, ReducedAxes::Drop);
   return call.narrow(b.compute({count, image.shape()[1], bins[0], bins[1]}, [&](const Indices& i) {
     const Expr batch = checked_index(to_index(regions({i[0], 0})), image.shape()[0].extent());
-    const Expr best = reduce(Op::Max, static_shape(sizes), [&](const Indices& k) {
+    const Expr best = reduce(Op::Max, sizes, [&](const Indices& k) {
       return select(rows({i[0], i[2], k[0]}) & columns({i[0], i[3], k[1]}),
                     image({batch, i[1], k[0], k[1]}), Expr(identity_of(Op::Max, image.dtype())));
     });
@@ -282,8 +284,8 @@ Value deformed_samples(Call& call, TensorBuilder& b, const Value& image, const W
 Results import_deform_conv(Call& call, TensorBuilder& b) {
   const Value image = call.real(0);
   const Value weights = call.real(1);
-  const Extents sizes = sampled_sizes(image);
-  const Window window = read_window(call, sizes, kernel_of(call, weights));
+  const Shape sizes = sampled_sizes(b, image);
+  const Window window = read_window(call, b, sizes, kernel_of(call, weights));
   const Value samples = deformed_samples(call, b, image, window);
   // Over channels and taps together, what is left is a convolution with a kernel of one.
   const Shape shape =

@@ -160,7 +160,7 @@ Results import_non_max_suppression(Call& call, TensorBuilder& b) {
   const int64_t bound = shape[0].bound * shape[1].bound * most.range().high;
   if (bound == 0) return b.filled({0, 3}, 0);
   const Value count = b.declare(DType::Int64, {});
-  const Value selected = b.declare(DType::Int64, {b.adopt(bound, count), 3});
+  const Value selected = b.declare(DType::Int64, {TensorBuilder::adopt(bound, count), 3});
   return b.graph().add(std::move(node), {count, selected}).back();
 }
 

@@ -1,4 +1,4 @@
-// Sequences and optionals. They exist only at compile time, as lists of tensors.
+// Sequences and optionals. They exist only at compile time, as lists of tensors or as stacks.
 
 #include "frontend/onnx/tensors/views.h"
 #include "frontend/onnx/translation/operator_table.h"
@@ -39,10 +39,14 @@ Results import_sequence_construct(Call& call, TensorBuilder& /*b*/) {
 }
 
 Results import_sequence_length(Call& call, TensorBuilder& b) {
-  return b.scalar(std::ssize(call.sequence(0).tensors));
+  const Sequence& list = call.any_sequence(0);
+  return b.scalar(list.stack ? list.stack.shape()[0].extent() : std::ssize(list.tensors));
 }
 
-Results import_sequence_insert(Call& call, TensorBuilder& /*b*/) {
+Results import_sequence_insert(Call& call, TensorBuilder& b) {
+  if (const Value& rows = call.any_sequence(0).stack; rows && !call.has_input(2)) {
+    return Sequence{{}, concat(b, {rows, unsqueeze(b, call.input_like(1, rows), 0)}, 0)};
+  }
   const std::vector<Value>& tensors = call.sequence(0).tensors;
   const size_t position = position_in(call, 2, std::ssize(tensors), std::ssize(tensors));
   return sequence_of(inserted(tensors, position, call.input(1)));
@@ -55,6 +59,9 @@ Results import_sequence_erase(Call& call, TensorBuilder& /*b*/) {
 }
 
 Results import_sequence_at(Call& call, TensorBuilder& b) {
+  if (const Value& rows = call.any_sequence(0).stack) {
+    return take(b, rows, 0, wrapped_index(call.scalar(1, Types::Integer), rows.shape()[0]));
+  }
   const std::vector<Value>& tensors = call.sequence(0).tensors;
   const int64_t length = std::ssize(tensors);
   const Expr position = call.scalar(1, Types::Integer);
@@ -69,10 +76,13 @@ Results import_split_to_sequence(Call& call, TensorBuilder& b) {
   const Value x = call.input(0);
   const int axis = normal_axis(call.integer("axis", 0), x.rank());
   const bool drops_axis = !call.flag("keepdims", true) && !call.has_input(1);
-  Extents sizes;
+  Indices sizes;
   if (call.has_input(1) && call.input(1).rank() > 0) {
     check_length(call.input(1).count());
-    sizes = call.constant_integers(1);
+    sizes = call.index_list(1);
+  } else if (!x.shape()[axis].is_static() && !call.has_input(1)) {
+    const Value rows = move_axis(b, x, axis, 0);
+    return Sequence{{}, drops_axis ? rows : unsqueeze(b, rows, axis + 1)};
   } else {
     const int64_t total = static_size(x.shape()[axis]);
     const int64_t size = call.has_input(1) ? call.constant_integer(1) : 1;
@@ -88,6 +98,14 @@ Results import_split_to_sequence(Call& call, TensorBuilder& b) {
 }
 
 Results import_concat_from_sequence(Call& call, TensorBuilder& b) {
+  if (const Value& rows = call.any_sequence(0).stack) {
+    const bool stays = call.flag("new_axis");
+    const int axis = normal_axis(call.integer("axis"), rows.rank() - (stays ? 0 : 1));
+    const Value moved = move_axis(b, rows, 0, axis);
+    if (stays) return moved;
+    const Dim joined = merged(b, part(moved.shape(), axis, axis + 2));
+    return reshape(b, moved, replaced(removed(moved.shape(), axis), axis, joined));
+  }
   const std::vector<Value>& tensors = call.sequence(0).tensors;
   if (tensors.empty()) refuse_shapes("the sequence is empty.");
   const bool is_new = call.flag("new_axis");
@@ -111,7 +129,7 @@ Results import_sequence_map(Call& call, TensorBuilder& /*b*/) {
     Items arguments;
     for (const Item& input : inputs) {
       const auto* sequence = std::get_if<Sequence>(&input);
-      if (sequence != nullptr && std::ssize(sequence->tensors) != length) {
+      if (sequence != nullptr && (sequence->stack || std::ssize(sequence->tensors) != length)) {
         refuse_shapes("the sequences differ in length.");
       }
       arguments.push_back(sequence != nullptr ? sequence->tensors[position] : input);
@@ -156,7 +174,7 @@ Operators sequence_operators() {
       {"SequenceInsert", 11, import_sequence_insert, kPosition},
       {"SequenceLength", 11, import_sequence_length},
       {"SequenceMap", 17, import_sequence_map},
-      {"SplitToSequence", 11, import_split_to_sequence, "`split` is constant."},
+      {"SplitToSequence", 11, import_split_to_sequence, "A scalar `split` is constant."},
   };
 }
 

@@ -6,6 +6,7 @@
 #include "frontend/onnx/messages.h"
 #include "frontend/onnx/tensors/views.h"
 #include "frontend/onnx/translation/operator_table.h"
+#include "graph/ir/polynomials.h"
 #include "support/arithmetic.h"
 
 namespace ingot {
@@ -46,7 +47,9 @@ Dim remaining_size(TensorBuilder& b, const Shape& whole, const Shape& given) {
   }
   const Expr divisor = count_of(divisors);
   if (divisor == Expr(0)) refuse_shapes("-1 is ambiguous beside a size of zero.");
-  return b.dimension(floor_div(count_of(left), divisor), product(bounds_of(left)));
+  const Expr count = count_of(left);
+  return b.dimension(exact_quotient(count, divisor).value_or(floor_div(count, divisor)),
+                     product(bounds_of(left)));
 }
 
 Results import_reshape(Call& call, TensorBuilder& b) {
@@ -82,8 +85,10 @@ Results import_squeeze(Call& call, TensorBuilder& b) {
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim& dim = x.shape()[axis];
-    if (axes.empty() && !dim.is_static()) {
-      refuse("without axes, the result's rank would depend on data. Name the axes to squeeze.");
+    if (axes.empty() && eq(dim.extent(), 1).op() != Op::Const) {
+      refuse(
+          "without axes, the result's rank would depend on a size that is not constant. Name the "
+          "axes to squeeze.");
     }
     const bool goes =
         axes.empty() ? dim.bound == 1 : std::count(axes.begin(), axes.end(), axis) > 0;
@@ -170,11 +175,12 @@ Results import_space_to_depth(Call& call, TensorBuilder& b) {
   const bool is_depth_first = call.choice("mode", {"DCR", "CRD"}) == "DCR";
   const Shape& from = x.shape();
   const int64_t channels = static_size(from[1]);
-  if (static_size(from[2]) % block != 0 || static_size(from[3]) % block != 0) {
-    refuse_shapes("{} does not divide into blocks of {}x{}.", to_string(from), block, block);
+  Shape shape = {from[0], channels * block * block};
+  for (const Dim& side : part(from, 2)) {
+    b.require(eq(floor_mod(side.extent(), block), 0), "{} does not divide into blocks of {}x{}.",
+              to_string(from), block, block);
+    shape.emplace_back(side.bound / block, floor_div(side.extent(), block));
   }
-  const Shape shape = {from[0], channels * block * block, from[2].bound / block,
-                       from[3].bound / block};
   return b.compute(shape, [&](const Indices& i) {
     Indices source = unflatten(
         i[1], is_depth_first ? Extents{block, block, channels} : Extents{channels, block, block});
@@ -195,7 +201,8 @@ Operators shape_operators() {
       {"Shape", 1, import_shape},
       {"Size", 1, import_size},
       {"SpaceToDepth", 1, import_space_to_depth},
-      {"Squeeze", 1, import_squeeze, "`axes` is constant, and needed if a size depends on data."},
+      {"Squeeze", 1, import_squeeze,
+       "`axes` is constant, and needed if a size may or may not be 1."},
       {"Tile", 6, import_tile, "`repeats` is bounded."},
       {"Transpose", 1, import_transpose},
       {"Unsqueeze", 1, import_unsqueeze, "`axes` is constant."},

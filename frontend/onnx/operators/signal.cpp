@@ -101,16 +101,19 @@ Results import_stft(Call& call, TensorBuilder& b) {
   // PyTorch leaves out the last dimension of a real signal.
   if (signal.rank() == 2) signal = unsqueeze(b, signal, 2);
   expect_rank(signal, 3, "the signal");
-  const int64_t samples = static_size(signal.shape()[1]);
+  const Dim samples = signal.shape()[1];
   const int64_t step = call.constant_integer(1);
   Value window = call.has_input(2) ? call.real(2) : Value();
-  int64_t length = window ? static_size(merged(b, window.shape())) : samples;
-  if (call.has_input(3)) length = call.constant_integer(3);
-  if (step < 1 || step > kMaxElements || length < 1 || length > samples) {
-    refuse_shapes("frames of {} in steps of {} do not fit {} samples.", length, step, samples);
-  }
+  const int64_t length = call.has_input(3)
+                             ? call.constant_integer(3)
+                             : static_size(window ? merged(b, window.shape()) : samples);
+  b.require(
+      boolean(step >= 1 && step <= kMaxElements && length >= 1) & le(length, samples.extent()),
+      "frames of {} in steps of {} do not fit {} samples.", length, step,
+      to_string(Shape{samples}));
   if (window) window = conform(b, window, {length}, "the window");
-  const Shape shape = {signal.shape()[0], (samples - length) / step + 1, length, signal.shape()[2]};
+  const Dim count = b.dimension(floor_div(samples.extent() - length, step) + 1, samples.bound);
+  const Shape shape = {signal.shape()[0], count, length, signal.shape()[2]};
   const Value frames = b.compute(shape, [&](const Indices& i) {
     const Expr sample = signal({i[0], i[1] * step + i[2], i[3]});
     return window ? sample * window({i[2]}) : sample;

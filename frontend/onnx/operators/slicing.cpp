@@ -78,12 +78,12 @@ Results import_slice(Call& call, TensorBuilder& b) {
 }
 
 /// From opset 18 the last piece may be shorter than the others.
-Extents equal_sizes(Call& call, int64_t total) {
+Indices equal_sizes(Call& call, const Expr& total) {
   const int64_t count = call.integer("num_outputs", call.output_count());
   if (count != call.output_count() || count == 0) {
     refuse("num_outputs is {}, but the node has {} outputs.", count, call.output_count());
   }
-  Extents sizes(count, ceil_div(total, count));
+  Indices sizes(count, ceil_div(total, count));
   if (call.opset() >= 18) sizes.back() = total - sizes.front() * (count - 1);
   return sizes;
 }
@@ -91,8 +91,10 @@ Extents equal_sizes(Call& call, int64_t total) {
 Results import_split(Call& call, TensorBuilder& b) {
   const Value x = call.input(0);
   const int axis = normal_axis(call.integer("axis", 0), x.rank());
-  Extents sizes = call.attribute_or_input("split", 1, 13).value_or(Extents());
-  if (sizes.empty()) sizes = equal_sizes(call, static_size(x.shape()[axis]));
+  Indices sizes = call.opset() < 13   ? as_sizes(call.integers("split", Extents()))
+                  : call.has_input(1) ? call.index_list(1)
+                                      : Indices();
+  if (sizes.empty()) sizes = equal_sizes(call, x.shape()[axis].extent());
   if (std::ssize(sizes) != call.output_count()) {
     refuse("it lists {} sizes for {} outputs.", sizes.size(), call.output_count());
   }
@@ -220,7 +222,7 @@ Operators slicing_operators() {
       {"Pad", 2, import_pad, "`pads` is bounded; `axes` is constant."},
       {"ReverseSequence", 10, import_reverse_sequence},
       {"Slice", 1, import_slice, "`axes` and `steps` are constant."},
-      {"Split", 2, import_split, "`split` is constant."},
+      {"Split", 2, import_split},
       {"Trilu", 14, import_trilu},
   };
 }

@@ -13,35 +13,37 @@ namespace {
 // Keeps the product of any such number and a size within int64.
 constexpr int64_t kLargestWindowAttribute = int64_t{1} << 24;
 
-void fit_output(SpatialAxis& spatial, std::string_view auto_pad, bool rounds_up) {
+void fit_output(TensorBuilder& b, SpatialAxis& spatial, std::string_view auto_pad, bool rounds_up) {
   if (auto_pad.starts_with("SAME")) {
     spatial.output = ceil_div(spatial.input, spatial.stride);
-    const int64_t total = std::max<int64_t>(
-        (spatial.output - 1) * spatial.stride + spatial.reach() - spatial.input, 0);
-    spatial.pad_before = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+    const Expr total =
+        maximum((spatial.output - 1) * spatial.stride + spatial.reach() - spatial.input, 0);
+    spatial.pad_before = floor_div(total + (auto_pad == "SAME_UPPER" ? 0 : 1), 2);
     spatial.pad_after = total - spatial.pad_before;
     return;
   }
   if (auto_pad == "VALID") spatial.pad_before = spatial.pad_after = 0;
-  const int64_t room = spatial.input + spatial.pad_before + spatial.pad_after - spatial.reach();
-  spatial.output =
-      (rounds_up ? ceil_div(room, spatial.stride) : floor_div(room, spatial.stride)) + 1;
-  // A window that would start past the input's end is dropped.
-  if (rounds_up && (spatial.output - 1) * spatial.stride >= spatial.input + spatial.pad_before)
-    --spatial.output;
-  if (spatial.output < 1) {
-    refuse_shapes("a window of {} does not fit a size of {} with its padding.", spatial.reach(),
-                  spatial.input);
+  const Expr room = spatial.input + spatial.pad_before + spatial.pad_after - spatial.reach();
+  spatial.output = floor_div(room + (rounds_up ? spatial.stride - 1 : 0), spatial.stride) + 1;
+  if (rounds_up) {
+    // A last window that would start past the input's end is dropped.
+    const Expr starts = ceil_div(spatial.input + spatial.pad_before, spatial.stride);
+    spatial.output = maximum(spatial.output - 1, minimum(spatial.output, starts));
   }
+  // An image whose size comes from data may be empty, and its result is then too.
+  const bool may_be_empty = spatial.input.has_symbols() && spatial.output.range().low == 0 &&
+                            spatial.input.range().low == 0;
+  b.require(ge(spatial.output, may_be_empty ? 0 : 1),
+            "a window of {} does not fit a size of {} with its padding.", spatial.reach(),
+            to_string(Shape{Dim::of(spatial.input)}));
+  spatial.output = maximum(spatial.output, 0);
 }
 
 }  // namespace
 
-Extents spatial_sizes(const Value& x) {
+Shape spatial_sizes(const Value& x) {
   expect_least_rank(x, 3, "an input");
-  Extents sizes;
-  for (const Dim& dim : part(x.shape(), 2)) sizes.push_back(static_size(dim));
-  return sizes;
+  return part(x.shape(), 2);
 }
 
 Extents window_attribute(Call& call, std::string_view name, size_t count, int64_t least) {
@@ -60,7 +62,7 @@ Extents window_attribute(Call& call, std::string_view name, size_t count, int64_
   return values;
 }
 
-Window read_strides_and_pads(Call& call, const Extents& input, const Extents& kernel) {
+Window read_strides_and_pads(Call& call, const Shape& input, const Extents& kernel) {
   const size_t rank = input.size();
   if (kernel.size() != rank || std::any_of(kernel.begin(), kernel.end(), [](int64_t size) {
         return size < 1 || size > kMaxElements;
@@ -73,21 +75,24 @@ Window read_strides_and_pads(Call& call, const Extents& input, const Extents& ke
   const Extents pads = window_attribute(call, "pads", 2 * rank, 0);
   Window window;
   for (size_t d = 0; d < rank; ++d) {
-    window.push_back({input[d], kernel[d], strides[d], dilations[d], pads[d], pads[rank + d]});
+    window.push_back(
+        {input[d].extent(), kernel[d], strides[d], dilations[d], pads[d], pads[rank + d]});
   }
   return window;
 }
 
-Window read_window(Call& call, const Extents& input, const Extents& kernel, bool rounds_up) {
+Window read_window(Call& call, TensorBuilder& b, const Shape& input, const Extents& kernel,
+                   bool rounds_up) {
   const std::string_view auto_pad =
       call.choice("auto_pad", {"NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"});
   Window window = read_strides_and_pads(call, input, kernel);
-  for (SpatialAxis& spatial : window) fit_output(spatial, auto_pad, rounds_up);
+  for (SpatialAxis& spatial : window) fit_output(b, spatial, auto_pad, rounds_up);
   return window;
 }
 
 Extents kernel_of(Call& call, const Value& weights) {
-  Extents kernel = spatial_sizes(weights);
+  Extents kernel;
+  for (const Dim& dim : spatial_sizes(weights)) kernel.push_back(static_size(dim));
   if (const Extents stated = call.integers("kernel_shape", kernel); stated != kernel) {
     refuse("kernel_shape is {}, but the weights are {}.", bracketed(stated),
            to_string(weights.shape()));
@@ -113,7 +118,7 @@ Shape taps_of(const Window& window) {
 
 Shape outputs_of(const Window& window) {
   Shape shape;
-  for (const SpatialAxis& spatial : window) shape.emplace_back(spatial.output);
+  for (const SpatialAxis& spatial : window) shape.push_back(Dim::of(spatial.output));
   return shape;
 }
 
@@ -128,8 +133,8 @@ Value padded_for(TensorBuilder& b, const Value& x, const Window& window, const E
   Shape shape = part(x.shape(), 0, 2);
   Indices offsets = {0, 0};
   for (const SpatialAxis& spatial : window) {
-    const int64_t read = (spatial.output - 1) * spatial.stride + spatial.reach();
-    shape.emplace_back(std::max(read, spatial.pad_before + spatial.input));
+    const Expr read = (spatial.output - 1) * spatial.stride + spatial.reach();
+    shape.push_back(Dim::of(maximum(maximum(read, spatial.pad_before + spatial.input), 0)));
     offsets.emplace_back(spatial.pad_before);
   }
   return pad(b, x, offsets, shape, fill);
@@ -159,10 +164,13 @@ Value convolve(TensorBuilder& b, const Value& x, const Value& weights, const Val
 
 Value convolve(Call& call, TensorBuilder& b, const Value& x, const Value& weights,
                const Value& bias) {
-  const Extents input = spatial_sizes(x);
-  const Window window = read_window(call, input, kernel_of(call, weights));
-  return convolve(b, x, weights, bias, window,
-                  read_groups(call, x.extents()[1], weights.extents()[0]));
+  const Shape input = spatial_sizes(x);
+  const Window window = read_window(call, b, input, kernel_of(call, weights));
+  const bool has_channels = x.shape()[1].is_static();
+  const int64_t groups = read_groups(call, has_channels ? x.extents()[1] : 0, weights.extents()[0]);
+  const Shape wanted = replaced(x.shape(), 1, groups * weights.extents()[1]);
+  return convolve(b, has_channels ? x : conform(b, x, wanted, "the input"), weights, bias, window,
+                  groups);
 }
 
 }  // namespace ingot

@@ -7,13 +7,13 @@ namespace ingot {
 
 /// How a kernel slides along one spatial dimension.
 struct SpatialAxis {
-  int64_t input = 0;
+  Expr input = 0;
   int64_t kernel = 1;
   int64_t stride = 1;
   int64_t dilation = 1;
-  int64_t pad_before = 0;
-  int64_t pad_after = 0;
-  int64_t output = 0;
+  Expr pad_before = 0;
+  Expr pad_after = 0;
+  Expr output = 0;
 
   /// From the first tap to the last.
   int64_t reach() const { return (kernel - 1) * dilation + 1; }
@@ -25,15 +25,16 @@ struct SpatialAxis {
 
 using Window = std::vector<SpatialAxis>;
 
-/// The spatial sizes of `x`, which must be static. There is at least one.
-Extents spatial_sizes(const Value& x);
+/// The spatial dimensions of `x`. There is at least one.
+Shape spatial_sizes(const Value& x);
 /// An attribute with `count` numbers, each at least `least`, which is also the default.
 Extents window_attribute(Call& call, std::string_view name, size_t count, int64_t least);
 
 /// Reads strides, dilations and pads, and leaves the output's size open.
-Window read_strides_and_pads(Call& call, const Extents& input, const Extents& kernel);
+Window read_strides_and_pads(Call& call, const Shape& input, const Extents& kernel);
 /// Reads auto_pad too. With `rounds_up`, a last window may stick out past the padding.
-Window read_window(Call& call, const Extents& input, const Extents& kernel, bool rounds_up = false);
+Window read_window(Call& call, TensorBuilder& b, const Shape& input, const Extents& kernel,
+                   bool rounds_up = false);
 /// The spatial sizes of `weights`, which the attribute kernel_shape may repeat.
 Extents kernel_of(Call& call, const Value& weights);
 /// The attribute group, checked to divide both counts of channels.

@@ -56,4 +56,9 @@ std::string binding_advice(TensorBuilder& b, const Expr& needed, std::string_vie
   return binding_advice(b, values, otherwise);
 }
 
+std::string max_size_advice(TensorBuilder& b) {
+  return fmt::format("Bound it with --max-size {}=N, or all such with --max-size N.",
+                     printable(b.graph().value_name()));
+}
+
 }  // namespace ingot

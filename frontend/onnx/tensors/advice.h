@@ -14,4 +14,7 @@ std::string binding_advice(TensorBuilder& b, const std::vector<Value>& needed,
                            std::string_view otherwise);
 std::string binding_advice(TensorBuilder& b, const Expr& needed, std::string_view otherwise);
 
+/// Names the flag that bounds the sizes of the current operator's result.
+std::string max_size_advice(TensorBuilder& b);
+
 }  // namespace ingot

@@ -27,8 +27,13 @@ class NeedsDecision : public UserError {
   using UserError::UserError;
 };
 
-/// How tensors of differing shapes cross the border of a block: padded to one static shape, after
-/// the size of each dimension that varies.
+bool has_symbol_newer_than(const Dim& dim, const Value& first) {
+  return std::ranges::any_of(symbols_in(dim.extent()),
+                             [&](const Expr& symbol) { return symbol.source().id() > first.id(); });
+}
+
+/// How tensors of differing shapes cross the border of a block: padded to one shape, after the size
+/// of each dimension that varies.
 class Crossing {
  public:
   explicit Crossing(const Value& first)
@@ -65,10 +70,12 @@ class Crossing {
     return has_changed;
   }
 
-  /// Lets each dimension vary whose symbol is newer than `first`, a block's first value.
-  Crossing& vary_within(const Value& first) {
+  /// For rows of a stack, which are static. Lets each dimension vary whose symbol is newer than
+  /// `first`, a block's first value.
+  Crossing& stack_within(const Value& first) {
+    is_row_ = true;
     for (size_t axis = 0; axis < shape_.size(); ++axis) {
-      if (shape_[axis].size.id() < first.id()) continue;
+      if (!has_symbol_newer_than(shape_[axis], first)) continue;
       shape_[axis] = shape_[axis].bound;
       varies_[axis] = 1;
     }
@@ -79,11 +86,14 @@ class Crossing {
   void pack(TensorBuilder& b, const Value& x, std::vector<Value>& packed) const {
     for (size_t axis = 0; axis < shape_.size(); ++axis) {
       const Expr size = x.shape()[axis].extent();
-      if (varies_[axis] != 0)
-        packed.push_back(b.scalar(checked_index(size, shape_[axis].bound + 1)));
+      if (varies_[axis] == 0) continue;
+      b.require(le(size, shape_[axis].bound), "a value grows past {} in a loop. Raise --max-size.",
+                shape_[axis].bound);
+      packed.push_back(b.scalar(size));
     }
-    const Value padded = pad(b, x, Indices(shape_.size(), 0), static_shape(bounds_of(shape_)),
-                             integer_literal(type_, 0));
+    const Value padded =
+        pad(b, x, Indices(shape_.size(), 0), is_row_ ? static_shape(bounds_of(shape_)) : shape_,
+            integer_literal(type_, 0));
     packed.push_back(convert(b, padded, b.working_type(type_)));
   }
 
@@ -119,6 +129,7 @@ class Crossing {
   DType type_;
   Shape shape_;
   std::vector<char> varies_;
+  bool is_row_ = false;
 };
 
 using Crossings = std::vector<Crossing>;
@@ -263,7 +274,7 @@ std::optional<Items> unroll(TensorBuilder& b, const Repetition& loop, int64_t li
     for (const Value& row : state.stacked) {
       Shape shape = inserted(row.shape(), 0, 0);
       for (Dim& dim : shape) {
-        if (dim.size.id() > first.id()) dim = dim.bound;
+        if (has_symbol_newer_than(dim, first)) dim = dim.bound;
       }
       state.carried.emplace_back(b.filled(shape, integer_literal(row.dtype(), 0)));
     }
@@ -281,7 +292,11 @@ class RolledLoop {
         loop_(loop),
         initial_(tensors_in(loop.initial)),
         crossings_(initial_.begin(), initial_.end()),
-        most_(std::clamp<int64_t>(loop.trip_count.range().high, 1, kEndless)) {}
+        most_(std::clamp<int64_t>(loop.trip_count.range().high, 1, kEndless)) {
+    const bool is_certain = loop.trip_count.op() == Op::Const && most_ < INT32_MAX;
+    if (most_ > kMaxStackedIterations && !is_certain)
+      most_ = std::max<int64_t>(b.max_size().value_or(most_), 1);
+  }
 
   std::optional<Items> try_to_build() {
     Loop node = {.trip_count = b_.scalar(loop_.trip_count),
@@ -300,7 +315,7 @@ class RolledLoop {
       if (!fits) return std::vector<Value>();
       std::vector<Value> results = inserted(pack(b_, crossings_, next), 0, b_.scalar(pass.goes_on));
       for (const Value& row : pass.stacked) {
-        stacks.emplace_back(row).vary_within(number).pack(b_, row, results);
+        stacks.emplace_back(row).stack_within(number).pack(b_, row, results);
       }
       return results;
     };
@@ -368,6 +383,15 @@ class RolledLoop {
   bool has_room_to_grow_ = false;
 };
 
+/// `items`, with a stack taken as a list wherever `like` has a list.
+Items as_lists(Items items, const Items& like) {
+  for (size_t i = 0; i < like.size(); ++i) {
+    if (std::holds_alternative<Sequence>(like[i]))
+      items[i] = Sequence{{}, std::get<Value>(items[i])};
+  }
+  return items;
+}
+
 Items repeat_long_loop(TensorBuilder& b, const Repetition& loop) {
   std::optional<RolledLoop> rolled;
   try {
@@ -382,11 +406,48 @@ Items repeat_long_loop(TensorBuilder& b, const Repetition& loop) {
   for (int attempts = 0; attempts < 3; ++attempts) {
     if (auto results = rolled->try_to_build()) return *results;
   }
-  refuse("a value grows with each iteration, and needs a constant trip count of at most {}. {}",
-         kMaxStackedIterations, binding_advice(b, loop.trip_count, "Export the loop with one."));
+  refuse("a value grows with each iteration, and nothing bounds their number. {}",
+         binding_advice(b, loop.trip_count, max_size_advice(b)));
+}
+
+/// `loop` with each list that it carries as a stack, which can grow at run time.
+Repetition with_stacks_for_lists(TensorBuilder& b, const Repetition& loop) {
+  // Only the body knows what goes into a list that starts empty.
+  Items later;
+  b.block({}, [&] {
+    later = loop.body(0, loop.initial).carried;
+    return std::vector<Value>();
+  });
+  Repetition stacked = loop;
+  for (size_t i = 0; i < later.size(); ++i) {
+    const auto* list = std::get_if<Sequence>(&loop.initial[i]);
+    const auto* grown = std::get_if<Sequence>(&later[i]);
+    if (list == nullptr || grown == nullptr) continue;
+    if (list->stack || !list->tensors.empty() || grown->tensors.empty()) {
+      stacked.initial[i] = list->as_stack(b);
+    } else {
+      const Value& model = grown->tensors.front();
+      stacked.initial[i] =
+          b.filled(inserted(model.shape(), 0, 0), integer_literal(model.dtype(), 0));
+    }
+  }
+  stacked.body = [&b, &loop](const Expr& number, const Items& carried) {
+    Iteration pass = loop.body(number, as_lists(carried, loop.initial));
+    for (Item& item : pass.carried) {
+      if (const auto* list = std::get_if<Sequence>(&item)) item = list->as_stack(b);
+    }
+    return pass;
+  };
+  return stacked;
 }
 
 }  // namespace
+
+Value Sequence::as_stack(TensorBuilder& b) const {
+  if (stack) return stack;
+  if (tensors.empty()) refuse("a sequence that stays empty cannot pass through this loop.");
+  return ingot::stack(b, tensors, 0);
+}
 
 const Value& tensor_in(const Item& item, std::string_view what) {
   if (const auto* tensor = std::get_if<Value>(&item)) return *tensor;
@@ -431,7 +492,10 @@ bool is_too_long_to_unroll(int64_t count, int64_t done, int64_t nodes) {
 Items repeat(TensorBuilder& b, const Repetition& loop) {
   if (auto results = unroll(b, loop, Copies::room())) return *results;
   try {
-    return repeat_long_loop(b, loop);
+    const auto is_list = [](const Item& item) { return std::holds_alternative<Sequence>(item); };
+    if (std::ranges::none_of(loop.initial, is_list)) return repeat_long_loop(b, loop);
+    if (auto results = unroll(b, loop, kMaxListLength)) return *results;
+    return as_lists(repeat_long_loop(b, with_stacks_for_lists(b, loop)), loop.initial);
   } catch (const NeedsDecision& error) {
     constexpr std::string_view kOtherwise = "Export the loop with a constant length.";
     // Its two inputs decide the length only if the body has no say.

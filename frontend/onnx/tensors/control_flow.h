@@ -7,9 +7,13 @@
 
 namespace ingot {
 
-/// A list of tensors, whose length is known at compile time.
+/// A list of tensors. One whose length is known only at run time is a `stack` of them instead,
+/// along a new first dimension, so they have one shape.
 struct Sequence {
   std::vector<Value> tensors;
+  Value stack;
+
+  Value as_stack(TensorBuilder& b) const;
 };
 
 /// A tensor of a type that Ingot does not have. Only using it is an error.

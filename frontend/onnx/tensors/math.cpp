@@ -67,7 +67,7 @@ Value map(TensorBuilder& b, const std::vector<Value>& inputs,
   const Shape shape = broadcast_shapes(b, shapes);
   return b.compute(shape, [&](const Indices& i) {
     Operands operands;
-    for (const Value& x : inputs) operands.push_back(x(broadcast_indices(x.shape(), shape, i)));
+    for (const Value& x : inputs) operands.push_back(x(broadcast_indices(b, x.shape(), shape, i)));
     return function(operands);
   });
 }
@@ -156,7 +156,9 @@ Value matmul(TensorBuilder& b, const Value& x, const Value& y) {
   expect_least_rank(y, 1, "the second factor");
   const int x_batch = std::max(x.rank() - 2, 0);
   const int y_batch = std::max(y.rank() - 2, 0);
-  const Dim& depth = x.shape().back();
+  // A constant factor stays one.
+  const Dim depth = x.shape().back().is_static() ? x.shape().back() : y.shape()[y_batch];
+  const Value left = conform(b, x, replaced(x.shape(), x.rank() - 1, depth), "the first factor");
   const Value right = conform(b, y, replaced(y.shape(), y_batch, depth), "the second factor");
   const Shape x_batches = part(x.shape(), 0, x_batch);
   const Shape y_batches = part(y.shape(), 0, y_batch);
@@ -166,11 +168,11 @@ Value matmul(TensorBuilder& b, const Value& x, const Value& y) {
   if (y.rank() > 1) shape.push_back(y.shape().back());
   return b.compute(shape, [&](const Indices& i) {
     return reduce(Op::Add, Shape{depth}, [&](const Indices& k) {
-      Indices at_x = broadcast_indices(x_batches, batches, i);
-      Indices at_y = chain(broadcast_indices(y_batches, batches, i), k);
+      Indices at_x = broadcast_indices(b, x_batches, batches, i);
+      Indices at_y = chain(broadcast_indices(b, y_batches, batches, i), k);
       if (x.rank() > 1) at_x.push_back(i[batches.size()]);
       if (y.rank() > 1) at_y.push_back(i.back());
-      return widen(x(chain(at_x, k))) * cast(accumulator_type(x.dtype()), right(at_y));
+      return widen(left(chain(at_x, k))) * cast(accumulator_type(x.dtype()), right(at_y));
     });
   });
 }

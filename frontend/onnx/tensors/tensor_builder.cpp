@@ -5,6 +5,7 @@
 
 #include "frontend/common/limits.h"
 #include "frontend/onnx/file/tensor_data.h"
+#include "frontend/onnx/messages.h"
 #include "graph/ir/traverse.h"
 #include "support/arithmetic.h"
 
@@ -44,20 +45,6 @@ void check_terms(const Expr& body, int64_t elements) {
       terms *= axis.bound();
     }
   }
-}
-
-/// `known` keeps an operand that is used twice, at every level, from doubling the work each time.
-Expr int32_as_index(const Expr& integer, Substitution& known) {
-  if (const auto found = known.find(integer); found != known.end()) return found->second;
-  Expr wide = cast(DType::Int64, integer);
-  const Op op = integer.op();
-  if (op == Op::Cast && integer.operand(0).dtype() == DType::Int64) wide = integer.operand(0);
-  if (op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Min || op == Op::Max) {
-    wide = binary(op, int32_as_index(integer.operand(0), known),
-                  int32_as_index(integer.operand(1), known));
-  }
-  const bool fits = wide.range().low >= INT32_MIN && wide.range().high <= INT32_MAX;
-  return known.emplace(integer, fits ? wide : cast(DType::Int64, integer)).first->second;
 }
 
 }  // namespace
@@ -136,7 +123,7 @@ Value TensorBuilder::compute_as_written(const Shape& shape, const Element& eleme
 Expr TensorBuilder::resolve(const Expr& expr) const {
   return rewrite(expr, [&](const Expr& inner) {
     if (inner.op() == Op::Cast && inner.dtype() == DType::Int64) return to_index(inner.operand(0));
-    if (inner.op() != Op::Load || !is_followed(inner.source())) return inner;
+    if (inner.op() != Op::Load || !is_followed(inner.source())) return with_floor_division(inner);
     const Extents& extents = inner.source().extents();
     const int64_t position =
         flatten(inner.operands(), row_major_strides(extents)).as_integer().value_or(-1);
@@ -231,28 +218,53 @@ std::vector<Expr> TensorBuilder::elements(const Value& value) const {
 }
 
 Dim TensorBuilder::dimension(const Expr& size, int64_t bound) {
-  const auto found = adopted_.find(clamp(size, 0, bound));
-  return found != adopted_.end() ? found->second : graph_.dimension(size, bound);
+  const auto named = options_.max_sizes.find(graph_.value_name());
+  if (named != options_.max_sizes.end() && named->second < bound && !size.is_size()) {
+    return limited(size, named->second);
+  }
+  return graph_.dimension(substitute(size, limited_), bound);
 }
 
-std::optional<Dim> TensorBuilder::dimension(const Expr& size) {
+std::optional<int64_t> TensorBuilder::max_size() const {
+  for (const std::string& name : {graph_.value_name(), std::string()}) {
+    if (options_.max_sizes.contains(name)) return options_.max_sizes.at(name);
+  }
+  return std::nullopt;
+}
+
+Dim TensorBuilder::limited(const Expr& size, int64_t bound) {
+  const std::string name = printable(graph_.value_name());
+  require(le(size, bound), "a size of '{}' is over {}. Raise it with --max-size {}=N.", name, bound,
+          name);
+  const Dim dim = graph_.dimension(size, bound);
+  if (range_through_floats(size).low >= 0) limited_.emplace(size, dim.extent());
+  return dim;
+}
+
+std::optional<Dim> TensorBuilder::dimension(const Expr& given) {
+  const Expr size = substitute(given, limited_);
   if (const auto known = size.as_integer()) {
     file::checked_count({*known});
     return *known;
   }
-  if (size.range().high > kLargestUsefulBound) return std::nullopt;
-  return dimension(size, std::max<int64_t>(size.range().high, 0));
+  const Interval range = range_through_floats(size);
+  if (range.high <= kLargestUsefulBound) {
+    return dimension(maximum(size, std::max<int64_t>(range.low, 0)),
+                     std::max<int64_t>(range.high, 0));
+  }
+  const std::optional<int64_t> bound = max_size();
+  return bound ? std::optional(limited(size, *bound)) : std::nullopt;
 }
 
-Dim TensorBuilder::adopt(int64_t bound, const Value& symbol) {
-  const Dim dim(bound, symbol);
-  return adopted_.emplace(dim.extent(), dim).first->second;
+Dim TensorBuilder::adopt(int64_t bound, const Value& count) {
+  return {bound, symbol(count, {0, bound}, ceil_div(bound, 4))};
 }
 
 Block TensorBuilder::block(std::vector<Value> parameters,
                            const std::function<std::vector<Value>()>& build,
                            const Expr& iteration) {
-  const auto restore = [&, positions = positions_, iterations = iterations_] {
+  const auto restore = [&, positions = positions_, iterations = iterations_, limited = limited_] {
+    limited_ = limited;
     positions_ = positions;
     iterations_ = iterations;
   };
@@ -272,13 +284,6 @@ Value TensorBuilder::positions_once(const Value& source, const std::function<Val
   return positions_.at(source);
 }
 
-Expr to_index(const Expr& integer) {
-  if (integer.dtype() != DType::Int32) return cast(DType::Int64, integer);
-  // Exporters from TensorFlow do their shape arithmetic in int32.
-  Substitution known;
-  return int32_as_index(integer, known);
-}
-
 Expr unless_failed(const Expr& has_passed, const Expr& value) {
   // The other side only has to differ from `value`, or the check would be simplified away.
   const Expr zero = integer_literal(value.dtype(), 0);
@@ -295,7 +300,7 @@ Expr wrapped_index(const Expr& index, const Dim& dim) {
 }
 
 Expr trusted_index(const Expr& index, const Dim& dim) {
-  return clamp(to_index(index), 0, std::max<int64_t>(dim.bound - 1, 0));
+  return clamp(to_index(index), 0, maximum(dim.extent() - 1, 0));
 }
 
 Expr pick(const Expr& which, const std::vector<Expr>& choices) {
@@ -343,8 +348,8 @@ std::vector<int> axis_range(int first, int end) {
 int64_t static_size(const Dim& dim) {
   if (!dim.is_static()) {
     refuse(
-        "this operator needs a size at compile time that here depends on data. Pad the tensor "
-        "to a fixed size first, or cut the model before this node.");
+        "this operator needs a size at compile time that here has a range or depends on data. Fix "
+        "that size, or cut the model before this node.");
   }
   return dim.bound;
 }

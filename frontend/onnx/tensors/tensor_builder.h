@@ -8,7 +8,9 @@
 
 #include "frontend/common/inputs.h"
 #include "frontend/onnx/tensors/half_stand_ins.h"
+#include "frontend/onnx/tensors/size_arithmetic.h"
 #include "graph/builder/builder.h"
+#include "graph/ir/traverse.h"
 #include "support/error.h"
 
 namespace ingot {
@@ -45,7 +47,7 @@ class TensorBuilder {
   Value filled(const Shape& shape, const Expr& value);
   /// A vector of a few int64 expressions.
   Value list(const Indices& values);
-  /// Of static pieces whose other extents agree.
+  /// Of pieces whose other dimensions are the same.
   Value concat(const std::vector<Value>& pieces, int axis);
   Value declare(DType type, const Shape& shape);
   /// Adds a node that has one output.
@@ -69,10 +71,21 @@ class TensorBuilder {
 
   /// See GraphBuilder::dimension().
   Dim dimension(const Expr& size, int64_t bound);
-  /// None if nothing bounds `size`.
+  /// None if neither the model nor --max-size bounds `size`.
   std::optional<Dim> dimension(const Expr& size);
   /// A dimension whose symbol is an output of a node.
-  Dim adopt(int64_t bound, const Value& symbol);
+  static Dim adopt(int64_t bound, const Value& count);
+  /// What --max-size gives for the current operator's result, if anything.
+  std::optional<int64_t> max_size() const;
+
+  /// Refuses the model if `condition` is known to be false, and otherwise checks it in each run.
+  template <typename... Args>
+  void require(const Expr& condition, fmt::format_string<Args...> format, Args&&... args) {
+    if (condition == boolean(true)) return;
+    const std::string message = fmt::format(format, std::forward<Args>(args)...);
+    if (condition == boolean(false)) refuse_shapes("{}", message);
+    graph_.require(condition, message);
+  }
 
   /// See GraphBuilder::block(). `iteration` is given for the body of a loop.
   Block block(std::vector<Value> parameters, const std::function<std::vector<Value>()>& build,
@@ -91,21 +104,21 @@ class TensorBuilder {
   Value cast_as_written(const Value& x, DType type);
   Value widened_if_literal(const Value& value);
   Expr resolve(const Expr& expr) const;
+  Dim limited(const Expr& size, int64_t bound);
   Value follow(const Value& value, std::vector<Expr> elements);
 
   ImportOptions options_;
   GraphBuilder graph_;
   HalfStandIns stand_ins_;
   std::unordered_map<Value, std::vector<Expr>> elements_;
-  std::unordered_map<Expr, Dim> adopted_;
+  /// For each size that --max-size has bounded, its symbol.
+  Substitution limited_;
   std::unordered_map<Value, Value> positions_;
   Indices iterations_;
   int64_t table_elements_ = 0;
   int64_t counting_budget_ = int64_t{1} << 20;
 };
 
-/// An integer expression as int64, keeping what is known of its range.
-Expr to_index(const Expr& integer);
 /// `value` in the type of `model`.
 inline Expr like(const Expr& model, double value) { return literal(model.dtype(), value); }
 /// A half type as float32; anything else as it is.
@@ -129,7 +142,7 @@ std::vector<int> normal_axes(const std::vector<int64_t>& axes, int rank);
 std::vector<int> distinct_axes(const std::vector<int64_t>& axes, int rank);
 /// The axes from `first` to before `end`.
 std::vector<int> axis_range(int first, int end);
-/// The size of a dimension that must not depend on data.
+/// The size of a dimension that must be a constant.
 int64_t static_size(const Dim& dim);
 /// The true number of elements.
 Expr count_of(const Shape& shape);

@@ -17,29 +17,9 @@ bool may_agree(const Dim& own, const Dim& wanted) {
   return own == wanted || (!(own.is_static() && wanted.is_static()) && own.bound > 0);
 }
 
-/// `index` into `dim`, in a run that fails unless `condition` holds.
-Expr index_if(const Expr& condition, const Expr& index, const Dim& dim) {
-  return checked_index(select(condition, index, -1), dim.extent());
-}
-
 /// The indices into `from` of the element at `indices` of `to`, which is as large.
 Indices regroup(const Indices& indices, const Shape& to, const Shape& from) {
-  Expr position = 0;
-  for (size_t axis = 0; axis < to.size(); ++axis) {
-    position = position * to[axis].extent() + indices[axis];
-  }
-  const Expr count = count_of(from);
-  if (count != count_of(to)) {
-    position = checked_index(select(eq(count, count_of(to)), position, -1), count);
-  }
-  if (is_static(from)) return unflatten(position, bounds_of(from));
-  Indices result(from.size());
-  for (size_t axis = from.size() - 1; axis > 0; --axis) {
-    result[axis] = floor_mod(position, from[axis].extent());
-    position = floor_div(position, from[axis].extent());
-  }
-  result[0] = position;
-  return result;
+  return point_at(offset_at(indices, dense_strides(sizes_of(to))), sizes_of(from));
 }
 
 /// As regroup(), but apart for each run of dimensions that holds the same elements on both sides.
@@ -50,8 +30,6 @@ Indices reshaped_indices(const Indices& indices, const Shape& to, const Shape& f
     for (size_t j = 0; j <= from.size(); ++j) {
       const bool is_proper = i + j > 0 && i + j < to.size() + from.size();
       if (!is_proper || count != count_of(part(from, 0, j))) continue;
-      // With a doubtful rest, the check of its size needs a dimension to be made in.
-      if (j == from.size() && count_of(part(to, i)) != Expr(1)) continue;
       return chain(regroup(part(indices, 0, i), part(to, 0, i), part(from, 0, j)),
                    reshaped_indices(part(indices, i), part(to, i), part(from, j)));
     }
@@ -59,40 +37,17 @@ Indices reshaped_indices(const Indices& indices, const Shape& to, const Shape& f
   return regroup(indices, to, from);
 }
 
-/// The element at `indices` of `pieces` joined along `axis`, where piece i starts at `starts[i]`.
-Expr element_of_pieces(std::span<const Value> pieces, std::span<const Expr> starts, int axis,
-                       const Indices& indices) {
-  if (pieces.size() == 1) return pieces[0](replaced(indices, axis, indices[axis] - starts[0]));
-  const size_t half = pieces.size() / 2;
-  return guard(lt(indices[axis], starts[half]),
-               element_of_pieces(pieces.first(half), starts.first(half), axis, indices),
-               element_of_pieces(pieces.subspan(half), starts.subspan(half), axis, indices));
-}
-
-/// For pieces whose sizes depend on data. They have `shape` but for `axis`.
-Value join_at_run_time(TensorBuilder& b, std::span<const Value> pieces, Shape shape, int axis) {
-  // Each start is a sum of all the sizes before it, so one kernel would grow with the square.
-  constexpr size_t kMostPieces = 8;
-  if (pieces.size() > kMostPieces) {
-    std::vector<Value> groups;
-    for (size_t i = 0; i < pieces.size(); i += kMostPieces) {
-      const size_t count = std::min(kMostPieces, pieces.size() - i);
-      groups.push_back(join_at_run_time(b, pieces.subspan(i, count), shape, axis));
-    }
-    return join_at_run_time(b, groups, shape, axis);
-  }
-  Indices starts = {0};
-  for (const Value& piece : pieces) starts.push_back(starts.back() + piece.shape()[axis].extent());
-  shape[axis] = b.dimension(starts.back(), starts.back().range().high);
-  return b.compute(shape,
-                   [&](const Indices& i) { return element_of_pieces(pieces, starts, axis, i); });
-}
+bool may_be_one(const Dim& dim) { return eq(dim.extent(), 1) != boolean(false); }
 
 std::optional<Dim> broadcast_dims(TensorBuilder& b, const Dim& first, const Dim& second) {
   if (first == second || second == Dim(1)) return first;
   if (first == Dim(1)) return second;
   if (first.is_static() && second.is_static()) return std::nullopt;
   if (first.is_static() || second.is_static()) return first.is_static() ? first : second;
+  if (!may_be_one(first) || !may_be_one(second)) return may_be_one(first) ? second : first;
+  if (first.size.range().low > 0 && second.size.range().low > 0) {
+    return Dim::of(maximum(first.size, second.size));
+  }
   return b.dimension(select(eq(first.extent(), 1), second.extent(), first.extent()),
                      std::max(first.bound, second.bound));
 }
@@ -119,14 +74,11 @@ Value conform(TensorBuilder& b, const Value& x, const Shape& shape, std::string_
     refuse_shapes("{} has the shape {}, but needs {}.", what, to_string(x.shape()),
                   to_string(shape));
   }
-  return b.compute(shape, [&](Indices i) {
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      const Dim& own = x.shape()[axis];
-      if (own != shape[axis])
-        i[axis] = index_if(eq(own.extent(), shape[axis].extent()), i[axis], own);
-    }
-    return x(i);
-  });
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    b.require(eq(x.shape()[axis].extent(), shape[axis].extent()),
+              "{} has the shape {}, but needs {}.", what, to_string(x.shape()), to_string(shape));
+  }
+  return b.compute(shape, x);
 }
 
 Value reshape(TensorBuilder& b, const Value& x, const Shape& shape) {
@@ -134,15 +86,10 @@ Value reshape(TensorBuilder& b, const Value& x, const Shape& shape) {
   const Extents extents = bounds_of(shape);
   const int64_t count = file::checked_count(extents);
   const bool is_known = x.is_static() && is_static(shape);
-  if (is_known && count != x.count()) {
-    refuse_shapes("cannot reshape {} to {}.", to_string(x.shape()), to_string(shape));
-  }
+  b.require(eq(count_of(x.shape()), count_of(shape)), "cannot reshape {} to {}.",
+            to_string(x.shape()), to_string(shape));
   if (is_known && x.is_constant()) return b.graph().reshaped_constant(x, extents);
-  const Expr sizes_agree = eq(count_of(x.shape()), count_of(shape));
-  if (count == 0 || x.count() == 0) {
-    return b.filled(shape, provided(sizes_agree, integer_literal(x.dtype(), 0)));
-  }
-  if (x.rank() == 0) return b.filled(shape, provided(sizes_agree, x({})));
+  if (count == 0 || x.count() == 0) return b.filled(shape, integer_literal(x.dtype(), 0));
   return b.compute(shape,
                    [&](const Indices& i) { return x(reshaped_indices(i, shape, x.shape())); });
 }
@@ -203,20 +150,22 @@ Value reverse_within(TensorBuilder& b, const Value& x, int axis, const Value& le
   });
 }
 
-std::vector<Value> split(TensorBuilder& b, const Value& x, int axis, const Extents& sizes) {
-  int64_t total = 0;
-  for (const int64_t size : sizes) {
-    if (size < 0 || size > x.extents()[axis] - total) {
-      refuse_shapes("axis {} of {} does not split into these sizes.", axis, to_string(x.shape()));
-    }
-    total += size;
+std::vector<Value> split(TensorBuilder& b, const Value& x, int axis, const Indices& sizes) {
+  const Dim& whole = x.shape()[axis];
+  Expr total = 0;
+  Expr is_valid = boolean(true);
+  for (const Expr& size : sizes) {
+    is_valid = is_valid & ge(size, 0) & le(size, whole.bound);
+    total = total + size;
   }
-  const Value whole = conform(b, x, replaced(x.shape(), axis, total), "what is split");
+  b.require(is_valid & eq(total, whole.extent()), "axis {} of {} does not split into these sizes.",
+            axis, to_string(x.shape()));
   std::vector<Value> pieces;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
-    pieces.push_back(slice(b, whole, axis, start, size));
-    start += size;
+  Expr start = 0;
+  for (const Expr& size : sizes) {
+    const Dim dim = b.dimension(size, whole.bound);
+    pieces.push_back(slice(b, x, axis, start, dim));
+    start = start + dim.extent();
   }
   return pieces;
 }
@@ -255,8 +204,7 @@ Value concat(TensorBuilder& b, std::vector<Value> pieces, int axis) {
   for (Value& piece : pieces) {
     piece = conform(b, piece, replaced(shape, axis, piece.shape()[axis]), "a piece");
   }
-  const bool is_static = std::all_of(pieces.begin(), pieces.end(), std::mem_fn(&Value::is_static));
-  return is_static ? b.concat(pieces, axis) : join_at_run_time(b, pieces, shape, axis);
+  return b.concat(pieces, axis);
 }
 
 Value stack(TensorBuilder& b, std::vector<Value> pieces, int axis) {
@@ -286,7 +234,8 @@ Shape broadcast_shapes(TensorBuilder& b, const std::vector<Shape>& shapes) {
   return result;
 }
 
-Indices broadcast_indices(const Shape& from, const Shape& to, const Indices& indices) {
+Indices broadcast_indices(TensorBuilder& b, const Shape& from, const Shape& to,
+                          const Indices& indices) {
   const auto fits = [](const Dim& own, const Dim& dim) {
     return own == Dim(1) || may_agree(own, dim);
   };
@@ -298,16 +247,17 @@ Indices broadcast_indices(const Shape& from, const Shape& to, const Indices& ind
   for (size_t axis = 0; axis < from.size(); ++axis) {
     const Dim& own = from[axis];
     if (own == to[skipped + axis]) continue;
-    const Expr is_repeated = eq(own.extent(), 1);
-    result[axis] = index_if(is_repeated | eq(own.extent(), to[skipped + axis].extent()),
-                            select(is_repeated, 0, result[axis]), own);
+    const Expr size = own.extent();
+    b.require(eq(size, 1) | eq(size, to[skipped + axis].extent()),
+              "the shape {} does not broadcast to {}.", to_string(from), to_string(to));
+    if (may_be_one(own)) result[axis] = result[axis] * clamp(size - 1, 0, 1);
   }
   return result;
 }
 
 Value expand(TensorBuilder& b, const Value& x, const Shape& shape) {
   return b.compute(shape,
-                   [&](const Indices& i) { return x(broadcast_indices(x.shape(), shape, i)); });
+                   [&](const Indices& i) { return x(broadcast_indices(b, x.shape(), shape, i)); });
 }
 
 }  // namespace ingot

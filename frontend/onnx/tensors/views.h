@@ -2,7 +2,7 @@
 
 #include "frontend/onnx/tensors/tensor_builder.h"
 
-// Operations that only move elements. All of them accept sizes that depend on data, and check at
+// Operations that only move elements. All of them accept sizes that are not constant, and check at
 // run time what they cannot check at once.
 namespace ingot {
 
@@ -32,7 +32,7 @@ Value reverse(TensorBuilder& b, const Value& x, int axis);
 Value reverse_within(TensorBuilder& b, const Value& x, int axis, const Value& lengths,
                      int batch_axis);
 /// `x` cut along `axis` into pieces of `sizes`, which must add up.
-std::vector<Value> split(TensorBuilder& b, const Value& x, int axis, const Extents& sizes);
+std::vector<Value> split(TensorBuilder& b, const Value& x, int axis, const Indices& sizes);
 /// `x` moved by `offsets` within a tensor of `shape` that holds `fill` elsewhere.
 Value pad(TensorBuilder& b, const Value& x, const Indices& offsets, const Shape& shape,
           const Expr& fill);
@@ -44,7 +44,8 @@ Value stack(TensorBuilder& b, std::vector<Value> pieces, int axis);
 /// The shape that all of `shapes` broadcast to, by NumPy's rules.
 Shape broadcast_shapes(TensorBuilder& b, const std::vector<Shape>& shapes);
 /// Where an operand of shape `from` is read for the element `indices` of a result of shape `to`.
-Indices broadcast_indices(const Shape& from, const Shape& to, const Indices& indices);
+Indices broadcast_indices(TensorBuilder& b, const Shape& from, const Shape& to,
+                          const Indices& indices);
 Value expand(TensorBuilder& b, const Value& x, const Shape& shape);
 
 }  // namespace ingot

@@ -73,6 +73,17 @@ Items Call::items(int first) {
 }
 
 const Sequence& Call::sequence(int position) {
+  const Sequence& list = any_sequence(position);
+  if (list.stack) {
+    refuse(
+        "{} must have a length that is known at compile time. Export the loop that fills it with a "
+        "constant length.",
+        describe_input(position));
+  }
+  return list;
+}
+
+const Sequence& Call::any_sequence(int position) {
   const auto* sequence = std::get_if<Sequence>(&item(position));
   if (sequence == nullptr) refuse("{} must be a sequence.", describe_input(position));
   return *sequence;
@@ -149,8 +160,11 @@ Shape Call::shape(int position) {
 
 Dim Call::dimension(const Expr& size, int position) {
   const std::optional<Dim> dim = translator_.builder().dimension(size);
-  if (!dim) refuse_unknown(position);
-  return *dim;
+  if (dim) return *dim;
+  TensorBuilder& b = translator_.builder();
+  const std::string binding = binding_advice(b, std::vector{b.stored(input(position))}, "");
+  refuse("{} gives a size that depends on data and has no bound. {}{}{}", describe_input(position),
+         max_size_advice(b), binding.empty() ? "" : " ", binding);
 }
 
 void Call::refuse_unknown(int position) const {

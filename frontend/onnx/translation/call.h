@@ -37,6 +37,8 @@ class Call {
   /// The inputs from `first` on.
   Items items(int first = 0);
   const Sequence& sequence(int position);
+  /// The same, or one whose length is known only at run time.
+  const Sequence& any_sequence(int position);
   Value input(int position, Types types = Types::Any);
   /// An input that must have the type of `model`.
   Value input_like(int position, const Value& model);

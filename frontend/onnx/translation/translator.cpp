@@ -35,7 +35,7 @@ Graph Translator::translate(const ShapeSet& shapes,
     }
     INGOT_CHECK(input.dtype.has_value());
     inputs.emplace_back(
-        graph.input(input.name, input.dtype.value_or(DType()), shapes.at(input.name)));
+        graph.ranged_input(input.name, input.dtype.value_or(DType()), shapes.at(input.name)));
   }
 
   const Items results = run(model_.graph, inputs, {.opsets = &model_.opsets});

@@ -86,15 +86,25 @@ typedef struct IngotTensor {
 /* An input or output. Its pointers are valid as long as the model is. */
 typedef struct IngotPort {
   const char* name;
-  /* The upper bound, for a dimension that depends on data. */
+  /* The upper bound, for a dimension that has a range or depends on data. */
   const int64_t* shape;
   int32_t rank;
   IngotDType dtype;
   /* The size of the data at `shape`. */
   size_t bytes;
-  /* Nonzero if a run may give a smaller shape. */
+  /* Nonzero if a run may have a smaller shape. */
   int32_t data_dependent;
 } IngotPort;
+
+/* One dimension of a port: any of low, low + step and so on up to high. */
+typedef struct IngotDimension {
+  /* As in --dim. Empty for a fixed size, and for one that follows from others or from data. Valid
+   * as long as the model is. */
+  const char* name;
+  int64_t low;
+  int64_t high;
+  int64_t step;
+} IngotDimension;
 
 /* Later releases may add fields at the end of each structure that starts with `struct_size`. Fill
  * it with zeros, which are the defaults, and set `struct_size` to its sizeof. */
@@ -172,8 +182,8 @@ INGOT_API IngotStatus ingot_model_load_linked(const IngotLinkedModel* linked,
  * Accepts null. */
 INGOT_API void ingot_model_release(IngotModel* model);
 
-/* A model has one plan for each set of input shapes that it was compiled for. All plans have the
- * same inputs and outputs, by name, type and order. Each count is 0 for a null model. */
+/* A model has one plan for each set of input shapes or ranges that it was compiled for. All plans
+ * have the same inputs and outputs, by name, type and order. Each count is 0 for a null model. */
 INGOT_API size_t ingot_model_plan_count(const IngotModel* model);
 INGOT_API size_t ingot_model_input_count(const IngotModel* model);
 INGOT_API size_t ingot_model_output_count(const IngotModel* model);
@@ -183,6 +193,14 @@ INGOT_API IngotStatus ingot_model_input(const IngotModel* model, size_t plan, si
                                         IngotPort* port);
 INGOT_API IngotStatus ingot_model_output(const IngotModel* model, size_t plan, size_t index,
                                          IngotPort* port);
+
+/* Fill the caller's `*dimension`, for `axis` of such a port. */
+INGOT_API IngotStatus ingot_model_input_dimension(const IngotModel* model, size_t plan,
+                                                  size_t index, size_t axis,
+                                                  IngotDimension* dimension);
+INGOT_API IngotStatus ingot_model_output_dimension(const IngotModel* model, size_t plan,
+                                                   size_t index, size_t axis,
+                                                   IngotDimension* dimension);
 
 /* The index of an input or output, by its name in the ONNX file. */
 INGOT_API IngotStatus ingot_model_find_input(const IngotModel* model, const char* name,
@@ -226,10 +244,19 @@ INGOT_API IngotStatus ingot_executor_bind_input(IngotExecutor* executor, size_t 
                                                 const IngotTensor* tensor);
 
 /* Makes each run write this output to `data`, until it is bound again; null gives it back to the
- * executor. The buffer must hold the port's `bytes`, be aligned to the element's size, and overlap
- * no input or other output. */
+ * executor. The buffer must hold the `bytes` that ingot_executor_next_output() gives, be aligned to
+ * the element's size, and overlap no input or other output. */
 INGOT_API IngotStatus ingot_executor_bind_output(IngotExecutor* executor, size_t index, void* data,
                                                  size_t bytes, IngotMemory memory);
+
+/* Describes an output of the next run, for the inputs' present shapes. Only a size that depends on
+ * data is still a bound. The shape is valid until this is called for that output again. */
+INGOT_API IngotStatus ingot_executor_next_output(IngotExecutor* executor, size_t index,
+                                                 IngotPort* port);
+
+/* Random operators draw new numbers in each run. The runs after this call draw the same as those
+ * after any other with that seed. A new executor has the seed 0. */
+INGOT_API IngotStatus ingot_executor_set_seed(IngotExecutor* executor, uint64_t seed);
 
 /* Runs the plan that fits the inputs' shapes, and returns when the outputs are written. It
  * allocates nothing unless it fails, and leaves the thread's floating-point mode and flags as they

@@ -106,6 +106,14 @@ class TensorView {
   IngotMemory memory_;
 };
 
+/// As IngotDimension.
+struct Dimension {
+  std::string name;
+  int64_t low;
+  int64_t high;
+  int64_t step;
+};
+
 /// An input or output.
 struct Port {
   std::string name;
@@ -114,6 +122,11 @@ struct Port {
   size_t bytes;
   bool data_dependent;
 };
+
+inline Port port_of(const IngotPort& port) {
+  return {port.name, port.dtype, {port.shape, port.shape + port.rank}, port.bytes,
+          port.data_dependent != 0};
+}
 
 /// Copies share the loaded model.
 class Model {
@@ -141,6 +154,14 @@ class Model {
   std::vector<Port> outputs(size_t plan = 0) const {
     return ports(ingot_model_output, ingot_model_output_count(get()), plan);
   }
+  /// The range of each dimension of one port.
+  std::vector<Dimension> input_dimensions(size_t index, size_t plan = 0) const {
+    return dimensions(ingot_model_input, ingot_model_input_dimension, plan, index);
+  }
+  std::vector<Dimension> output_dimensions(size_t index, size_t plan = 0) const {
+    return dimensions(ingot_model_output, ingot_model_output_dimension, plan, index);
+  }
+
   size_t find_input(const std::string& name) const { return find(ingot_model_find_input, name); }
   size_t find_output(const std::string& name) const { return find(ingot_model_find_output, name); }
 
@@ -162,11 +183,21 @@ class Model {
     for (size_t i = 0; i < count; ++i) {
       IngotPort port{};
       check(describe(get(), plan, i, &port));
-      list.push_back({port.name,
-                      port.dtype,
-                      {port.shape, port.shape + port.rank},
-                      port.bytes,
-                      port.data_dependent != 0});
+      list.push_back(port_of(port));
+    }
+    return list;
+  }
+
+  std::vector<Dimension> dimensions(decltype(ingot_model_input)* describe_port,
+                                    decltype(ingot_model_input_dimension)* describe, size_t plan,
+                                    size_t index) const {
+    IngotPort port{};
+    check(describe_port(get(), plan, index, &port));
+    std::vector<Dimension> list;
+    for (size_t axis = 0; axis < static_cast<size_t>(port.rank); ++axis) {
+      IngotDimension dimension{};
+      check(describe(get(), plan, index, axis, &dimension));
+      list.push_back({dimension.name, dimension.low, dimension.high, dimension.step});
     }
     return list;
   }
@@ -221,6 +252,15 @@ class Executor {
                    IngotMemory memory = INGOT_MEMORY_HOST) {
     bind_output(model_.find_output(name), data, bytes, memory);
   }
+
+  /// An output of the next run, for the inputs' present shapes.
+  Port next_output(size_t index) {
+    IngotPort port{};
+    check(ingot_executor_next_output(handle_.get(), index, &port));
+    return port_of(port);
+  }
+
+  void set_seed(uint64_t seed) { check(ingot_executor_set_seed(handle_.get(), seed)); }
 
   void run() { check(ingot_executor_run(handle_.get())); }
   /// Asks `should_stop()` about ten times a second, on this thread. True cancels the run, and so

@@ -13,30 +13,26 @@ namespace {
 /// The indices of the element at a position of the current line.
 using Line = std::function<Indices(const Expr& position)>;
 
-/// A phase that calls `body` for each line of `tensor` within its true sizes.
+/// A phase that calls `body` for each line of `tensor`.
 void for_each_line(TemplateContext& context, const Value& tensor, int axis,
                    const std::function<void(const Line&, const Expr& length)>& body) {
   KernelBuilder& builder = context.builder;
   const int64_t grain = context.chooser.choose("grain", {1 << 8, 1 << 16}, 1 << 12);
-  Extents others = tensor.extents();
-  const int64_t longest = std::max<int64_t>(std::exchange(others[axis], 1), 1);
-  const int64_t lines = product(others);
-  const int64_t per_item = std::max<int64_t>(std::min(grain / longest, lines), 1);
+  Indices others = sizes_of(tensor.shape());
+  const Expr length = std::exchange(others[axis], 1);
+  const Expr lines = product_of(others);
+  const int64_t per_item = std::max<int64_t>(
+      std::min(grain / std::max<int64_t>(typical(length), 1), lines.range().high), 1);
   builder.parallel({ceil_div(lines, per_item)}, [&](const Indices& item) {
     const Expr first = item[0] * per_item;
     builder.loop("line", minimum(lines - first, per_item), [&](const Expr& number) {
-      const Indices start = unflatten(first + number, others);
-      const auto size = [&](int dim) { return builder.lower(tensor.shape()[dim].extent()); };
-      Expr exists = boolean(true);
-      for (int dim = 0; dim < tensor.rank(); ++dim) {
-        if (!tensor.shape()[dim].is_static()) exists = exists & lt(start[dim], size(dim));
-      }
+      const Indices start = point_at(first + number, others);
       const Line line = [&](const Expr& position) {
         Indices indices = start;
         indices[axis] = position;
         return indices;
       };
-      builder.when(exists, [&] { body(line, builder.let("length", size(axis))); });
+      body(line, builder.let("length", length));
     });
   });
 }
@@ -69,18 +65,18 @@ bool emit_arg_sort(TemplateContext& context) {
   const auto* sort = node.as<ArgSort>();
   if (sort == nullptr) return false;
   KernelBuilder& builder = context.builder;
-  const int64_t wanted = node.output().extents()[sort->axis];
-  Heap heap(builder, wanted);
+  const Dim& wanted = node.output().shape()[sort->axis];
+  Heap heap(builder, wanted.bound);
   for_each_line(context, sort->input, sort->axis, [&](const Line& line, const Expr& length) {
     const auto entry_at = [&](const Expr& position) {
       const Expr key = ordering_key(builder.load(sort->input, line(position)));
       return Heap::Entry{builder.let("key", sort->descending ? unary(Op::Not, key) : key),
                          position};
     };
-    const Expr kept = builder.let("kept", minimum(length, wanted));
+    const Expr kept = builder.let("kept", minimum(length, wanted.extent()));
     builder.loop("position", kept, [&](const Expr& slot) { heap.write(slot, entry_at(slot)); });
     heap.arrange(kept);
-    builder.loop("later", length - kept, [&](const Expr& later) {
+    builder.loop("later", select(gt(kept, 0), length - kept, 0), [&](const Expr& later) {
       const Heap::Entry entry = entry_at(kept + later);
       builder.when(lt(entry.key, heap.read(0).key), [&] { heap.replace(0, entry, kept); });
     });

@@ -40,9 +40,7 @@ class Suppression {
         counts_(builder_.shared_scratch("counts", DType::Int64, product(groups_))) {}
 
   void emit() {
-    builder_.parallel(groups_, [&](const Indices& group) {
-      builder_.when(lt(group[0], size(0)) & lt(group[1], size(1)), [&] { select_boxes(group); });
-    });
+    builder_.parallel({size(0), size(1)}, [&](const Indices& group) { select_boxes(group); });
     builder_.parallel({}, [&](const Indices&) { list_selections(); });
   }
 

@@ -8,7 +8,7 @@ namespace ingot::cpu {
 namespace {
 
 void copy_base(TemplateContext& context, const Value& base, const Value& output) {
-  const std::vector<Axis> axes = make_axes("i", static_shape(base.extents()));
+  const std::vector<Axis> axes = make_axes("i", base.shape());
   const KernelBuilder::Location to = context.builder.locate(output, indices_of(axes));
   emit_parallel_nest(context,
                      {axes, to.buffer, to.index, context.builder.load(base, indices_of(axes))});
@@ -16,15 +16,15 @@ void copy_base(TemplateContext& context, const Value& base, const Value& output)
 
 /// The extents of the leading axes that may run in parallel. An axis that is itself one of the
 /// indices never reaches one element twice, so the order along it does not matter.
-Extents independent_extents(const Scatter& scatter, int64_t wanted_items) {
-  Extents extents;
+Indices independent_extents(const Scatter& scatter, int64_t wanted_items) {
+  Indices extents;
   for (const Axis& axis : scatter.axes) {
     const bool is_index =
         std::count(scatter.indices.begin(), scatter.indices.end(), axis.variable) > 0;
-    if (!axis.is_static() || product(extents) >= wanted_items || !(is_index || axis.bound() == 1)) {
+    if (typical(product_of(extents)) >= wanted_items || !(is_index || axis.bound() == 1)) {
       break;
     }
-    extents.push_back(axis.bound());
+    extents.push_back(axis.extent);
   }
   return extents;
 }
@@ -53,7 +53,7 @@ bool emit_scatter(TemplateContext& context) {
   if (scatter == nullptr) return false;
   KernelBuilder& builder = context.builder;
   copy_base(context, scatter->base, node.output());
-  const Extents outer = independent_extents(*scatter, context.wanted_items());
+  const Indices outer = independent_extents(*scatter, context.wanted_items());
   const std::vector<Axis> inner(scatter->axes.begin() + std::ssize(outer), scatter->axes.end());
   builder.parallel(outer, [&](const Indices& item) {
     builder.loops(inner, [&](const Indices& rest) {

@@ -16,8 +16,10 @@ constexpr int64_t kPaddingBytes = 64;
 }  // namespace
 
 bool has_transformable_weights(const Contraction& contraction) {
-  return contraction.batch.empty() && contraction.reduction.dtype() == kFloat &&
-         contraction.weight.source().is_constant() && is_float(contraction.weight.dtype());
+  return contraction.batch.empty() && contraction.column.is_static() &&
+         are_static(contraction.depth) && !contraction.weight.has_symbols() &&
+         contraction.reduction.dtype() == kFloat && contraction.weight.source().is_constant() &&
+         is_float(contraction.weight.dtype());
 }
 
 double product_cost(int vector_bytes, double weight_vectors, int64_t rows) {
@@ -52,7 +54,8 @@ void SlotProducts::choose_blocks() {
   const int64_t fit =
       weight_bytes <= cache / 2 ? 12 : std::clamp<int64_t>(budget / tile_bytes, 24, 64);
   // Many threads need more pieces than the columns alone can give.
-  const int64_t share = form_.tiles * panels_.count() / (int64_t{2} * context_.target.threads);
+  const int64_t share =
+      typical(form_.tiles) * panels_.count() / (int64_t{2} * context_.target.threads);
   const int64_t tiles =
       context_.target.threads > 2 ? std::min(fit, std::max<int64_t>(share, 8)) : fit;
   const auto computed_rows = [&](int rows) {
@@ -60,15 +63,17 @@ void SlotProducts::choose_blocks() {
   };
   tile_ = choose_tile(
       context_, micro_kernel_,
-      {.most_rows = form_.tiles,
+      {.most_rows = form_.tiles.bound,
        .column_vectors = panels_.count(),
-       .fewest_panels = context_.target.threads / ceil_div(form_.tiles, tiles + tiles / 4),
+       .fewest_panels = context_.target.threads / ceil_div(typical(form_.tiles), tiles + tiles / 4),
        .rows_are_near = true,
        .matches_panels = true,
        .computed_rows = computed_rows});
   panels_.vectors = tile_.vectors;
   builder_.note_packing("panel_vectors", tile_.vectors);
   blocks_ = choose_row_blocks(context_.chooser, "block_tiles", {form_.tiles}, tiles, tile_.rows);
+  // Each thread that has tiles of its own reads all the weights.
+  if (weight_bytes <= cache / 2) blocks_.threads = context_.target.threads;
   prefetches_weights_ = context_.chooser.choose_flag("prefetch_weights", weight_bytes > cache / 2);
 }
 
@@ -76,7 +81,7 @@ void SlotProducts::choose_chunks() {
   const int64_t blocks = blocks_.counts()[0];
   // Shared planes pass through the shared cache, which only much idleness is worth.
   const bool is_uneven = 4 * round_up(blocks, context_.target.threads) > 5 * blocks;
-  shares_planes_ = blocks < 4 * context_.wanted_items() &&
+  shares_planes_ = form_.tiles.is_static() && blocks < 4 * context_.wanted_items() &&
                    context_.chooser.choose_flag("share_planes", is_uneven);
 
   // Each chunk reads all planes again, so those that overflow the cache call for wide chunks.
@@ -89,8 +94,10 @@ void SlotProducts::choose_chunks() {
     options.push_back(panels);
     const int64_t slot_bytes =
         size_of(micro_kernel_.sum_type) * form_.slots * block() * panels * panels_.width();
-    const bool leaves_items =
-        !shares_planes_ || blocks * panels_.count() / panels >= context_.wanted_items();
+    const int64_t chunks = panels_.count() / panels;
+    const bool leaves_items = form_.tiles.is_static()
+                                  ? !shares_planes_ || blocks * chunks >= context_.wanted_items()
+                                  : chunks >= context_.target.threads;
     if (slot_bytes <= budget && leaves_items) preferred = panels;
   }
   const int64_t shared = context_.shared_or("chunk_panels", preferred);
@@ -100,7 +107,7 @@ void SlotProducts::choose_chunks() {
 }
 
 int64_t SlotProducts::plane_size() const {
-  return (shares_planes_ ? form_.tiles : block()) * form_.depth +
+  return (shares_planes_ ? form_.tiles.bound : block()) * form_.depth +
          kPaddingBytes / size_of(micro_kernel_.data_type);
 }
 
@@ -154,30 +161,42 @@ void SlotProducts::emit(const Value& weights, Transforms& transforms) {
       builder_.store(planes_, plane * plane_size() + row * form_.depth + depth, value);
     });
   };
-  const auto first_tile = [&](const Expr& number) {
-    return builder_.let("first", blocks_.start({number})[0]);
-  };
-  const int64_t blocks = blocks_.counts()[0];
+  if (!shares_planes_) return emit_blocks(transform, transforms);
+
+  builder_.parallel({form_.tiles.bound}, [&](const Indices& item) { transform(item[0], item[0]); });
+  const bool overlap = blocks_.overlap() || panels_.overlap();
   const int64_t chunks = panels_.count() / chunk_panels_;
-  if (shares_planes_) {
-    builder_.parallel({form_.tiles}, [&](const Indices& item) { transform(item[0], item[0]); });
-    const bool overlap = blocks_.overlap() || panels_.overlap();
-    builder_.parallel_blocks({chunks, blocks}, overlap, [&](const Indices& item) {
-      const Expr first = first_tile(item[1]);
-      emit_chunk({first, first, Lookahead(context_)}, item[0], transforms);
-    });
-    return;
-  }
-  builder_.parallel_blocks({blocks}, blocks_.overlap(), [&](const Indices& item) {
-    Block tiles{first_tile(item[0]), 0, Lookahead(context_)};
-    if (prefetches_data_ && blocks > 1) {
+  builder_.parallel_blocks({chunks, blocks_.counts()[0]}, overlap, [&](const Indices& item) {
+    const Expr first = builder_.let("first", blocks_.start({item[1]})[0]);
+    emit_chunk({first, block(), first, Lookahead(context_)}, item[0], transforms);
+  });
+}
+
+// A work item transforms a block for itself. Where a run has too few blocks for its threads,
+// several do so for one block, and share its chunks.
+void SlotProducts::emit_blocks(const std::function<void(const Expr&, const Expr&)>& transform,
+                               Transforms& transforms) {
+  const Expr blocks = blocks_.true_counts()[0];
+  const int64_t chunks = panels_.count() / chunk_panels_;
+  const int64_t threads = context_.target.threads;
+  const Expr is_even = eq(floor_mod(blocks, threads), 0) | ge(blocks, 2 * threads);
+  const Expr parts =
+      form_.tiles.is_static() ? Expr(1) : select(is_even, 1, std::min(chunks, threads));
+  const bool overlap = blocks_.overlap() || (parts != Expr(1) && panels_.overlap());
+  builder_.parallel_blocks({parts, blocks}, overlap, [&](const Indices& item) {
+    const RowBlocks::Place place = blocks_.place(builder_, {item[1]});
+    Block tiles{builder_.let("first", place.start[0]), place.size[0], 0, Lookahead(context_)};
+    if (prefetches_data_ && blocks != Expr(1)) {
       const Axis tile("tile", block());
-      transforms.announce_input(tile, first_tile(minimum(item[0] + 1, blocks - 1)) + tile.index(),
-                                tiles.upcoming);
+      const Expr next = builder_.let("first", blocks_.start(blocks_.next({item[1]}))[0]);
+      transforms.announce_input(tile, next + tile.index(), tiles.upcoming);
     }
-    builder_.loop("tile", block(), [&](const Expr& t) { transform(tiles.first_tile + t, t); });
-    builder_.loop("chunk", chunks,
-                  [&](const Expr& chunk) { emit_chunk(tiles, chunk, transforms); });
+    builder_.loop("tile", tiles.count, [&](const Expr& t) { transform(tiles.first_tile + t, t); });
+    const Expr share = builder_.let("share", ceil_div(chunks, parts));
+    const Expr first = builder_.let("chunk", item[0] * share);
+    builder_.loop("chunk", minimum(share, chunks - first), [&](const Expr& chunk) {
+      emit_chunk(tiles, minimum(first + chunk, chunks - 1), transforms);
+    });
   });
 }
 
@@ -192,13 +211,22 @@ void SlotProducts::emit_chunk(const Block& tiles, const Expr& chunk, Transforms&
   }
   builder_.loop("slot", form_.slots, [&](const Expr& slot) {
     builder_.loop("panel", chunk_panels_, [&](const Expr& panel) {
+      if (tiles.count.op() != Op::Const) {
+        for_each_piece(
+            builder_, "tile", tiles.count, tile_.rows, [&](const Expr& row, int64_t rows) {
+              emit_product(tiles, {chunk, slot, panel, floor_div(row, tile_.rows), row, rows},
+                           results);
+            });
+        return;
+      }
       builder_.loop("tile", ceil_div(block(), tile_.rows), [&](const Expr& row_tile) {
-        emit_product(tiles, {chunk, slot, panel, row_tile}, results);
+        const Expr row = block_start(row_tile, tile_.rows, block());
+        emit_product(tiles, {chunk, slot, panel, row_tile, row, tile_.rows}, results);
       });
     });
   });
   const int64_t vectors = chunk_width() / panels_.lanes;
-  builder_.loop("tile", block(), [&](const Expr& t) {
+  builder_.loop("tile", tiles.count, [&](const Expr& t) {
     builder_.loop("vector", vectors, [&](const Expr& vector) {
       transforms.transform_output(
           tiles.first_tile + t, panels_.first_column(chunk * vectors + vector),
@@ -215,7 +243,7 @@ void SlotProducts::emit_product(const Block& tiles, const TilePlace& place,
                                 const Lookahead& results) {
   const int64_t width = panels_.width();
   const int64_t depth = form_.depth;
-  const Expr row = block_start(place.row_tile, tile_.rows, block());
+  const Expr& row = place.row;
   // A slot sums the products of one or more planes, its segments. None has more than the first.
   const int64_t most_segments = form_.first_plane(1).constant().as_integer();
   const Expr first_plane = form_.first_plane(place.slot);
@@ -230,7 +258,7 @@ void SlotProducts::emit_product(const Block& tiles, const TilePlace& place,
   if (most_segments > 1) tile.depth.insert(tile.depth.begin(), segment);
   const Expr data =
       builder_.let("data", first_plane * plane_size() + (tiles.first_row + row) * depth);
-  for (int r = 0; r < tile_.rows; ++r) {
+  for (int r = 0; r < place.rows; ++r) {
     tile.data.push_back(planes_({data + segment.index() * plane_size() + r * depth + k}));
   }
   const Expr weights = builder_.let("weights", first_weight(place.chunk, first_plane, place.panel));
@@ -258,9 +286,10 @@ void SlotProducts::emit_product(const Block& tiles, const TilePlace& place,
     tile.prefetches.add_stream(weights_({next + segment_weights + fetched}), per_step);
   }
 
+  if (place.rows < tile_.rows) tile.prefetches = {};
   const TileSums sums = emit_tile_loop(builder_, micro_kernel_, tile);
   const Expr first = place.slot * slot_size() + row * chunk_width() + place.panel * width;
-  for (int r = 0; r < tile_.rows; ++r) {
+  for (int r = 0; r < place.rows; ++r) {
     for (int v = 0; v < tile_.vectors; ++v) {
       builder_.store(slots_, first + r * chunk_width() + v * panels_.lanes, sums[r][v]);
     }

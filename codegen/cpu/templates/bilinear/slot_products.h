@@ -16,7 +16,7 @@ namespace ingot::cpu {
 struct BilinearForm {
   /// Its operands are the planes and the transformed weights, and its sums the slots.
   MicroKernel micro_kernel;
-  int64_t tiles = 0;
+  Dim tiles;
   /// Of one plane's product.
   int64_t depth = 0;
   int64_t columns = 0;
@@ -72,6 +72,7 @@ class SlotProducts {
   /// Tiles that are multiplied together.
   struct Block {
     Expr first_tile;
+    Expr count;
     /// Where that tile is in the planes.
     Expr first_row;
     /// The input of the block after it.
@@ -83,11 +84,16 @@ class SlotProducts {
     Expr chunk;
     Expr slot;
     Expr panel;
+    /// Its number within the block, its first row there, and its height.
     Expr row_tile;
+    Expr row;
+    int64_t rows;
   };
 
   void choose_blocks();
   void choose_chunks();
+  void emit_blocks(const std::function<void(const Expr& tile, const Expr& row)>& transform,
+                   Transforms& transforms);
   void emit_chunk(const Block& tiles, const Expr& chunk, Transforms& transforms);
   void emit_product(const Block& tiles, const TilePlace& place, const Lookahead& results);
   Value transformed_weights() const;

@@ -169,7 +169,7 @@ class StrassenKernel : SlotProducts::Transforms {
 }  // namespace
 
 bool suits_strassen(const Contraction& c) {
-  return has_transformable_weights(c) && !c.rows.empty() && c.depth.size() == 1;
+  return c.is_static() && has_transformable_weights(c) && !c.rows.empty() && c.depth.size() == 1;
 }
 
 bool emit_strassen(TemplateContext& context, const Contraction& c) {

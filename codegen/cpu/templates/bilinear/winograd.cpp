@@ -46,12 +46,14 @@ struct Convolution : Contraction {
   int stride() const { return static_cast<int>(y.stride); }
 
   /// How many tiles of `outputs` squared there are along the other axes, y and x.
-  Extents grid(int outputs) const {
-    Extents counts = bounds_of(others);
-    counts.push_back(ceil_div(y.position.bound(), outputs));
-    counts.push_back(ceil_div(x.position.bound(), outputs));
+  Indices grid(int outputs) const {
+    Indices counts = sizes_of(others);
+    counts.push_back(ceil_div(y.position.extent, outputs));
+    counts.push_back(ceil_div(x.position.extent, outputs));
     return counts;
   }
+
+  Dim tiles(int outputs) const { return Dim::of(product_of(grid(outputs))); }
 };
 
 std::optional<Convolution> match_convolution(const Contraction& c,
@@ -82,9 +84,9 @@ double estimate_cost(const Target& target, const Convolution& v, int outputs) {
   const double input_vectors = channels / v.input_lanes();
   const double vectors = static_cast<double>(v.column.bound()) / v.output_lanes();
   if (outputs == 0)
-    return product_cost(target.vector_bytes, 9 * steps * vectors, product(v.grid(1)));
+    return product_cost(target.vector_bytes, 9 * steps * vectors, typical(v.tiles(1)));
   const WinogradForm form(outputs, v.stride());
-  const int64_t tiles = product(v.grid(outputs));
+  const int64_t tiles = typical(v.tiles(outputs));
   const double planes = form.products() * form.products();
   const double transforms = kInputCostPerPlane * planes * input_vectors +
                             kOutputCostPerSlot * form.slots() * form.slots() * vectors;
@@ -129,7 +131,8 @@ bool holds_between_corners(const Expr& condition) {
     return false;
   }
   const LinearForm form(condition.operand(0) - condition.operand(1));
-  return form.is_affine() && form.terms().size() == 1;
+  const auto moves = [](const LinearForm::Term& term) { return term.atom.op() == Op::Var; };
+  return form.is_affine() && std::ranges::count_if(form.terms(), moves) <= 1;
 }
 
 // The planes before those of the slot (a, b), with slots in row-major order.
@@ -147,7 +150,7 @@ Expr plane_of(const WinogradForm& form, const Expr& i, const Expr& j) {
 
 BilinearForm bilinear_form(const Convolution& v, const WinogradForm& form) {
   BilinearForm result{.micro_kernel = v.micro_kernel,
-                      .tiles = product(v.grid(form.outputs())),
+                      .tiles = v.tiles(form.outputs()),
                       .depth = v.channel.bound(),
                       .columns = v.column.bound(),
                       .slots = form.slots() * form.slots(),
@@ -205,10 +208,10 @@ class WinogradTransforms : public SlotProducts::Transforms {
   void transform_input(const Expr& tile, const SlotProducts::StorePlane& store) override {
     const TilePlace place = place_of(tile);
     // Tiles may hang over the edge, so these run further than the convolution reads.
-    const auto span = [&](int64_t outputs) { return (outputs - 1) * v_.stride() + 3; };
-    const Expr y = index_variable("y", span(grid_.end()[-2] * form_.outputs()));
-    const Expr x = index_variable("x", span(grid_.back() * form_.outputs()));
-    const Expr exists = lt(y, span(v_.y.position.bound())) & lt(x, span(v_.x.position.bound()));
+    const auto span = [&](const Expr& outputs) { return (outputs - 1) * v_.stride() + 3; };
+    const Expr y = index_variable("y", span(grid_.end()[-2] * form_.outputs()).range().high);
+    const Expr x = index_variable("x", span(grid_.back() * form_.outputs()).range().high);
+    const Expr exists = lt(y, span(v_.y.position.extent)) & lt(x, span(v_.x.position.extent));
     Indices index = v_.data.operands();
     index[v_.y.dimension] = y + v_.y.offset;
     index[v_.x.dimension] = x + v_.x.offset;
@@ -260,12 +263,12 @@ class WinogradTransforms : public SlotProducts::Transforms {
           [&](int i, const Expr& value) { builder_.store(half_output_, half_index(i, b), value); });
     });
     builder_.loop(
-        "row", minimum(form_.outputs(), v_.y.position.bound() - place.y), [&](const Expr& i) {
+        "row", minimum(form_.outputs(), v_.y.position.extent - place.y), [&](const Expr& i) {
           transform(
               form_.output,
               [&](int b) { return load_lanes(half_output_, half_index(i, b), output_lanes_); },
               [&](int j, const Expr& value) {
-                builder_.when(lt(place.x + j, v_.x.position.bound()), [&] {
+                builder_.when(lt(place.x + j, v_.x.position.extent), [&] {
                   epilogue
                       .at({{v_.y.position.variable, place.y + i},
                            {v_.x.position.variable, place.x + j}})
@@ -278,7 +281,7 @@ class WinogradTransforms : public SlotProducts::Transforms {
 
   // Only what no earlier tile has read.
   void announce_input(const Axis& tiles, const Expr& tile, Lookahead& ahead) override {
-    const TilePlace place = place_at(unflatten(tile, grid_));
+    const TilePlace place = place_at(point_at(tile, grid_));
     const int64_t step = int64_t{form_.outputs()} * v_.stride();
     const Axis i("i", step);
     const Axis j("j", step);
@@ -293,7 +296,7 @@ class WinogradTransforms : public SlotProducts::Transforms {
 
   void announce_output(const Axis& tiles, const Expr& tile, const Axis& columns, const Expr& column,
                        Lookahead& ahead) override {
-    const TilePlace place = place_at(unflatten(tile, grid_));
+    const TilePlace place = place_at(point_at(tile, grid_));
     const Axis i("i", form_.outputs());
     const Axis j("j", form_.outputs());
     Substitution position = place.others;
@@ -314,9 +317,7 @@ class WinogradTransforms : public SlotProducts::Transforms {
   };
 
   TilePlace place_of(const Expr& tile) {
-    Indices index = unflatten(tile, grid_);
-    for (Expr& part : index) part = builder_.let("place", part);
-    return place_at(index);
+    return place_at(builder_.let_all("place", point_at(tile, grid_)));
   }
 
   TilePlace place_at(const Indices& index) const {
@@ -347,7 +348,7 @@ class WinogradTransforms : public SlotProducts::Transforms {
   KernelBuilder& builder_;
   const Convolution& v_;
   const WinogradForm& form_;
-  Extents grid_;
+  Indices grid_;
   Epilogue epilogue_;
   DType type_;
   int input_lanes_;
@@ -368,7 +369,8 @@ bool suits_winograd(const Contraction& c) {
   const bool is_on_bytes = has_narrow_integers(c) && is_byte(c.data.dtype()) && c.batch.empty() &&
                            c.weight.dtype() == DType::Int8 && c.weight.source().is_constant();
   return (is_on_bytes || has_transformable_weights(c)) && c.window_axes.size() == 2 &&
-         c.depth.size() == 3 && std::ranges::all_of(c.window_axes, fits);
+         c.depth.size() == 3 && are_static(c.depth) && c.column.is_static() &&
+         !c.weight.has_symbols() && std::ranges::all_of(c.window_axes, fits);
 }
 
 bool emit_winograd(TemplateContext& context, const Contraction& contraction) {

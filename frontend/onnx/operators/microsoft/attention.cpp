@@ -87,10 +87,10 @@ Projections project(Call& call, TensorBuilder& b) {
   const Extents widths =
       call.integers("qkv_hidden_sizes", Extents(3, static_size(weights.shape()[1]) / 3));
   if (widths.size() != 3) refuse("qkv_hidden_sizes must have 3 numbers.");
-  std::vector<Value> parts = split(b, weights, 1, widths);
+  std::vector<Value> parts = split(b, weights, 1, as_sizes(widths));
   const std::vector<Value> biases =
       call.has_input(2)
-          ? split(b, conform(b, call.real(2), {weights.shape()[1]}, "the bias"), 0, widths)
+          ? split(b, conform(b, call.real(2), {weights.shape()[1]}, "the bias"), 0, as_sizes(widths))
           : std::vector<Value>();
   for (size_t k = 0; k < parts.size(); ++k) {
     Value y = matmul(b, x, parts[k]);
@@ -140,7 +140,7 @@ Projections read_projections(Call& call, TensorBuilder& b) {
   if (call.has_input(3)) {
     Extents widths;
     for (const Value& x : parts) widths.push_back(x.extents()[1] * static_size(x.shape()[3]));
-    const std::vector<Value> biases = split(b, flattened(b, call.real(3)), 0, widths);
+    const std::vector<Value> biases = split(b, flattened(b, call.real(3)), 0, as_sizes(widths));
     // Keys and values that come by heads are a cache, which has its bias already.
     const size_t count = !is_packed && call.input(1).rank() == 4 ? 1 : 3;
     for (size_t k = 0; k < count; ++k) {

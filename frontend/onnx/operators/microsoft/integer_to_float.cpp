@@ -14,8 +14,9 @@ Value centred_input(Call& call, TensorBuilder& b, int position, int zero_positio
   const Value x = call.input(position, Types::Integer);
   if (!call.has_input(zero_position)) return centred(b, x, {});
   const Value zero = call.input(zero_position);
-  return centred(
-      b, x, [&](const Indices& i) { return zero(broadcast_indices(zero.shape(), x.shape(), i)); });
+  return centred(b, x, [&](const Indices& i) {
+    return zero(broadcast_indices(b, zero.shape(), x.shape(), i));
+  });
 }
 
 Value scale_at(Call& call, TensorBuilder& b, int position) {
