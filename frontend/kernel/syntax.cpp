@@ -10,8 +10,6 @@ namespace {
 
 /// Bounds the depth of every term.
 constexpr size_t kMostTokensPerLine = 1000;
-constexpr size_t kHighestRank = 8;
-constexpr int64_t kMostElements = int64_t{1} << 32;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
@@ -103,7 +101,9 @@ class LineParser {
   Line parse() {
     const bool declares =
         tokens_[0].kind == Token::Kind::Name && tokens_[1].kind == Token::Kind::Name;
-    Line line = declares ? Line(declaration()) : Line(statement());
+    Line line = !declares        ? Line(statement())
+                : accept("size") ? Line(size_declaration())
+                                 : Line(declaration());
     if (peek().kind != Token::Kind::EndOfLine) expected("the end of the line");
     return line;
   }
@@ -142,7 +142,7 @@ class LineParser {
     } else if (accept("local")) {
       result.role = Declaration::Role::Local;
     } else if (!accept("input")) {
-      expected("'input', 'output' or 'local'");
+      expected("'input', 'output', 'local' or 'size'");
     }
     result.name = next();
     require(":");
@@ -150,25 +150,18 @@ class LineParser {
     if (!type || *type == DType::Bool) expected("a type such as float32");
     result.dtype = *type;
     next();
-    if (accept("[")) result.extents = extents();
+    if (accept("[")) result.sizes = terms_until("]");
     return result;
   }
 
-  Extents extents() {
-    Extents sizes;
-    int64_t count = 1;
-    do {
-      const Token& at = peek();
-      sizes.push_back(integer());
-      count *= sizes.back();
-      if (count < 1 || count > kMostElements || sizes.size() > kHighestRank) {
-        reject(file_, at,
-               fmt::format("a tensor has 1 to {} elements, in at most {} dimensions", kMostElements,
-                           kHighestRank));
-      }
-    } while (accept(","));
-    require("]");
-    return sizes;
+  SizeDeclaration size_declaration() {
+    SizeDeclaration result{next()};
+    require(":");
+    result.range.low = integer();
+    require("..");
+    result.range.high = integer();
+    if (accept(":")) result.range.step = integer();
+    return result;
   }
 
   Statement statement() {
@@ -186,10 +179,9 @@ class LineParser {
     do {
       Range& range = list.emplace_back(Range{take(Token::Kind::Name, "an index's name")});
       if (!accept("in")) continue;
-      const int64_t first = integer();
+      range.bounds.push_back(sum());
       require("..");
-      range.bounds = {first, integer()};
-      if (range.bounds->second <= first) reject(file_, range.name, "this range is empty");
+      range.bounds.push_back(sum());
     } while (accept(","));
     return list;
   }

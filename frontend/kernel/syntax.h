@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
 #include "graph/ir/tensor.h"
+#include "ingot/compiler.hpp"
 
 // The syntax of .kernel files. docs/kernels.md describes the language.
 namespace ingot::kernel_language {
@@ -25,10 +25,13 @@ struct Token {
 /// Throws UserError with the place in front of `message`.
 [[noreturn]] void reject(const std::string& file, const Token& at, const std::string& message);
 
+struct Term;
+
 /// `name`, or `name in first..last`, without the last.
 struct Range {
   Token name;
-  std::optional<std::pair<int64_t, int64_t>> bounds;
+  /// None, or those two.
+  std::vector<Term> bounds;
 };
 
 struct Term {
@@ -47,7 +50,13 @@ struct Declaration {
   Role role = Role::Input;
   Token name;
   DType dtype = DType::Float32;
-  Extents extents;
+  std::vector<Term> sizes;
+};
+
+/// `size name: low..high:step`, with both ends.
+struct SizeDeclaration {
+  Token name;
+  SizeRange range;
 };
 
 struct Statement {
@@ -57,7 +66,7 @@ struct Statement {
   std::vector<Range> ranges;
 };
 
-using Line = std::variant<Declaration, Statement>;
+using Line = std::variant<Declaration, SizeDeclaration, Statement>;
 
 std::vector<Line> parse(std::string_view text, const std::string& file);
 

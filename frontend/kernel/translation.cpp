@@ -4,18 +4,23 @@
 #include <array>
 #include <charconv>
 #include <cstdlib>
-#include <set>
 #include <utility>
 
 #include "frontend/common/limits.h"
+#include "frontend/common/ranges.h"
 #include "frontend/kernel/syntax.h"
 #include "graph/builder/builder.h"
+#include "graph/ir/linear_form.h"
+#include "graph/ir/printer.h"
+#include "graph/ir/traverse.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace ingot::kernel_language {
 namespace {
 
+constexpr size_t kHighestRank = 8;
+constexpr double kMostElements = 0x1p32;
 /// Of a reduction and all around it. Days of work, and far from overflowing a count.
 constexpr double kMostTerms = 0x1p48;
 /// At one place: those of the left side and of the reductions around it.
@@ -80,8 +85,8 @@ bool mentions(const Term& root, const std::string& name) {
 /// An index that runs from `first` for `count` steps. `step` says which it is at.
 struct Index {
   std::string name;
-  int64_t first = 0;
-  int64_t count = 0;
+  Expr first = 0;
+  Dim count;
   Expr step;
 };
 using Scope = std::vector<Index>;
@@ -97,15 +102,36 @@ Scope at_steps(Scope scope, const Indices& steps) {
   return scope;
 }
 
+/// The least or the greatest value of `index` over the steps of `scope`, in terms of the sizes if
+/// it is affine.
+Expr extreme_of(const Expr& index, const Scope& scope, bool is_greatest) {
+  if (!LinearForm(index).is_affine()) return is_greatest ? index.range().high : index.range().low;
+  Expr extreme = index;
+  for (const Index& each : scope) {
+    if (each.step.op() != Op::Var) continue;
+    const std::optional<int64_t> stride = stride_along(index, each.step);
+    if (!stride) continue;
+    extreme = substitute(
+        extreme, {{each.step, (*stride > 0) == is_greatest ? each.count.extent() - 1 : Expr(0)}});
+  }
+  return extreme;
+}
+
 /// What a statement puts into a box of its tensor.
 struct Write {
   Value block;
-  Extents corner;
+  Indices corner;
   bool adds = false;
+};
+
+struct Size {
+  Token name;
+  Dim dim;
 };
 
 struct Variable {
   Declaration declaration;
+  Shape shape;
   /// None while it is all zeros.
   Value value;
   /// Those that `value` does not hold yet. They are applied together when it is next read.
@@ -118,15 +144,21 @@ class Translator {
       : file_(file), bindings_(bindings) {}
 
   Graph translate(const std::vector<Line>& lines) && {
+    take_compiled_sizes(lines);
     for (const Line& line : lines) std::visit([&](const auto& content) { add(content); }, line);
     if (outputs_.empty())
       refuse("{} declares no output; add a line such as `output y: float32[8]`", file_);
-    if (!bindings_.dims.empty() || !bindings_.dim_ranges.empty() || !bindings_.input_ranges.empty())
-      refuse("{} has no free dimensions; leave out --dim", file_);
+    if (!bindings_.input_ranges.empty())
+      refuse("give the sizes of {} with --dim, or in the file", file_);
+    for (const auto& entry : bindings_.dims) require_size(entry.first);
+    for (const auto& entry : bindings_.dim_ranges) require_size(entry.first);
+    for (const auto& entry : bindings_.typical) require_size(entry.first);
     for (const auto& entry : bindings_.input_shapes) require_input(entry.first);
     for (const auto& entry : bindings_.constants) require_input(entry.first);
     for (const std::string& name : outputs_) builder_.output(name, value_of(variables_.at(name)));
-    return std::move(builder_).finish();
+    Graph graph = std::move(builder_).finish();
+    require_sizes_in_inputs(graph);
+    return graph;
   }
 
  private:
@@ -141,28 +173,95 @@ class Translator {
     }
   }
 
-  Value input_for(const Declaration& declared) {
+  void require_size(const std::string& name) const {
+    if (!sizes_.contains(name))
+      refuse("{} declares no size '{}'; leave out --dim and --typical for it", file_, name);
+  }
+
+  /// A run learns each size from an input's shape.
+  void require_sizes_in_inputs(const Graph& graph) const {
+    const std::vector<RangedDimension> known = ranged_dimensions(graph.body.parameters);
+    for (const auto& [name, size] : sizes_) {
+      if (size.dim.is_static() ||
+          std::ranges::count(known, size.dim.size, &RangedDimension::size) > 0)
+        continue;
+      fail(size.name, fmt::format("'{}' must stand alone as a dimension of an input", name));
+    }
+  }
+
+  void take_compiled_sizes(const std::vector<Line>& lines) {
+    for (const Line& line : lines) {
+      const auto* declared = std::get_if<Declaration>(&line);
+      if (declared == nullptr || !bindings_.exact_shapes.contains(declared->name.text)) continue;
+      const Shape& shape = bindings_.exact_shapes.at(declared->name.text);
+      for (size_t d = 0; d < std::min(shape.size(), declared->sizes.size()); ++d) {
+        compiled_sizes_.emplace(declared->sizes[d].token.text, shape[d]);
+      }
+    }
+  }
+
+  /// --dim takes the place of the file's range.
+  Dim dim_for(const std::string& name, SizeRange range) const {
+    if (compiled_sizes_.contains(name)) return compiled_sizes_.at(name);
+    if (bindings_.dim_ranges.contains(name)) range = bindings_.dim_ranges.at(name);
+    if (const auto listed = bindings_.dims.find(name); listed != bindings_.dims.end()) {
+      if (listed->second.size() != 1) refuse("a size of {} takes one number or one range", file_);
+      range = {listed->second[0], listed->second[0]};
+    }
+    const auto typical = bindings_.typical.find(name);
+    return ranged_dim(
+        name, range,
+        typical != bindings_.typical.end() ? typical->second : (range.low + range.high) / 2);
+  }
+
+  void require_new(const Token& name) const {
+    if (variables_.contains(name.text) || sizes_.contains(name.text)) {
+      fail(name, fmt::format("'{}' is declared twice", name.text));
+    }
+  }
+
+  void add(const SizeDeclaration& declared) {
+    require_new(declared.name);
+    sizes_[declared.name.text] = {declared.name, dim_for(declared.name.text, declared.range)};
+  }
+
+  Shape shape_for(const Declaration& declared) {
+    Shape shape;
+    double count = 1;
+    for (const Term& term : declared.sizes) {
+      const Expr size = index_value(term, {});
+      count *= static_cast<double>(size.range().high);
+      if (size.range().low < 1 || count > kMostElements || shape.size() == kHighestRank) {
+        fail(term.token, fmt::format("a tensor has 1 to {:.0f} elements, in at most {} dimensions",
+                                     kMostElements, kHighestRank));
+      }
+      shape.push_back(Dim::of(size));
+    }
+    return shape;
+  }
+
+  Value input_for(const Declaration& declared, const Shape& shape) {
     const std::string& name = declared.name.text;
     const auto constant = bindings_.constants.find(name);
     const auto shapes = bindings_.input_shapes.find(name);
     const bool is_bound = constant != bindings_.constants.end();
     if ((is_bound && (constant->second.dtype() != declared.dtype ||
-                      constant->second.extents() != declared.extents)) ||
+                      static_shape(constant->second.extents()) != shape)) ||
         (shapes != bindings_.input_shapes.end() &&
-         shapes->second != std::vector<Extents>{declared.extents})) {
-      fail(declared.name,
-           fmt::format("'{}' is {}[{}] here, and is given another type or shape", name,
-                       to_string(declared.dtype), to_string(declared.extents)));
+         (shapes->second.size() != 1 || static_shape(shapes->second[0]) != shape))) {
+      fail(declared.name, fmt::format("'{}' is {}[{}] here, and is given another type or shape",
+                                      name, to_string(declared.dtype), to_string(shape)));
     }
     return is_bound ? builder_.constant(constant->second)
-                    : builder_.input(name, declared.dtype, declared.extents);
+                    : builder_.ranged_input(name, declared.dtype, shape);
   }
 
   void add(const Declaration& declared) {
     const std::string& name = declared.name.text;
-    if (variables_.contains(name)) fail(declared.name, fmt::format("'{}' is declared twice", name));
+    require_new(declared.name);
+    const Shape shape = shape_for(declared);
     const bool is_input = declared.role == Declaration::Role::Input;
-    variables_[name] = {declared, is_input ? input_for(declared) : Value()};
+    variables_[name] = {declared, shape, is_input ? input_for(declared, shape) : Value()};
     if (declared.role == Declaration::Role::Output) outputs_.push_back(name);
   }
 
@@ -173,7 +272,7 @@ class Translator {
     if (found == variables_.end()) {
       fail(term.token, fmt::format("'{}' is neither a declared tensor nor an index here", name));
     }
-    const size_t rank = found->second.declaration.extents.size();
+    const size_t rank = found->second.shape.size();
     if (term.operands.size() != rank) {
       fail(term.token,
            fmt::format("'{}' takes {} indices, not {}", name, rank, term.operands.size()));
@@ -185,7 +284,7 @@ class Translator {
     if (variable.value && variable.writes.empty()) return variable.value;
     const Declaration& declared = variable.declaration;
     builder_.set_origin(declared.name.text, declared.name.text);
-    variable.value = builder_.compute(static_shape(declared.extents), [&](const Indices& at) {
+    variable.value = builder_.compute(variable.shape, [&](const Indices& at) {
       Expr element = variable.value ? variable.value(at) : literal(declared.dtype, 0);
       for (bool is_zero = !variable.value; const Write& write : variable.writes) {
         element = applied(write, element, at, std::exchange(is_zero, false));
@@ -201,7 +300,7 @@ class Translator {
     Indices within;
     for (size_t d = 0; d < at.size(); ++d) {
       within.push_back(at[d] - write.corner[d]);
-      inside = inside & ge(within[d], 0) & lt(within[d], write.block.extents()[d]);
+      inside = inside & ge(within[d], 0) & lt(within[d], write.block.shape()[d].extent());
     }
     if (!write.adds || is_zero) return guard(inside, write.block(within), old);
     return old + guard(inside, write.block(within), literal(old.dtype(), 0));
@@ -210,17 +309,25 @@ class Translator {
   /// Without a range of its own, an index spans the dimensions in which it stands alone.
   Index index_for(const Range& range, const std::vector<const Term*>& uses, const Scope& scope) {
     const std::string& name = range.name.text;
-    if (variables_.contains(name) || find_index(scope, name) != nullptr) {
+    if (variables_.contains(name) || sizes_.contains(name) || find_index(scope, name) != nullptr) {
       fail(range.name, fmt::format("the name '{}' is already in use", name));
     }
-    if (range.bounds)
-      return {name, range.bounds->first, range.bounds->second - range.bounds->first};
-    std::set<int64_t> extents;
+    if (!range.bounds.empty()) {
+      const Expr first = index_value(range.bounds[0], {});
+      const Expr count = index_value(range.bounds[1], {}) - first;
+      if (count.range().low < 1) {
+        fail(range.name,
+             count.has_symbols() ? "this range is empty at some sizes" : "this range is empty");
+      }
+      return {name, first, Dim::of(count)};
+    }
+    Shape extents;
     const auto collect = [&](const Term& term) {
       for (size_t d = 0; term.kind == Term::Kind::Element && d < term.operands.size(); ++d) {
         const Term& index = term.operands[d];
         if (index.kind != Term::Kind::Name || index.token.text != name) continue;
-        extents.insert(variable_of(term).declaration.extents[d]);
+        const Dim& extent = variable_of(term).shape[d];
+        if (std::ranges::count(extents, extent) == 0) extents.push_back(extent);
       }
     };
     for (const Term* use : uses) for_each_term(*use, collect);
@@ -229,7 +336,7 @@ class Translator {
                                    extents.empty() ? "never stands alone as an index"
                                                    : "indexes dimensions of different sizes"));
     }
-    return {name, 0, *extents.begin()};
+    return {name, 0, extents[0]};
   }
 
   static const Index* find_index(const Scope& scope, const std::string& name) {
@@ -239,9 +346,9 @@ class Translator {
   }
 
   /// Splits an index of a statement's target into its name, if any, and its offset.
-  std::pair<const Token*, int64_t> split_target_index(const Term& term) const {
+  std::pair<const Token*, Expr> split_target_index(const Term& term) {
+    if (term.kind == Term::Kind::Number || is_size(term)) return {nullptr, index_value(term, {})};
     if (term.kind == Term::Kind::Name) return {&term.token, 0};
-    if (term.kind == Term::Kind::Number) return {nullptr, whole_number(term.token, file_)};
     const bool adds = term.token.text == "+";
     if (term.operands.size() == 2 && (adds || term.token.text == "-")) {
       const auto [left_name, left] = split_target_index(term.operands[0]);
@@ -252,12 +359,27 @@ class Translator {
     fail(term.token, "an index on the left is a name, a number, or a name plus or minus a number");
   }
 
-  void require_within(const Term& element, size_t dimension, Interval range) {
-    const int64_t extent = variable_of(element).declaration.extents[dimension];
-    if (range.low >= 0 && range.high < extent) return;
+  bool is_size(const Term& term) const {
+    return term.kind == Term::Kind::Name && sizes_.contains(term.token.text);
+  }
+
+  void require_within(const Term& element, size_t dimension, const Expr& low, const Expr& high) {
+    const Expr extent = variable_of(element).shape[dimension].extent();
+    if (low.range().low >= 0 && (extent - high).range().low > 0) return;
     fail(element.token,
          fmt::format("index {} of '{}' is out of bounds: it runs from {} to {}, and the size is {}",
-                     dimension + 1, element.token.text, range.low, range.high, extent));
+                     dimension + 1, element.token.text, to_string(low), to_string(high),
+                     to_string(extent)));
+  }
+
+  /// Where the sizes keep the bounds of an index from being known now, the run checks it.
+  Expr index_into(const Term& element, size_t dimension, const Scope& scope) {
+    const Expr index = index_value(element.operands[dimension], scope);
+    const Dim& dim = variable_of(element).shape[dimension];
+    if (!dim.is_static() && !LinearForm(index).is_affine()) return checked_index(index, dim.size);
+    require_within(element, dimension, extreme_of(index, scope, false),
+                   extreme_of(index, scope, true));
+    return index;
   }
 
   void add(const Statement& statement) {
@@ -276,7 +398,7 @@ class Translator {
         index = index_for(take_range(unused, *name), {&target, &statement.value}, scope);
       }
       write.corner.push_back(index.first + offset);
-      require_within(target, d, {write.corner[d], write.corner[d] + index.count - 1});
+      require_within(target, d, write.corner[d], write.corner[d] + index.count.extent() - 1);
       scope.push_back(index);
     }
     if (!unused.empty()) {
@@ -318,7 +440,7 @@ class Translator {
     Scope all = scope;
     for (const Range& range : term.ranges) all.push_back(index_for(range, {&body}, all));
     double terms = 1;
-    for (const Index& index : all) terms *= static_cast<double>(index.count);
+    for (const Index& index : all) terms *= static_cast<double>(index.count.bound);
     if (terms > kMostTerms) fail(term.token, "this has over 2^48 terms; use smaller ranges");
     if (std::ssize(all) > kMostIndices) {
       fail(term.token,
@@ -355,9 +477,15 @@ class Translator {
 
   Expr index_value(const Term& term, const Scope& scope) {
     if (term.kind == Term::Kind::Number) return whole_number(term.token, file_);
+    if (is_size(term)) return sizes_.at(term.token.text).dim.extent();
     const Index* index =
         term.kind == Term::Kind::Name ? find_index(scope, term.token.text) : nullptr;
     if (index != nullptr) return index->step + index->first;
+    if (term.kind == Term::Kind::Name && scope.empty()) {
+      fail(term.token,
+           fmt::format("'{0}' is not an index here, nor a size; declare one as `size {0}: 1..64`",
+                       term.token.text));
+    }
     if (term.kind == Term::Kind::Name) {
       fail(term.token, fmt::format("'{0}' is not an index here; put it on the left, or in sum({0})",
                                    term.token.text));
@@ -410,21 +538,22 @@ class Translator {
       return is_float(type) ? literal(type, real_number(term.token))
                             : integer_literal(type, whole_number(term.token, file_));
     }
-    if (term.kind == Term::Kind::Name && find_index(scope, term.token.text) != nullptr) {
+    if (is_size(term) ||
+        (term.kind == Term::Kind::Name && find_index(scope, term.token.text) != nullptr)) {
       return cast(type, index_value(term, scope));
     }
     Variable& variable = variable_of(term);
     Indices indices;
-    for (const Term& operand : term.operands) {
-      indices.push_back(index_value(operand, scope));
-      require_within(term, indices.size() - 1, indices.back().range());
-    }
+    for (size_t d = 0; d < term.operands.size(); ++d) indices.push_back(index_into(term, d, scope));
     return cast(type, value_of(variable)(indices));
   }
 
   const std::string& file_;
   const Bindings& bindings_;
   GraphBuilder builder_;
+  std::map<std::string, Size> sizes_;
+  /// Those that a compiled model has already.
+  std::map<std::string, Dim> compiled_sizes_;
   std::map<std::string, Variable> variables_;
   std::vector<std::string> outputs_;
   std::string origin_;

@@ -1,6 +1,7 @@
 // Every operation on every type, compiled, against graph/ir/scalar.cpp at the awkward values.
 
 #include <cmath>
+#include <numbers>
 
 #include "codegen/guarded_run.h"
 
@@ -105,10 +106,13 @@ TEST(SlowArithmetic, AllTypesAreExact) {
 TEST(Arithmetic, VectorFunctionsKeepTheirErrorBound) {
   Numbers points = kAwkward;
   for (int i = -20000; i <= 20000; ++i) {
-    points.insert(points.end(), {i * 0.005, i * 0.0003, std::exp(i * 0.005), 1 + i * 1e-6});
+    points.insert(points.end(), {i * 0.005, i * 0.0003, std::exp(i * 0.005), 1 + i * 1e-6,
+                                 i * 500 * std::numbers::pi / 2});
   }
   const Tensor input = Tensor::of_floats(DType::Float32, {std::ssize(points)}, points);
-  for (const Op op : {Op::Exp, Op::Log, Op::Sigmoid, Op::Tanh, Op::Erf, Op::Sin}) {
+  for (const Op op : {Op::Exp, Op::Log, Op::Sigmoid, Op::Tanh, Op::Erf, Op::Log1p, Op::Expm1,
+                      Op::Sin, Op::Cos, Op::Tan, Op::Asin, Op::Acos, Op::Atan, Op::Sinh, Op::Cosh,
+                      Op::Asinh, Op::Acosh, Op::Atanh}) {
     GraphBuilder builder;
     const Value x = builder.input("x", DType::Float32, input.extents());
     const Graph graph = finish(
@@ -128,6 +132,35 @@ TEST(Arithmetic, VectorFunctionsKeepTheirErrorBound) {
         ASSERT_TRUE(is_right) << to_string(op) << " of " << to_string(input.get(i)) << " is "
                               << value << ", not " << want << " on " << options.target.cpu;
       }
+    }
+  }
+}
+
+TEST(Arithmetic, PowersAreRightToAUnitInTheLastPlace) {
+  Numbers points = kAwkward;
+  for (int i = -30; i <= 30; ++i)
+    points.insert(points.end(), {i * 0.37, std::exp(i * 2.9), 1 + i * 1e-6});
+  const int64_t n = std::ssize(points);
+  const Tensor input = Tensor::of_floats(DType::Float32, {n}, points);
+  GraphBuilder builder;
+  const Value x = builder.input("x", DType::Float32, {n});
+  const Graph graph = finish(builder, {builder.compute({n, n}, [&](const Indices& i) {
+                               return binary(Op::Pow, x({i[0]}), x({i[1]}));
+                             })});
+  const Tensor wanted = interpret(graph, {input})[0];
+  for (const RunOptions& options : targets()) {
+    const Tensor got = run_guarded(graph, {input}, options).outputs[0];
+    for (int64_t i = 0; i < n * n; ++i) {
+      const double want = wanted.get(i).as_float();
+      const double value = got.get(i).as_float();
+      const bool is_right =
+          std::isnan(want)
+              ? std::isnan(value)
+              : std::signbit(value) == std::signbit(want) &&
+                    (value == want ||
+                     std::abs(value - want) <= 1.2e-7 * std::min(std::abs(want), 3e38) + 2e-45);
+      ASSERT_TRUE(is_right) << points[i / n] << "^" << points[i % n] << " is " << value << ", not "
+                            << want;
     }
   }
 }

@@ -14,6 +14,8 @@ for (const kernel of kernels) {
   kernel.calls = sum(kernel.steps, (step) => step.calls);
   kernel.seconds = sum(kernel.steps, (step) => step.seconds);
   kernel.bytes = kernel.steps[0].bytes;
+  // Of a mean call, since the work may follow sizes that change within a run.
+  kernel.flop = kernel.calls > 0 ? sum(kernel.steps, (step) => step.flop * step.calls) / kernel.calls : 0;
   kernel.gflops = kernel.seconds > 0 ? (1e-9 * kernel.flop * kernel.calls) / kernel.seconds : 0;
   kernel.nodes = kernel.steps.flatMap((step) => step.nodes);
 }

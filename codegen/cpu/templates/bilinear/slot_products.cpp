@@ -49,7 +49,7 @@ SlotProducts::SlotProducts(TemplateContext& context, BilinearForm form)
 void SlotProducts::choose_blocks() {
   const int64_t cache = context_.target.l2_cache_bytes;
   const int64_t tile_bytes = form_.planes() * plane_bytes();
-  const int64_t weight_bytes = tile_bytes * form_.columns;
+  const int64_t weight_bytes = form_.combinations() * plane_bytes() * form_.columns;
   const int64_t budget = weight_bytes <= 6 * cache ? cache / 2 : 2 * cache;
   const int64_t fit =
       weight_bytes <= cache / 2 ? 12 : std::clamp<int64_t>(budget / tile_bytes, 24, 64);
@@ -70,7 +70,6 @@ void SlotProducts::choose_blocks() {
        .matches_panels = true,
        .computed_rows = computed_rows});
   panels_.vectors = tile_.vectors;
-  builder_.note_packing("panel_vectors", tile_.vectors);
   blocks_ = choose_row_blocks(context_.chooser, "block_tiles", {form_.tiles}, tiles, tile_.rows);
   // Each thread that has tiles of its own reads all the weights.
   if (weight_bytes <= cache / 2) blocks_.threads = context_.target.threads;
@@ -103,7 +102,6 @@ void SlotProducts::choose_chunks() {
   const int64_t shared = context_.shared_or("chunk_panels", preferred);
   chunk_panels_ = context_.chooser.choose("chunk_panels", options,
                                           panels_.count() % shared == 0 ? shared : preferred);
-  builder_.note_packing("chunk_panels", chunk_panels_);
 }
 
 int64_t SlotProducts::plane_size() const {
@@ -118,7 +116,7 @@ int64_t SlotProducts::slot_size() const {
 Value SlotProducts::transformed_weights() const {
   const Axis term("term", std::ssize(form_.factors[0]));
   const Axis chunk("chunk", panels_.count() / chunk_panels_);
-  const Axis plane("plane", form_.planes());
+  const Axis combination("combination", form_.combinations());
   const Axis panel("panel", chunk_panels_);
   const Axis step("step", steps());
   const Axis member("member", micro_kernel_.depth_group);
@@ -135,21 +133,33 @@ Value SlotProducts::transformed_weights() const {
   for (const std::vector<double>& row : form_.factors)
     flat.insert(flat.end(), row.begin(), row.end());
   const Value factors("factors",
-                      Tensor::of_floats(DType::Float64, {plane.bound(), term.bound()}, flat));
-  const Value scales("scales", Tensor::of_floats(DType::Float64, {plane.bound()}, form_.scales));
+                      Tensor::of_floats(DType::Float64, {combination.bound(), term.bound()}, flat));
+  const Value scales("scales",
+                     Tensor::of_floats(DType::Float64, {combination.bound()}, form_.scales));
   const Expr sum = reduce(Op::Add, {term},
-                          factors({plane.index(), term.index()}) *
+                          factors({combination.index(), term.index()}) *
                               cast(DType::Float64, gathered(indices_of(gathered_axes))));
-  return rearranged({chunk, plane, panel, step, vector, lane, member},
-                    cast(micro_kernel_.weight_type, sum * scales({plane.index()})));
+  return rearranged({chunk, combination, panel, step, vector, lane, member},
+                    cast(micro_kernel_.weight_type, sum * scales({combination.index()})));
 }
 
-Expr SlotProducts::first_weight(const Expr& chunk, const Expr& plane, const Expr& panel) const {
-  return ((chunk * form_.planes() + plane) * chunk_panels_ + panel) * form_.depth * panels_.width();
+Expr SlotProducts::first_weight(const Expr& chunk, const Expr& combination,
+                                const Expr& panel) const {
+  return ((chunk * form_.combinations() + combination) * chunk_panels_ + panel) * form_.depth *
+         panels_.width();
 }
 
-void SlotProducts::emit(const Value& weights, Transforms& transforms) {
-  weights_ = builder_.packed_input(weights, transformed_weights());
+Packing SlotProducts::packing() const {
+  return {{"panel_vectors", tile_.vectors}, {"chunk_panels", chunk_panels_}};
+}
+
+Value SlotProducts::pack(const Value& weights) const {
+  for (const auto& [name, value] : packing()) builder_.note_packing(name, value);
+  return builder_.packed_input(weights, transformed_weights());
+}
+
+void SlotProducts::emit(const Value& packed, Transforms& transforms) {
+  weights_ = packed;
   planes_ = shares_planes_ ? builder_.shared_scratch("planes", micro_kernel_.data_type,
                                                      form_.planes() * plane_size())
                            : builder_.private_scratch("planes", micro_kernel_.data_type,
@@ -252,7 +262,6 @@ void SlotProducts::emit_product(const Block& tiles, const TilePlace& place,
   const Axis step("step", steps());
   const int64_t group = micro_kernel_.depth_group;
   const Expr k = step.index() * group;
-  const Expr segment_weights = first_weight(0, segment.index(), 0);
 
   TileProduct tile{.depth = {step}, .unroll = unroll_};
   if (most_segments > 1) tile.depth.insert(tile.depth.begin(), segment);
@@ -261,10 +270,12 @@ void SlotProducts::emit_product(const Block& tiles, const TilePlace& place,
   for (int r = 0; r < place.rows; ++r) {
     tile.data.push_back(planes_({data + segment.index() * plane_size() + r * depth + k}));
   }
-  const Expr weights = builder_.let("weights", first_weight(place.chunk, first_plane, place.panel));
+  const auto weights_at = [&](const Expr& chunk, const Expr& slot, const Expr& panel) {
+    return first_weight(chunk, form_.combination_of(slot, segment.index()), panel);
+  };
+  const Expr weights = weights_at(place.chunk, place.slot, place.panel);
   for (int v = 0; v < tile_.vectors; ++v) {
-    tile.weights.push_back(
-        weights_({weights + segment_weights + k * width + v * panels_.lanes * group}));
+    tile.weights.push_back(weights_({weights + k * width + v * panels_.lanes * group}));
   }
 
   // The passes of register tiles over segments are numbered in their order, within the chunk.
@@ -279,11 +290,13 @@ void SlotProducts::emit_product(const Block& tiles, const TilePlace& place,
   tile.prefetches.add_share(results, pass, passes);
   if (prefetches_weights_) {
     // Each tile fetches its share of the next panel, which may be the next slot's first.
-    const Expr skipped = select(eq(place.panel, chunk_panels_ - 1), segments - 1, 0);
-    const Expr next = builder_.let("next", weights + first_weight(0, skipped, 1));
+    const Indices next = builder_.let_all(
+        "next",
+        unflatten(place.slot * chunk_panels_ + place.panel + 1, {2, form_.slots, chunk_panels_}));
     const int64_t per_step = ceil_div(width * group, row_tiles);
     const Expr fetched = (place.row_tile * steps() + step.index()) * per_step;
-    tile.prefetches.add_stream(weights_({next + segment_weights + fetched}), per_step);
+    tile.prefetches.add_stream(
+        weights_({weights_at(place.chunk + next[0], next[1], next[2]) + fetched}), per_step);
   }
 
   if (place.rows < tile_.rows) tile.prefetches = {};

@@ -11,7 +11,7 @@
 namespace ingot::cpu {
 
 /// What Winograd's and Strassen's algorithms share. Each cuts the output into tiles, and for a
-/// block of them transforms the data into planes, multiplies each plane by its own combination of
+/// block of them transforms the data into planes, multiplies each plane by a combination of
 /// the weights, sums those products into slots, and transforms the slots into results.
 struct BilinearForm {
   /// Its operands are the planes and the transformed weights, and its sums the slots.
@@ -24,15 +24,18 @@ struct BilinearForm {
   int slots = 0;
   /// Planes are numbered slot by slot. Defined for `slots` too, where it gives their count.
   std::function<Expr(const Expr& slot)> first_plane;
+  /// The combination that multiplies a slot's plane number `segment`.
+  std::function<Expr(const Expr& slot, const Expr& segment)> combination_of;
 
-  /// The weights of plane p at (k, column) are scales[p] times the sum over t of factors[p][t] *
+  /// Combination c at (k, column) is scales[c] times the sum over t of factors[c][t] *
   /// weight(t, k, column). Factors are 0 or powers of two, so that the sum is exact in float64 in
   /// any order, and a model gives the same bits wherever its weights are packed.
   std::vector<std::vector<double>> factors;
   std::vector<double> scales;
   std::function<Expr(const Expr& term, const Expr& k, const Expr& column)> weight;
 
-  int64_t planes() const { return std::ssize(factors); }
+  int64_t planes() const { return first_plane(slots).constant().as_integer(); }
+  int64_t combinations() const { return std::ssize(factors); }
 };
 
 /// Whether the weights are constant, and neither they nor the sums are integers.
@@ -65,8 +68,11 @@ class SlotProducts {
   /// Asks the choices.
   SlotProducts(TemplateContext& context, BilinearForm form);
 
-  /// `weights` is the task's input that the form's weights come from.
-  void emit(const Value& weights, Transforms& transforms);
+  /// The buffer of the combinations. `weights` is the task's input that they come from.
+  Value pack(const Value& weights) const;
+  /// What another form with the same combinations must keep to, to read that buffer.
+  Packing packing() const;
+  void emit(const Value& packed, Transforms& transforms);
 
  private:
   /// Tiles that are multiplied together.
@@ -97,8 +103,8 @@ class SlotProducts {
   void emit_chunk(const Block& tiles, const Expr& chunk, Transforms& transforms);
   void emit_product(const Block& tiles, const TilePlace& place, const Lookahead& results);
   Value transformed_weights() const;
-  /// The position in `weights_` of one plane's weights for one panel.
-  Expr first_weight(const Expr& chunk, const Expr& plane, const Expr& panel) const;
+  /// The position in `weights_` of one combination for one panel.
+  Expr first_weight(const Expr& chunk, const Expr& combination, const Expr& panel) const;
 
   int64_t block() const { return blocks_.rows(); }
   int64_t chunk_width() const { return chunk_panels_ * panels_.width(); }
@@ -123,7 +129,7 @@ class SlotProducts {
   bool prefetches_weights_ = false;
   bool prefetches_data_ = false;
 
-  /// [chunk][plane][panel of the chunk][step][position in panel][depth group]
+  /// [chunk][combination][panel of the chunk][step][position in panel][depth group]
   Value weights_;
   /// [plane][tile][depth]
   Value planes_;

@@ -83,7 +83,8 @@ class StrassenKernel : SlotProducts::Transforms {
     const Expr scale = scales({c_.column.variable});
     const Value scaled = rearranged({c_.depth[0], c_.column},
                                     cast(kFloat, c_.weight) / select(eq(scale, 0), 1, scale));
-    SlotProducts(context_, form_over(scaled)).emit(c_.weight.source(), *this);
+    SlotProducts products(context_, form_over(scaled));
+    products.emit(products.pack(c_.weight.source()), *this);
   }
 
  private:
@@ -94,6 +95,7 @@ class StrassenKernel : SlotProducts::Transforms {
             .columns = half_columns_,
             .slots = kProducts,
             .first_plane = [](const Expr& slot) { return slot; },
+            .combination_of = [](const Expr& slot, const Expr&) { return slot; },
             .factors = weight_combinations(),
             .scales = std::vector<double>(kProducts, 1),
             .weight =

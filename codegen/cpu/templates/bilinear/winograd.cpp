@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <ranges>
 
 #include "codegen/cpu/templates/bilinear/algorithms.h"
 #include "codegen/cpu/templates/bilinear/slot_products.h"
@@ -16,6 +17,7 @@
 #include "graph/ir/linear_form.h"
 #include "graph/precision/quantized_forms.h"
 #include "support/arithmetic.h"
+#include "support/error.h"
 
 namespace ingot::cpu {
 namespace {
@@ -54,6 +56,16 @@ struct Convolution : Contraction {
   }
 
   Dim tiles(int outputs) const { return Dim::of(product_of(grid(outputs))); }
+
+  WinogradForm form(int outputs) const {
+    WinogradForm result(outputs, stride());
+    if (is_integer()) {
+      result.scale_for_integers();
+    } else {
+      result.merge_equal_weights();
+    }
+    return result;
+  }
 };
 
 std::optional<Convolution> match_convolution(const Contraction& c,
@@ -77,16 +89,14 @@ std::optional<Convolution> match_convolution(const Contraction& c,
   return Convolution{c, y, x, channel, others, micro_kernel};
 }
 
-// For tiles of `outputs` squared, or for the direct convolution at 0.
-double estimate_cost(const Target& target, const Convolution& v, int outputs) {
+// For so many tiles of `outputs` squared, or for the direct convolution at 0.
+double estimate_cost(const Target& target, const Convolution& v, int outputs, int64_t tiles) {
   const auto channels = static_cast<double>(v.channel.bound());
   const double steps = channels / v.micro_kernel.depth_group;
   const double input_vectors = channels / v.input_lanes();
   const double vectors = static_cast<double>(v.column.bound()) / v.output_lanes();
-  if (outputs == 0)
-    return product_cost(target.vector_bytes, 9 * steps * vectors, typical(v.tiles(1)));
+  if (outputs == 0) return product_cost(target.vector_bytes, 9 * steps * vectors, tiles);
   const WinogradForm form(outputs, v.stride());
-  const int64_t tiles = typical(v.tiles(outputs));
   const double planes = form.products() * form.products();
   const double transforms = kInputCostPerPlane * planes * input_vectors +
                             kOutputCostPerSlot * form.slots() * form.slots() * vectors;
@@ -97,15 +107,15 @@ double estimate_cost(const Target& target, const Convolution& v, int outputs) {
 int choose_outputs(const TemplateContext& context, const Convolution& v) {
   std::vector<int64_t> options = {0};
   // Where the direct form is in bfloat16, it does two products for one.
-  const double direct =
-      estimate_cost(context.target, v, 0) / (multiplies_bfloat16(context.target, v) ? 2 : 1);
+  const double direct = estimate_cost(context.target, v, 0, typical(v.tiles(1))) /
+                        (multiplies_bfloat16(context.target, v) ? 2 : 1);
   int best = 0;
   double least = direct;
   for (const int outputs : {2, 4, 6}) {
     if (outputs == 6 && (v.stride() == 2 || v.is_integer())) continue;
-    const int products = WinogradForm(outputs, v.stride()).products();
-    const double cost = estimate_cost(context.target, v, outputs);
-    if (products * products / 9.0 > context.limits.max_weight_growth || cost > 1.5 * direct) {
+    const auto weights = static_cast<double>(v.form(outputs).filter.size());
+    const double cost = estimate_cost(context.target, v, outputs, typical(v.tiles(outputs)));
+    if (weights * weights / 9 > context.limits.max_weight_growth || cost > 1.5 * direct) {
       continue;
     }
     options.push_back(outputs);
@@ -118,6 +128,17 @@ int choose_outputs(const TemplateContext& context, const Convolution& v) {
       context.chooser.choose("winograd", options, context.shared_or("winograd", best));
   context.builder.note_packing("winograd", outputs);
   return static_cast<int>(outputs);
+}
+
+// Up to how many output pixels the tiles of `smaller` squared cost less than those of `larger`.
+int64_t most_pixels_for(const Target& target, const Convolution& v, int smaller, int larger) {
+  constexpr int64_t kLargestSide = 32;
+  const auto cost = [&](int outputs, int64_t side) {
+    return estimate_cost(target, v, outputs, ceil_div(side, outputs) * ceil_div(side, outputs));
+  };
+  int64_t side = 0;
+  while (side < kLargestSide && cost(smaller, side + 1) < cost(larger, side + 1)) ++side;
+  return side * (side + 1);
 }
 
 // Whether a condition that holds at two opposite corners of a rectangle holds all over it.
@@ -148,6 +169,23 @@ Expr plane_of(const WinogradForm& form, const Expr& i, const Expr& j) {
          form.first_product(b);
 }
 
+// The weight of a product, from a table of four bits for each.
+Expr weight_of(const WinogradForm& form, const Expr& product) {
+  if (std::ranges::equal(form.weight_of, std::views::iota(0, form.products()))) return product;
+  int64_t table = 0;
+  for (int p = 0; p < form.products(); ++p) table |= int64_t{form.weight_of[p]} << (4 * p);
+  return clamp(binary(Op::Shr, table, product * 4) & 15, 0, std::ssize(form.filter) - 1);
+}
+
+Expr combination_of(const WinogradForm& form, const Expr& slot, const Expr& segment) {
+  const Expr a = floor_div(slot, form.slots());
+  const Expr b = floor_mod(slot, form.slots());
+  const Expr is_doubled = lt(b, form.doubled_slots);
+  const Expr i = form.first_product(a) + select(is_doubled, floor_div(segment, 2), segment);
+  const Expr j = form.first_product(b) + select(is_doubled, floor_mod(segment, 2), 0);
+  return weight_of(form, i) * std::ssize(form.filter) + weight_of(form, j);
+}
+
 BilinearForm bilinear_form(const Convolution& v, const WinogradForm& form) {
   BilinearForm result{.micro_kernel = v.micro_kernel,
                       .tiles = v.tiles(form.outputs()),
@@ -163,14 +201,12 @@ BilinearForm bilinear_form(const Convolution& v, const WinogradForm& form) {
     return substitute(v.weight, {v.y.tap, v.x.tap, v.channel, v.column},
                       {floor_div(tap, 3), floor_mod(tap, 3), k, column});
   };
-  result.factors.resize(form.input.size() * form.input.size());
-  result.scales.resize(result.factors.size());
-  for (int i = 0; i < form.products(); ++i) {
-    for (int j = 0; j < form.products(); ++j) {
-      const int64_t plane = plane_of(form, i, j).constant().as_integer();
+  result.combination_of = std::bind_front(combination_of, form);
+  for (size_t i = 0; i < form.filter.size(); ++i) {
+    for (size_t j = 0; j < form.filter.size(); ++j) {
       const double scale = 1 / (form.norms[i] * form.norms[j]);
-      result.scales[plane] = v.is_integer() ? std::round(scale) : scale;
-      std::vector<double>& factors = result.factors[plane];
+      result.scales.push_back(v.is_integer() ? std::round(scale) : scale);
+      std::vector<double>& factors = result.factors.emplace_back();
       for (int tap = 0; tap < 9; ++tap)
         factors.push_back(form.filter[i][tap / 3] * form.filter[j][tap % 3]);
     }
@@ -359,6 +395,54 @@ class WinogradTransforms : public SlotProducts::Transforms {
   Value half_output_;
 };
 
+// With few pixels, the time goes to fetching weights. Smaller tiles read only some of them, so a
+// convolution of run-time size has those as variants, down to the direct form's nine.
+class WinogradKernel {
+ public:
+  WinogradKernel(TemplateContext& context, const Convolution& convolution, int outputs)
+      : context_(context),
+        v_(convolution),
+        form_(v_.form(outputs)),
+        products_(context, bilinear_form(v_, form_)),
+        weights_(products_.pack(v_.weight.source())) {}
+
+  void emit() { emit_from(form_.outputs()); }
+
+ private:
+  void emit_from(int outputs) {
+    const Dim pixels = v_.tiles(1);
+    if (outputs == 1 || pixels.is_static() || v_.is_integer()) return emit_tiles(outputs);
+    const int smaller = outputs > 2 ? 2 : 1;
+    context_.builder.variants(
+        gt(pixels.extent(), most_pixels_for(context_.target, v_, smaller, outputs)),
+        [&] { emit_tiles(outputs); }, [&] { emit_from(smaller); });
+  }
+
+  void emit_tiles(int outputs) {
+    if (outputs == form_.outputs()) {
+      WinogradTransforms transforms(context_, v_, form_);
+      return products_.emit(weights_, transforms);
+    }
+    // The tuner's answers are for the typical size, so a variant takes its defaults.
+    Chooser defaults;
+    const Packing packing = products_.packing();
+    TemplateContext context{context_.task, context_.target,  context_.limits,
+                            defaults,      context_.builder, packing};
+    WinogradForm form = v_.form(outputs);
+    form.use_weights_of(form_);
+    WinogradTransforms transforms(context, v_, form);
+    SlotProducts products(context, bilinear_form(v_, form));
+    INGOT_CHECK(products.packing() == packing);
+    products.emit(weights_, transforms);
+  }
+
+  TemplateContext& context_;
+  const Convolution& v_;
+  const WinogradForm form_;
+  SlotProducts products_;
+  const Value weights_;
+};
+
 }  // namespace
 
 bool suits_winograd(const Contraction& c) {
@@ -388,11 +472,7 @@ bool emit_winograd(TemplateContext& context, const Contraction& contraction) {
                                                 : plain_micro_kernel(context, DType::Float32));
   const int outputs = convolution ? choose_outputs(context, *convolution) : 0;
   if (!convolution || outputs == 0) return false;
-  WinogradForm form(outputs, convolution->stride());
-  if (is_integer) form.scale_for_integers();
-  WinogradTransforms transforms(context, *convolution, form);
-  SlotProducts(context, bilinear_form(*convolution, form))
-      .emit(contraction.weight.source(), transforms);
+  WinogradKernel(context, *convolution, outputs).emit();
   return true;
 }
 

@@ -131,6 +131,32 @@ WinogradForm::WinogradForm(int outputs, int stride)
     filter.push_back({0, 1, 0});
     norms.push_back(odd.norm);
   }
+  weight_of.resize(input.size());
+  std::iota(weight_of.begin(), weight_of.end(), 0);
+}
+
+void WinogradForm::merge_equal_weights() {
+  WinogradForm merged = *this;
+  merged.filter.clear();
+  merged.norms.clear();
+  for (size_t w = 0; w < filter.size(); ++w) {
+    if (std::ranges::count(merged.filter, filter[w]) > 0) continue;
+    merged.filter.push_back(filter[w]);
+    merged.norms.push_back(norms[w]);
+  }
+  use_weights_of(merged);
+}
+
+void WinogradForm::use_weights_of(const WinogradForm& owner) {
+  for (int product = 0; product < products(); ++product) {
+    const int own = weight_of[product];
+    const auto shared = std::ranges::find(owner.filter, filter[own]) - owner.filter.begin();
+    INGOT_CHECK(shared < std::ssize(owner.filter));
+    for (double& factor : input[product]) factor *= owner.norms[shared] / norms[own];
+    weight_of[product] = static_cast<int>(shared);
+  }
+  filter = owner.filter;
+  norms = owner.norms;
 }
 
 void WinogradForm::scale_for_integers() {

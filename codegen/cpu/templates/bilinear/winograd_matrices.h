@@ -10,7 +10,8 @@ namespace ingot::cpu {
 using Matrix = std::vector<std::vector<double>>;
 
 /// Winograd's minimal filtering with three taps, along one dimension:
-///   products = (filter * taps ./ norms) .* (input * samples)
+///   weights = filter * taps ./ norms
+///   products = weights[weight_of] .* (input * samples)
 ///   outputs = output * (the products, summed by slot)
 ///
 /// At stride 1 each slot has one product. At stride 2, taps 0 and 2 see the even samples, as a
@@ -34,10 +35,16 @@ struct WinogradForm {
   /// Makes `norms` the reciprocals of whole numbers, small enough for bytes to give int16 weights.
   /// The outputs then come out `gain` times too large.
   void scale_for_integers();
+  /// Keeps one of the weights that differ only by a factor, as those of tap 1 do at stride 2.
+  void merge_equal_weights();
+  /// Takes the weights of `owner`, which has the same stride and at least as many outputs. Its
+  /// points include these, so only factors differ, and they go into `input`.
+  void use_weights_of(const WinogradForm& owner);
 
   Matrix input;
   Matrix filter;
   std::vector<double> norms;
+  std::vector<int> weight_of;
   Matrix output;
   int doubled_slots = 0;
   int64_t gain = 1;
