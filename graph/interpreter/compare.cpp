@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "graph/analysis/integer_limits.h"
+#include "graph/interpreter/store.h"
 #include "support/error.h"
 
 namespace ingot {
@@ -169,9 +170,24 @@ Tensor InputInventor::invent(const Value& input, const Extents& extents, uint64_
 
 std::vector<Tensor> random_inputs(const Graph& graph, uint64_t seed) {
   const InputInventor inventor(graph.body);
+  ValueStore sizes;
+  for (uint64_t draw = seed * 1000;
+       const RangedDimension& dimension : ranged_dimensions(graph.body.parameters)) {
+    // Reaching past the ends makes those likely.
+    const auto [low, high] = dimension.symbol.range();
+    const auto margin = static_cast<double>(high - low) / 6;
+    const Tensor drawn =
+        random_tensor(DType::Float64, {}, --draw, static_cast<double>(low) - margin,
+                      static_cast<double>(high + 1) + margin);
+    sizes.set(dimension.symbol.source(),
+              Tensor::of_integers(
+                  DType::Int64, {},
+                  {std::clamp(static_cast<int64_t>(drawn.get(0).as_float()), low, high)}));
+  }
   std::vector<Tensor> inputs;
   for (const Value& input : graph.body.parameters) {
-    inputs.push_back(inventor.invent(input, input.extents(), seed * 1000 + inputs.size()));
+    inputs.push_back(
+        inventor.invent(input, sizes.true_extents(input), seed * 1000 + inputs.size()));
   }
   return inputs;
 }

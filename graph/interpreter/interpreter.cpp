@@ -160,7 +160,12 @@ class Interpreter {
         std::copy(row.begin(), row.end(), stacks[i].data<std::byte>() + iteration * row.size());
       }
     }
-    state.insert(state.end(), stacks.begin(), stacks.end());
+    store_.set(node.outputs[0], state[0]);
+    for (const Tensor& stack : stacks) {
+      const Tensor filled(stack.dtype(), store_.true_extents(node.outputs[state.size()]));
+      std::copy_n(stack.data<std::byte>(), filled.bytes().size(), filled.data<std::byte>());
+      state.push_back(filled);
+    }
     return state;
   }
 

@@ -7,50 +7,49 @@
 namespace ingot {
 namespace {
 
-/// The bodies of the nodes that read `count` or `rows`; none if one of them does more than compute
-/// from them, or the block returns them.
-std::optional<std::vector<Expr>> bodies_reading(const Block& block, const Value& count,
-                                                const Value& rows) {
-  const auto is_sized_by_count = [&](const Value& value) {
-    return std::any_of(value.shape().begin(), value.shape().end(), [&](const Dim& dim) {
-      return std::ranges::count(symbols_in(dim.extent()), count, &Expr::source) > 0;
-    });
-  };
-  const auto is_ours = [&](const Value& value) {
-    return value == count || is_sized_by_count(value);
-  };
-  if (std::any_of(block.results.begin(), block.results.end(), is_ours)) return std::nullopt;
-  std::vector<Expr> bodies;
+/// Every expression through which the block may see `count` or `rows`; none if it returns them, or
+/// does more than compute from them.
+std::optional<Indices> views_of(const Block& block, const Value& count, const Value& rows) {
+  if (std::ranges::count(block.results, count) + std::ranges::count(block.results, rows) > 0)
+    return std::nullopt;
+  Indices views;
   for (const Node& node : block.nodes) {
     const std::vector<Value> inputs = inputs_of(node);
-    if (node.outputs.back() == rows || std::none_of(inputs.begin(), inputs.end(), is_ours))
+    const bool reads_rows = std::ranges::count(inputs, rows) > 0;
+    if (node.outputs.back() == rows || (!reads_rows && std::ranges::count(inputs, count) == 0))
       continue;
-    const auto* compute = node.as<Compute>();
-    if (compute == nullptr || is_sized_by_count(node.output())) return std::nullopt;
-    bodies.push_back(compute->body);
+    if (const auto* compute = node.as<Compute>()) {
+      views.push_back(compute->body);
+    } else if (reads_rows || node.as<Concat>() == nullptr) {
+      return std::nullopt;
+    }
+    for (const Dim& dim : node.output().shape()) views.push_back(dim.extent());
   }
-  return bodies;
+  return views;
 }
 
 /// A number of rows such that no later one is read, and no reader can tell whether there are more.
 std::optional<int64_t> rows_needed(const Block& block, const Value& count, const Value& rows) {
-  const std::optional<std::vector<Expr>> bodies = bodies_reading(block, count, rows);
-  if (!bodies) return std::nullopt;
+  const std::optional<Indices> views = views_of(block, count, rows);
+  if (!views) return std::nullopt;
   const int64_t bound = rows.extents()[0];
   const Expr size = rows.shape()[0].extent();
   int64_t needed = 0;
-  for (const Expr& body : *bodies) {
-    for (const Expr& load : find_all(body, Op::Load)) {
+  for (const Expr& view : *views) {
+    for (const Expr& load : find_all(view, Op::Load)) {
+      if (load.source() == count) return std::nullopt;
       if (load.source() == rows)
         needed = std::max(needed, std::min(load.operand(0).range().high, bound) + 1);
     }
-    if (std::ranges::count(symbols_in(body), size) > 0)
-      needed = std::max(needed, body.range().high);
+    for (const Expr& least : find_all(view, Op::Min)) {
+      if (std::ranges::count(least.operands(), size) > 0)
+        needed = std::max(needed, least.range().high);
+    }
   }
   if (needed >= bound) return std::nullopt;
   const Expr larger = variable("count", DType::Int64, 1, {needed, bound});
-  for (const Expr& body : *bodies) {
-    if (depends_on(substitute(body, {{size, larger}}), larger)) return std::nullopt;
+  for (const Expr& view : *views) {
+    if (depends_on(substitute(view, {{size, larger}}), larger)) return std::nullopt;
   }
   return needed;
 }

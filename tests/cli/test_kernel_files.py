@@ -82,6 +82,47 @@ def test_statements_take_effect_in_order(ingot):
     assert contents(ingot.compile(windows)) == contents(compiled)
 
 
+RANGED = """
+    size n: 2..40
+    size m: 8..64:8
+    input x: float32[n, m]
+    output mean: float32[m]
+    output steps: float32[n - 1]
+    output twice: float32[2 * n]
+    mean[j] = (sum(i) x[i, j]) / n
+    steps[i] = x[i + 1, m - 1] - x[i, 0] for i in 0..n - 1
+    twice[i] = x[i / 2, 0]
+    twice[n] = 7
+"""
+
+
+def test_sizes_with_ranges(ingot):
+    name = source(ingot, RANGED)
+    compiled = ingot.compile(name)
+    for n, m in [(2, 8), (17, 24), (40, 64)]:
+        x = random(n, m)
+        mean, steps, twice = ingot.run(compiled, {"x": x})
+        assert_matches(mean, x.mean(0))
+        assert_matches(steps, x[1:, -1] - x[:-1, 0])
+        assert_matches(twice, np.where(np.arange(2 * n) == n, np.float32(7), x[:, 0].repeat(2)))
+    ingot("verify", name, compiled)
+    ingot("verify", name, ingot.compile(name, "--dim", "n=100", "--typical", "m=16"))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("mean[j] = x[2, j]", "it runs from 2 to 2, and the size is n"),
+        ("steps[i] = x[i + 2, 0] for i in 0..n - 1", "index 1 of 'x' is out of bounds"),
+        ("steps[i] = 1 for i in 0..n - 2", "empty at some sizes"),
+        ("size k: 1..9", "'k' must stand alone as a dimension of an input"),
+        ("local t: float32[k]", "declare one as `size k: 1..64`"),
+    ],
+)
+def test_sizes_are_checked_over_their_whole_range(ingot, line, message):
+    assert message in ingot("compile", source(ingot, RANGED + line), "-o", "out", status=1).stderr
+
+
 def test_an_index_may_use_abs(ingot):
     name = source(ingot, "input x: float32[3]\noutput y: float32[5]\ny[i] = x[abs(i - 2)]")
     x = random(3)

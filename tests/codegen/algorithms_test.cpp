@@ -150,7 +150,7 @@ std::vector<Value> suppression(AlgorithmCase& c, const Shape& shape, int64_t mos
                               c.given(integers({}, {most})), c.given(floats({}, {iou})),
                               c.given(floats({}, {c.dice.pick<double>({-kInf, 0, 3})}))};
   const Value count = c.builder.declare(DType::Int64, {});
-  return c.builder.add(nms, {count, c.builder.declare(DType::Int64, {Dim(room, count), 3})});
+  return c.builder.add(nms, {count, c.builder.declare(DType::Int64, {counted_by(count, room), 3})});
 }
 
 TEST(Algorithms, NonMaxSuppression) {

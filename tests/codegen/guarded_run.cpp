@@ -21,6 +21,7 @@ namespace {
 
 // A NaN in every float type.
 constexpr int kPoison = 0xFF;
+constexpr uint64_t kRunsOfARange = 5;
 
 class GuardedMemory {
  public:
@@ -89,12 +90,20 @@ std::vector<int64_t> offsets_of(const Extents& extents, const Extents& strides, 
   return offsets;
 }
 
-int64_t span_bytes(const KernelArgument& argument) {
-  int64_t last = 0;
-  for (size_t d = 0; d < argument.extents.size(); ++d)
-    last += (argument.extents[d] - 1) * argument.strides[d];
-  return product(argument.extents) == 0 ? 0 : (last + 1) * size_of(argument.dtype);
-}
+// Where a kernel's argument lies in one run.
+struct Box {
+  Box(DType type, const Extents& extents, const Extents& strides, int64_t offset)
+      : offsets(offsets_of(extents, strides, type)),
+        first(offset * size_of(type)),
+        element(size_of(type)),
+        span(offsets.empty() ? 0 : std::ranges::max(offsets) + element) {}
+
+  // All in bytes. The offsets and the span count from `first`.
+  std::vector<int64_t> offsets;
+  int64_t first;
+  int64_t element;
+  int64_t span;
+};
 
 class PlanRunner {
  public:
@@ -121,6 +130,7 @@ class PlanRunner {
   }
 
   RunResult run() {
+    take_dimensions();
     execute(plan_.steps);
     for (size_t i = 0; i < outputs_.size(); ++i) result_.outputs.push_back(at_true_size(i));
     for (const KernelInfo& kernel : kernels_) result_.schedules += kernel.schedule + "\n";
@@ -142,18 +152,53 @@ class PlanRunner {
   int64_t& integer(const BufferRef& ref) { return *reinterpret_cast<int64_t*>(address(ref)); }
   bool is_true(const BufferRef& ref) { return *address(ref) != std::byte{0}; }
 
+  void take_dimensions() {
+    dimensions_.resize(plan_.dimensions.size());
+    for (size_t i = 0; i < plan_.inputs.size(); ++i) {
+      for (size_t d = 0; const Formula& size : plan_.inputs[i].true_extents) {
+        if (size.kind == Formula::Kind::Dimension)
+          dimensions_[size.number] = inputs_[i].extents()[d];
+        ++d;
+      }
+    }
+    for (size_t d = 0; d < dimensions_.size(); ++d) {
+      integer(plan_.dimensions[d].symbol) = dimensions_[d] / plan_.dimensions[d].step;
+    }
+  }
+
+  int64_t evaluate(const Formula& size) {
+    using Kind = Formula::Kind;
+    if (size.kind == Kind::Number) return size.number;
+    if (size.kind == Kind::Dimension) return dimensions_[size.number];
+    if (size.kind == Kind::Stored) return integer(size.address);
+    static const std::map<Kind, Op> ops = {{Kind::Add, Op::Add},      {Kind::Mul, Op::Mul},
+                                           {Kind::Div, Op::FloorDiv}, {Kind::Mod, Op::FloorMod},
+                                           {Kind::Min, Op::Min},      {Kind::Max, Op::Max}};
+    return binary(ops.at(size.kind), evaluate(size.operands[0]), evaluate(size.operands[1]))
+        .constant()
+        .as_integer();
+  }
+
+  Extents evaluate(const std::vector<Formula>& sizes, Extents fixed) {
+    for (size_t d = 0; d < sizes.size(); ++d) fixed[d] = evaluate(sizes[d]);
+    return fixed;
+  }
+
+  Box box_of(const KernelArgument& argument, const KernelStep& step) {
+    // A suppression finds the size of its second output.
+    if (step.outputs.size() > 1 && &argument == &step.outputs.back()) {
+      return {argument.dtype, argument.extents, argument.strides, 0};
+    }
+    return {argument.dtype, evaluate(argument.true_extents, argument.extents),
+            evaluate(argument.true_strides, argument.strides),
+            argument.offset ? evaluate(*argument.offset) : 0};
+  }
+
   Tensor at_true_size(size_t output) {
     const Port& port = plan_.outputs[output];
-    Extents extents = port.extents;
-    for (size_t d = 0; d < extents.size(); ++d) {
-      if (const auto& size = port.sizes[d]) extents[d] = integer(*size);
-    }
-    Tensor packed(port.dtype, extents);
-    std::byte* next = packed.bytes().data();
-    for (const int64_t offset : offsets_of(extents, row_major_strides(port.extents), port.dtype)) {
-      next = std::copy_n(outputs_[output].bytes().data() + offset, size_of(port.dtype), next);
-    }
-    return packed;
+    const Tensor result(port.dtype, evaluate(port.true_extents, port.extents));
+    std::copy_n(outputs_[output].bytes().data(), result.bytes().size(), result.bytes().data());
+    return result;
   }
 
   void execute(const std::vector<Step>& steps) {
@@ -165,6 +210,8 @@ class PlanRunner {
         std::memcpy(address(copy->to) + slot * copy->bytes, address(copy->from), copy->bytes);
       } else if (const auto* branch = std::get_if<IfStep>(&step.action)) {
         execute(is_true(branch->condition) ? branch->then_steps : branch->else_steps);
+      } else if (const auto* require = std::get_if<RequireStep>(&step.action)) {
+        result_.faulted = result_.faulted || !is_true(require->condition);
       } else {
         const auto& loop = std::get<LoopStep>(step.action);
         int64_t& counter = integer(loop.counter);
@@ -182,9 +229,10 @@ class PlanRunner {
     std::vector<void*> arguments;
     for (const auto* list : {&step.inputs, &step.outputs}) {
       for (const KernelArgument& argument : *list) {
-        std::byte* data = memory.emplace_back(span_bytes(argument), !dice_.one_in(4)).data();
-        if (list == &step.inputs) std::copy_n(address(argument.buffer), span_bytes(argument), data);
-        arguments.push_back(data);
+        const Box box = box_of(argument, step);
+        std::byte* data = memory.emplace_back(box.span, !dice_.one_in(4)).data();
+        if (list == &step.inputs) std::copy_n(address(argument.buffer) + box.first, box.span, data);
+        arguments.push_back(data - box.first);
       }
     }
     const GuardedMemory shared(info.shared_scratch_bytes, true);
@@ -198,12 +246,12 @@ class PlanRunner {
     for (size_t i = 0; i < step.outputs.size(); ++i) {
       const KernelArgument& output = step.outputs[i];
       std::byte* written = memory[step.inputs.size() + i].data();
-      for (const int64_t offset : offsets_of(output.extents, output.strides, output.dtype)) {
-        std::memcpy(address(output.buffer) + offset, written + offset, size_of(output.dtype));
-        std::memset(written + offset, kPoison, size_of(output.dtype));
+      const Box box = box_of(output, step);
+      for (const int64_t offset : box.offsets) {
+        std::memcpy(address(output.buffer) + box.first + offset, written + offset, box.element);
+        std::memset(written + offset, kPoison, box.element);
       }
-      EXPECT_EQ(std::count(written, written + span_bytes(output), std::byte{kPoison}),
-                span_bytes(output))
+      EXPECT_EQ(std::count(written, written + box.span, std::byte{kPoison}), box.span)
           << info.schedule << " wrote outside its output";
     }
   }
@@ -214,6 +262,7 @@ class PlanRunner {
   engine::Library library_;
   const std::vector<Tensor>& inputs_;
   std::vector<Tensor> outputs_;
+  Extents dimensions_;
   std::vector<std::byte> arena_;
   std::vector<std::byte> prepared_;
   Dice dice_;
@@ -271,18 +320,10 @@ bool repeats_with_nans(const CompiledModel& model, const std::vector<Tensor>& in
                             &Tensor::bytes);
 }
 
-}  // namespace
-
-RunResult run_guarded(const Graph& graph, const std::vector<Tensor>& inputs,
-                      const RunOptions& options) {
-  const CompiledModel model = compile_with(graph, options);
-  return PlanRunner(model, inputs, options.schedule_seed).run();
-}
-
-testing::AssertionResult compiles_correctly(const Graph& graph, const RunOptions& options,
-                                            const std::string& expected_schedule) {
-  const std::vector<Tensor> inputs = random_inputs(graph, options.schedule_seed);
-  const CompiledModel model = compile_with(graph, options);
+testing::AssertionResult runs_correctly(const Graph& graph, const CompiledModel& model,
+                                        const std::vector<Tensor>& inputs,
+                                        const RunOptions& options,
+                                        const std::string& expected_schedule) {
   const RunResult result = PlanRunner(model, inputs, options.schedule_seed).run();
   const std::vector<Tensor> wanted = interpret(graph, inputs);
   std::string complaint = result.faulted ? "a kernel reported a fault" : "";
@@ -297,10 +338,31 @@ testing::AssertionResult compiles_correctly(const Graph& graph, const RunOptions
     complaint = "the bits of a NaN depend on the order of the work items";
   }
   if (complaint.empty()) return testing::AssertionSuccess();
+  for (const Tensor& input : inputs) complaint += ", at " + to_string(input.extents());
   return testing::AssertionFailure()
          << complaint << "\nwith " << options.target.vector_bytes << "-byte vectors and\n"
          << result.schedules << "for\n"
          << to_string(graph);
+}
+
+}  // namespace
+
+RunResult run_guarded(const Graph& graph, const std::vector<Tensor>& inputs,
+                      const RunOptions& options) {
+  const CompiledModel model = compile_with(graph, options);
+  return PlanRunner(model, inputs, options.schedule_seed).run();
+}
+
+testing::AssertionResult compiles_correctly(const Graph& graph, const RunOptions& options,
+                                            const std::string& expected_schedule) {
+  const CompiledModel model = compile_with(graph, options);
+  const uint64_t runs = model.levels[0].plans[0].dimensions.empty() ? 1 : kRunsOfARange;
+  for (uint64_t run = 0; run < runs; ++run) {
+    const std::vector<Tensor> inputs = random_inputs(graph, options.schedule_seed * runs + run);
+    auto result = runs_correctly(graph, model, inputs, options, expected_schedule);
+    if (!result) return result;
+  }
+  return testing::AssertionSuccess();
 }
 
 }  // namespace ingot

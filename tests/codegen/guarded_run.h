@@ -37,7 +37,7 @@ RunResult run_guarded(const Graph& graph, const std::vector<Tensor>& inputs,
 
 /// Whether that run gives the interpreter's outputs, on seeded inputs, and uses a kernel whose
 /// schedule has the text `expected_schedule`. With NaNs among the inputs, two orders of the work
-/// items must also give the same bits.
+/// items must also give the same bits. Inputs with ranges are tried at several sizes.
 testing::AssertionResult compiles_correctly(const Graph& graph, const RunOptions& options,
                                             const std::string& expected_schedule = "");
 

@@ -122,6 +122,26 @@ TEST_P(ByteKernels, ConvolutionsAreExactOnAllBytes) {
   });
 }
 
+TEST_P(ByteKernels, ConvolutionsOfRunTimeSizeAreExact) {
+  for_each_case(4, [](Case& c) {
+    plan_for(c, GetParam());
+    const int64_t channels = c.dice.pick<int64_t>({3, 20, 64});
+    const int64_t taps = c.dice.pick<int64_t>({1, 3});
+    const Shape shape = {c.range(1, 2), c.range(1, 14), c.range(1, 40), channels};
+    const Value x = c.builder.ranged_input("x", DType::UInt8, shape);
+    const Value image = c.pad(c.swap_axes(c.swap_axes(x, 1, 3), 2, 3), taps / 2, 0);
+    const Value w = c.operand(DType::Int8, {c.dice.between(2, 70), channels, taps, taps}, true);
+    const Value y =
+        c.builder.compute({shape[0], w.shape()[0], shape[1], shape[2]}, [&](const Indices& i) {
+          return reduce(Op::Add, {channels, taps, taps}, [&](const Indices& k) {
+            return cast(DType::Int32, image({i[0], k[0], i[2] + k[1], i[3] + k[2]})) *
+                   cast(DType::Int32, w({i[1], k[0], k[1], k[2]}));
+          });
+        });
+    EXPECT_TRUE(compiles_correctly(finish(c.builder, {y}), c.options, "contraction"));
+  });
+}
+
 TEST_P(ByteKernels, GroupsWithOnePositionEach) {
   Case c(1);
   plan_for(c, GetParam());

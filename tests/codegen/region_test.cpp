@@ -41,7 +41,7 @@ TEST(Region, WritesWhereItsCallerKeepsTheResult) {
   ASSERT_EQ(regions.size(), 2);
   builder.parallel({1}, [&](const Indices& /*item*/) {
     for (const cpu::Region& region : regions) {
-      ASSERT_EQ(product(region.rows.counts()) * region.column_blocks, 1);
+      ASSERT_EQ(product(region.rows.counts()) * typical(region.column_blocks), 1);
       region.emit({{}, Indices(region.rows.extents.size(), 0), 0});
     }
   });

@@ -19,7 +19,7 @@ if(INGOT_CUDA_INCLUDE)
     ingot_set_warnings(${library})
   endforeach()
 
-  add_executable(cuda_tests emulated_run.cpp driver_test.cpp template_test.cpp
+  add_executable(cuda_tests emulated_run.cpp driver_test.cpp ranges_test.cpp template_test.cpp
                  ../graph/pipeline/layers.cpp)
   target_link_libraries(cuda_tests PRIVATE cuda_standin ingot_codegen ingot_codegen_cuda
                         ingot_engine)

@@ -1,7 +1,8 @@
 // Runs many small models in one process for the Python tests, which is far cheaper than starting
 // `ingot` twice for each. Requests and replies are lines of tab-separated fields:
 //
-//   request: ENGINE, MODEL, FOLDER, then feed=FILE or bind=FILE for each input
+//   request: ENGINE, MODEL, FOLDER, then feed=FILE or bind=FILE for each input, and
+//            "dim NAME LOW HIGH STEP TYPICAL" for each dimension that is compiled as a range
 //   reply:   ok, then TYPE:SHAPE for each output, whose bytes are in FOLDER/N.bin
 //            refused|failed|bug, then the message: from compiling, from the run, or a fault of ours
 //
@@ -12,6 +13,7 @@
 #include <algorithm>
 #include <fstream>
 #include <iostream>
+#include <memory>
 #include <sstream>
 
 #include "codegen/artifact/writer.h"
@@ -37,6 +39,7 @@ struct Input {
 struct Compilation {
   std::string key;
   CompiledModel model;
+  std::unique_ptr<RepeatedRuns> runs;
 };
 
 class Case {
@@ -44,7 +47,9 @@ class Case {
   Case(const std::string& request, Compilation& latest) : latest_(latest) {
     std::istringstream fields(request);
     for (std::string* field : {&engine_, &model_, &folder_}) std::getline(fields, *field, '\t');
-    for (std::string field; std::getline(fields, field, '\t');) arguments_.push_back(field);
+    for (std::string field; std::getline(fields, field, '\t');) {
+      (field.starts_with("dim ") ? ranges_ : arguments_).push_back(field);
+    }
   }
 
   std::string reply() {
@@ -86,12 +91,21 @@ class Case {
     ModelSource source = {.path = model_};
     InputFiles files;
     for (const Input& input : inputs_) {
-      source.input_shapes[input.name] = {input.tensor.extents()};
+      if (ranges_.empty()) source.input_shapes[input.name] = {input.tensor.extents()};
       if (input.is_bound) {
         source.bound_inputs[input.name] = input.path;
       } else {
         files.emplace_back(input.name, input.path);
       }
+    }
+    for (const std::string& field : ranges_) {
+      std::istringstream words(field.substr(field.find(' ')));
+      std::string name;
+      SizeRange range;
+      int64_t typical = 0;
+      words >> name >> range.low >> range.high >> range.step >> typical;
+      source.typical[name] = typical;
+      source.dim_ranges[name] = range;
     }
     constexpr std::string_view kRandom = "random ";
     Reporter silent;
@@ -105,7 +119,8 @@ class Case {
       }
       write_artifact(latest_.model, folder_);
       is_running_ = true;
-      if (!is_gpu) return run_repeatedly(folder_, files, seed);
+      if (!is_gpu && !latest_.runs) latest_.runs = std::make_unique<RepeatedRuns>(folder_, seed);
+      if (!is_gpu) return latest_.runs->run(files);
     } else {
       compile(source, folder_, {.target = engine_ == "compiled" ? "native" : engine_, .threads = 1},
               silent);
@@ -124,6 +139,8 @@ class Case {
 
   std::string what_is_compiled() const {
     std::string key = engine_ + read_file(model_);
+    for (const std::string& range : ranges_) key += range;
+    if (!ranges_.empty()) return key;
     for (const Input& input : inputs_) {
       key += input.is_bound ? read_file(input.path) : to_string(input.tensor.extents());
     }
@@ -151,6 +168,7 @@ class Case {
   std::string model_;
   std::string folder_;
   std::vector<std::string> arguments_;
+  std::vector<std::string> ranges_;
   std::vector<Input> inputs_;
   bool is_running_ = false;
 };

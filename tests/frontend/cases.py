@@ -37,10 +37,11 @@ class Runner:
             self.process.communicate()
             self.process = None
 
-    def run(self, model, inputs=(), bound=(), engine="compiled", keep=None):
+    def run(self, model, inputs=(), bound=(), engine="compiled", keep=None, ranges=None):
         """The outputs. Inputs are arrays or .pb files; those at positions `bound` are constants.
 
         `keep` is a new path for the folder of the case's files, which is otherwise deleted.
+        `ranges` has the low, high, step and typical size of each of the model's named dimensions.
         """
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         if isinstance(model, onnx.ModelProto):
@@ -52,6 +53,7 @@ class Runner:
             if path is not value:
                 onnx.save_tensor(numpy_helper.from_array(np.asarray(value)), path)
             fields.append(f"{'bind' if position in bound else 'feed'}={path}")
+        fields += [" ".join(map(str, ["dim", name, *r])) for name, r in (ranges or {}).items()]
         try:
             status, *results = self._ask(fields)
             if status != "ok":

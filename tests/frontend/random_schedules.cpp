@@ -56,24 +56,21 @@ CompiledModel compile_at_random(const ModelSource& model, const Target& target, 
   return generate(build_programs(model, target, limits, silent), target, options);
 }
 
-std::vector<Tensor> run_repeatedly(const std::string& folder, const InputFiles& inputs,
-                                   uint64_t seed) {
-  const auto run = [&](Session& session) {
+RepeatedRuns::RepeatedRuns(const std::string& folder, uint64_t seed)
+    : alone_(folder, 1), shared_(folder, 2 + static_cast<int>(draw(seed, "threads", 4))) {}
+
+std::vector<Tensor> RepeatedRuns::run(const InputFiles& inputs) {
+  const auto run_on = [&](Session& session) {
+    Reporter silent;
+    session.read_inputs(inputs, silent);
     session.executor().run();
     return session.outputs();
   };
-  Reporter silent;
-  Session alone(folder, 1);
-  alone.read_inputs(inputs, silent);
-  std::vector<Tensor> outputs = run(alone);
-
-  std::fill_n(alone.executor().locate({engine::Manifest::kArena}),
-              alone.manifest().plans[0].arena_bytes, std::byte{0xFF});
-  require_same_bits(outputs, run(alone), "in a used arena");
-
-  Session shared(folder, 2 + static_cast<int>(draw(seed, "threads", 4)));
-  shared.read_inputs(inputs, silent);
-  require_same_bits(outputs, run(shared), "on several threads");
+  std::vector<Tensor> outputs = run_on(alone_);
+  std::fill_n(alone_.executor().locate({engine::Manifest::kArena}),
+              alone_.manifest().plans[0].arena_bytes, std::byte{0xFF});
+  require_same_bits(outputs, run_on(alone_), "in a used arena");
+  require_same_bits(outputs, run_on(shared_), "on several threads");
   return outputs;
 }
 

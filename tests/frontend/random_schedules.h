@@ -18,9 +18,17 @@ Target random_processor(uint64_t seed);
 CompiledModel compile_at_random(const ModelSource& model, const Target& target, uint64_t seed,
                                 const AlgorithmLimits& limits);
 
-/// The outputs of the model in `folder`. Throws InternalError unless they are the same, bit for
-/// bit, at another thread count and in an arena full of NaNs.
-std::vector<Tensor> run_repeatedly(const std::string& folder, const InputFiles& inputs,
-                                   uint64_t seed);
+/// Two executors of one compiled model, which keep their memory from one set of inputs to the next.
+class RepeatedRuns {
+ public:
+  RepeatedRuns(const std::string& folder, uint64_t seed);
+
+  /// The outputs. It is a bug unless a poisoned arena and several threads give the same bits.
+  std::vector<Tensor> run(const InputFiles& inputs);
+
+ private:
+  Session alone_;
+  Session shared_;
+};
 
 }  // namespace ingot

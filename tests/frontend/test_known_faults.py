@@ -1,4 +1,4 @@
-"""The small models in ../shared/faults, on which release 1 failed, with default options."""
+"""The small models in ../shared/faults, on which release 1 failed."""
 
 import numpy as np
 import onnx
@@ -6,7 +6,7 @@ import pytest
 
 from harness import SHARED, assert_all_match
 
-FOLDERS = ["wrong", "refused", "quantised"]
+FOLDERS = ["wrong", "refused", "quantised", "sizes"]
 MODELS = [path for name in FOLDERS for path in sorted((SHARED / "faults" / name).glob("*.onnx"))]
 
 
@@ -15,5 +15,8 @@ MODELS = [path for name in FOLDERS for path in sorted((SHARED / "faults" / name)
 def test_fault_is_mended(ingot, path):
     graph = onnx.load(path).graph
     arrays = np.load(path.with_suffix(".npz"))
-    got = ingot.run(ingot.compile(path), {port.name: arrays[port.name] for port in graph.input})
+    options = ["--max-size", 256] if path.parent.name == "sizes" else []
+    got = ingot.run(
+        ingot.compile(path, *options), {port.name: arrays[port.name] for port in graph.input}
+    )
     assert_all_match(got, [arrays[port.name] for port in graph.output])

@@ -12,6 +12,7 @@ from random_graphs import planted
 from random_graphs.builder import Builder
 from random_graphs.generator import MOTIFS, generate
 from random_graphs.hunt import Hunt
+from random_graphs.ranges import RangeHunt
 
 from harness import BIN, ROOT
 
@@ -29,6 +30,14 @@ def test_random_graphs_give_right_results(hunt, motifs, first):
     hunt.motifs = motifs
     reports = [hunt.check(seed, BIN.parent / "failures") for seed in range(first, first + 20)]
     assert not any(reports), "\n".join(filter(None, reports))
+
+
+@pytest.mark.parametrize("first", [0, 20])
+def test_random_graphs_with_ranges_give_right_results(hunt, first):
+    hunt = RangeHunt(hunt.runner)
+    reports = [hunt.check(seed, BIN.parent / "failures") for seed in range(first, first + 20)]
+    assert not any(reports), "\n".join(filter(None, reports))
+    assert hunt.seen["checks"]["ranged against interpreter"] > 20
 
 
 def test_a_seed_gives_one_valid_model():

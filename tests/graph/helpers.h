@@ -9,6 +9,7 @@
 #include "graph/builder/builder.h"
 #include "graph/interpreter/compare.h"
 #include "graph/interpreter/interpreter.h"
+#include "graph/ir/sizes.h"
 #include "support/error.h"
 
 namespace ingot {
@@ -44,6 +45,11 @@ inline Tensor floats(const Extents& extents, const Numbers& values) {
 
 inline Tensor integers(const Extents& extents, const std::vector<int64_t>& values) {
   return Tensor::of_integers(DType::Int64, extents, values);
+}
+
+/// A dimension whose size is the scalar `count`.
+inline Dim counted_by(const Value& count, int64_t bound) {
+  return Dim::of(symbol(count, {0, bound}, bound));
 }
 
 inline Graph finish(GraphBuilder& builder, const std::vector<Value>& outputs) {

@@ -68,6 +68,15 @@ def test_built_in_yolo_matches_and_verifies(ingot, tmp_path, side):
     ingot("verify", model, compiled)
 
 
+def test_one_yolo_for_every_image_size(ingot, shared):
+    model = shared / "models" / "yolo11n-dynamic.onnx"
+    compiled = ingot.compile(model, "--input-shape", "images=1..8x3x32..1280:32x32..1280:32")
+    session = reference_session(model)
+    for shape in [(1, 3, 32, 32), (1, 3, 96, 160), (3, 3, 352, 224)]:
+        feed = {"images": noise(*shape)}
+        assert model_mismatch("yolo11n", ingot.run(compiled, feed), session.run(None, feed)) is None
+
+
 def test_built_in_yolo_is_valid_and_alive(tmp_path):
     model = onnx.load(generate_yolo(tmp_path, 160))
     onnx.checker.check_model(model, full_check=True)

@@ -229,30 +229,33 @@ TEST(Executor, ManyShareOneModelThatIsAlreadyReleased) {
   }
 }
 
-TEST(Executor, PacksAnOutputToItsTrueShape) {
+/// Copies x, of 2..8:2 rows, to y.
+CompiledModel ranged_model() {
+  const std::vector<Formula> shape = {{Formula::Kind::Dimension, 0}, {Formula::Kind::Number, 3}};
   CompiledModel model = empty_model();
-  const BufferRef size{Space::Input, 1};
-  const BufferRef other_size{Space::Input, 1, 8};
-  model.levels[0].plans = {
-      {.inputs = {{"x", DType::Int64, {3, 3, 2}}, {"sizes", DType::Int64, {2}}},
-       .outputs = {{"y", DType::Int64, {3, 3, 2}, {size, other_size, {}}}},
-       .steps = {{CopyStep{{Space::Input}, {Space::Output}, 144}}}}};
-  Executor executor(load(model));
-  EXPECT_TRUE(executor.model().outputs()[0].data_dependent);
-  Integers x(18);
+  model.levels[0].plans = {{.inputs = {{"x", DType::Int64, {8, 3}, shape}},
+                            .outputs = {{"y", DType::Int64, {8, 3}, shape}},
+                            .arena_bytes = 64,
+                            .steps = {{CopyStep{{Space::Input}, {Space::Output}, 192}}},
+                            .dimensions = {{"rows", 2, 8, 2, 4, {Space::Arena}}}}};
+  return model;
+}
+
+TEST(Executor, TakesAnyShapeInARangeAndNamesItOtherwise) {
+  Executor executor(load(ranged_model()));
+  const runtime::Dimension rows = executor.model().input_dimensions(0)[0];
+  EXPECT_EQ(std::tuple(rows.name, rows.low, rows.high, rows.step), std::tuple("rows", 2, 8, 2));
+  Integers x(30);
   std::iota(x.begin(), x.end(), 0);
-  executor.bind_input(0, {x.data(), {3, 3, 2}});
-  const auto run = [&](const Integers& sizes) {
-    executor.set_input(1, {sizes.data(), {2}});
+  for (const int64_t size : {8, 2, 6}) {
+    executor.set_input(0, {x.data(), {size, 3}});
+    EXPECT_EQ(executor.next_output(0).shape, (Integers{size, 3}));
     executor.run();
-    EXPECT_EQ(executor.output(0).shape(), (Integers{sizes[0], sizes[1], 2}));
-    return values_of<int64_t>(executor.output(0));
-  };
-  EXPECT_EQ(run({2, 2}), (Integers{0, 1, 2, 3, 6, 7, 8, 9}));
-  EXPECT_EQ(run({1, 3}), (Integers{0, 1, 2, 3, 4, 5}));
-  EXPECT_EQ(run({3, 0}), Integers{});
-  EXPECT_EQ(run({3, 3}), x);
-  EXPECT_REFUSAL(run({4, 1}), "outside its bound of 3");
+    EXPECT_EQ(values_of<int64_t>(executor.output(0)), Integers(x.begin(), x.begin() + 3 * size));
+  }
+  for (const int64_t size : {0, 3, 10}) {
+    EXPECT_REFUSAL(executor.set_input(0, {x.data(), {size, 3}}), "2..8:2");
+  }
 }
 
 /// If `go`, stacks n + 1, n + 2 and so on, `trips` times; and gives the number of iterations.
@@ -271,7 +274,9 @@ CompiledModel counting_model() {
   model.parameters = {parameter("zero", Tensor(DType::Int64, {}))};
   model.levels[0].plans = {
       {.inputs = {{"go", DType::Bool}, {"n", DType::Int64}, {"trips", DType::Int64}},
-       .outputs = {{"stack", DType::Int64, {4}, {counter}}, {"count", DType::Int64}},
+       .outputs =
+           {{"stack", DType::Int64, {4}, {{.kind = Formula::Kind::Stored, .address = counter}}},
+            {"count", DType::Int64}},
        .arena_bytes = 128,
        .steps = {{branch}}}};
   return model;

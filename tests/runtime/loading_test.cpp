@@ -1,6 +1,7 @@
 #include <dirent.h>
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 #include "codegen/artifact/writer.h"
@@ -124,6 +125,37 @@ TEST(Loading, NamesWhatIsWrongWithTheFiles) {
   EXPECT_REFUSAL(load_changed([](Files& f) { f.rewrite("\"parameter\",0", "\"parameter\",1"); }),
                  "names no buffer");
   EXPECT_REFUSAL(Model("/no/such/folder"), "/no/such/folder/deploy_graph.json: No such file");
+}
+
+// Format 1 calls the true shape "sizes", and lays the elements out at the bounds.
+TEST(Loading, PacksAnOutputOfFormat1ToItsTrueShape) {
+  using Integers = std::vector<int64_t>;
+  const auto stored = [](int64_t offset) {
+    return Formula{.kind = Formula::Kind::Stored, .address = {Space::Input, 1, offset}};
+  };
+  CompiledModel model = empty_model();
+  model.levels[0].plans = {
+      {.inputs = {{"x", DType::Int64, {3, 3, 2}}, {"sizes", DType::Int64, {2}}},
+       .outputs = {{"y", DType::Int64, {3, 3, 2}, {stored(0), stored(8), {.number = 2}}}},
+       .steps = {{CopyStep{{Space::Input}, {Space::Output}, 144}}}}};
+  Files files = files_of(model);
+  files.rewrite("true_shape", "sizes");
+  Executor executor(files.load());
+  EXPECT_TRUE(executor.model().outputs()[0].data_dependent);
+  Integers x(18);
+  std::iota(x.begin(), x.end(), 0);
+  executor.bind_input(0, {x.data(), {3, 3, 2}});
+  const auto run = [&](const Integers& sizes) {
+    executor.set_input(1, {sizes.data(), {2}});
+    executor.run();
+    EXPECT_EQ(executor.output(0).shape(), (Integers{sizes[0], sizes[1], 2}));
+    return values_of<int64_t>(executor.output(0));
+  };
+  EXPECT_EQ(run({2, 2}), (Integers{0, 1, 2, 3, 6, 7, 8, 9}));
+  EXPECT_EQ(run({1, 3}), (Integers{0, 1, 2, 3, 4, 5}));
+  EXPECT_EQ(run({3, 0}), Integers{});
+  EXPECT_EQ(run({3, 3}), x);
+  EXPECT_REFUSAL(run({4, 1}), "outside its bound of 3");
 }
 
 TEST(Loading, RefusesCodeForAnotherProcessor) {

@@ -12,6 +12,7 @@ from harness import BIN
 
 from .generator import MOTIFS
 from .hunt import Hunt
+from .ranges import RangeHunt
 
 
 def main():
@@ -21,10 +22,11 @@ def main():
     parser.add_argument("--motifs", choices=MOTIFS, default="all", help="which (default: all)")
     parser.add_argument("--failures", type=Path, default=BIN.parent / "failures", metavar="DIR")
     parser.add_argument("--gpu", action="store_true", help="compile for this machine's GPU")
+    parser.add_argument("--ranges", action="store_true", help="give some sizes ranges")
     options = parser.parse_args()
     wrong = 0
     with tempfile.TemporaryDirectory() as folder, closing(Runner(Path(folder))) as runner:
-        hunt = Hunt(runner, options.gpu, options.motifs)
+        hunt = (RangeHunt if options.ranges else Hunt)(runner, options.gpu, options.motifs)
         for done in range(1, options.count + 1):
             if report := hunt.check(options.seed + done - 1, options.failures):
                 wrong += 1

@@ -41,13 +41,14 @@ class Case:
     def expected(self):
         return [self.values[name] for name in self.outputs]
 
-    def model(self):
+    def model(self, inputs=None):
+        """For its own inputs, or for others of the same names."""
         weights = [
             numpy_helper.from_array(self.values[name], name)
             for name in self.sources()
             if name in self.constants
         ]
-        return make_model(self.nodes, self.inputs(), self.outputs, weights)
+        return make_model(self.nodes, inputs or self.inputs(), self.outputs, weights)
 
     def with_outputs(self, outputs):
         """Without the nodes that these do not need."""

@@ -16,7 +16,7 @@ from .generator import generate
 from .reference import is_float, ungrouped
 from .rounding import expected_given
 
-COUNTED = ("operators", "types", "templates", "choices", "checks", "quantised")
+COUNTED = ("operators", "types", "templates", "choices", "checks", "quantised", "ranges")
 
 
 def first_problem(case, check, *lists):
@@ -47,6 +47,7 @@ class Hunt:
         self.compiled = runner.folder / "compiled"
         # Those of the latest run.
         self.inputs = {}
+        self.remark = ""
         self.seen = {kind: Counter() for kind in COUNTED}
 
     def fault_in(self, case, seed):
@@ -133,13 +134,13 @@ class Hunt:
             return None
         kind = fault.split(":")[0]
         # Has counts of its own, which are dropped.
-        again = Hunt(self.runner, self.on_gpu)
+        again = type(self)(self.runner, self.on_gpu)
         small = shrink(case, lambda part: (again.fault_in(part, seed) or "").startswith(kind))
         fault = again.fault_in(small, seed) or f"only sometimes: {fault}"
         folder = failures / str(seed)
         again._save(small, folder)
         return (
-            f"seed {seed}: {fault}\n"
+            f"seed {seed}: {fault} {again.remark}\n"
             f"  shrunk from {len(case.nodes)} nodes to {len(small.nodes)}, in {folder}: "
             + " ".join(node.op_type for node in ungrouped(small.nodes))
         )

@@ -59,7 +59,7 @@ TEST(Interpreter, SuppressesOverlappingBoxes) {
       builder.input("most", DType::Int64, {}), builder.input("iou", DType::Float32, {}),
       builder.constant(floats({}, {0.25}))};
   const Value count = builder.declare(DType::Int64, {});
-  const Value rows = builder.declare(DType::Int64, {Dim(8, count), 3});
+  const Value rows = builder.declare(DType::Int64, {counted_by(count, 8), 3});
   const Graph graph = finish(builder, {builder.add(nms, {count, rows})[1]});
   const auto selected = [&](int64_t most, double iou) {
     return interpret(graph, {integers({}, {most}), floats({}, {iou})})[0];
@@ -119,10 +119,10 @@ TEST(Interpreter, LoopsUntilTheCountOrTheConditionEnds) {
     return std::vector{scalar_node(builder, lt(sum({}), limit({}))), b, sum, a};
   });
   const Value count = declare();
-  const Graph graph = finish(
-      builder,
-      builder.add(Loop{trips, builder.constant(truth(true)), {one, one}, 5, body},
-                  {count, declare(), declare(), builder.declare(DType::Int64, {Dim(5, count)})}));
+  const Graph graph =
+      finish(builder, builder.add(Loop{trips, builder.constant(truth(true)), {one, one}, 5, body},
+                                  {count, declare(), declare(),
+                                   builder.declare(DType::Int64, {counted_by(count, 5)})}));
   const auto run = [&](int64_t most, int64_t below) {
     return interpret(graph, {integers({}, {most}), integers({}, {below})});
   };

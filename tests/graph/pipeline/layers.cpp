@@ -1,4 +1,5 @@
 #include "graph/pipeline/layers.h"
+#include "graph/ir/sizes.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,7 +12,7 @@ Indices with_index(Indices indices, int axis, const Expr& index) {
   return indices;
 }
 
-Shape with_size(const Value& x, int axis, int64_t size) {
+Shape with_size(const Value& x, int axis, const Dim& size) {
   Shape shape = x.shape();
   shape[axis] = size;
   return shape;
@@ -21,6 +22,15 @@ Shape with_size(const Value& x, int axis, int64_t size) {
 
 Value Layers::input(const Extents& extents) {
   return builder.input(builder.unique_name(), DType::Float32, extents);
+}
+
+Value Layers::ranged_input(const Shape& shape) {
+  return builder.ranged_input(builder.unique_name(), DType::Float32, shape);
+}
+
+Dim Layers::range(int64_t low, int64_t high) {
+  const Value size(builder.unique_name(), DType::Int64, {});
+  return Dim::of(symbol(size, {low, high}, dice.between(low, high)));
 }
 
 Value Layers::weights(const Extents& extents) {
@@ -52,8 +62,10 @@ Value Layers::combine(Op op, const Value& x, const Value& factors, int axis, boo
 }
 
 Value Layers::pad(const Value& x, int64_t margin, double fill) {
-  const Extents& n = x.extents();
-  return builder.compute({n[0], n[1], n[2] + 2 * margin, n[3] + 2 * margin}, [&](const Indices& i) {
+  const Indices n = sizes_of(x.shape());
+  const Shape shape = {x.shape()[0], x.shape()[1], Dim::of(n[2] + 2 * margin),
+                       Dim::of(n[3] + 2 * margin)};
+  return builder.compute(shape, [&](const Indices& i) {
     const Expr row = i[2] - margin;
     const Expr column = i[3] - margin;
     return guard(ge(row, 0) & lt(row, n[2]) & ge(column, 0) & lt(column, n[3]),
@@ -69,7 +81,10 @@ Value Layers::convolve(const Value& x, int64_t channels, int64_t kernel, int64_t
   const Value filters = map(weights({channels, inputs, kernel, kernel}), [&](const Expr& weight) {
     return weight / literal(x.dtype(), std::sqrt(inputs) * static_cast<double>(kernel));
   });
-  const Shape shape = {n[0], channels, (n[2] - 1) / stride + 1, (n[3] - 1) / stride + 1};
+  const auto strided = [&](int axis) {
+    return Dim::of(ceil_div(x.shape()[axis].extent(), stride));
+  };
+  const Shape shape = {x.shape()[0], channels, strided(2), strided(3)};
   return builder.compute(shape, [&](const Indices& i) {
     return reduce(Op::Add, {inputs, kernel, kernel}, [&](const Indices& k) {
       const Expr channel = floor_div(i[1], channels / groups) * inputs + k[0];
@@ -104,7 +119,7 @@ Value Layers::softmax(const Value& x, int axis) {
 
 Value Layers::gram(const Value& x) {
   const Value turned = swap_axes(map(x, [](const Expr& e) { return unary(Op::Tanh, e); }), 2, 3);
-  return builder.compute(with_size(x, 3, x.extents()[2]), [&](const Indices& i) {
+  return builder.compute(with_size(x, 3, x.shape()[2]), [&](const Indices& i) {
     return reduce(Op::Add, {x.shape()[3]}, [&](const Indices& k) {
       return x(with_index(i, 3, k[0])) * turned(with_index(i, 2, k[0]));
     });
@@ -131,9 +146,9 @@ Value Layers::reshape(const Value& x, const Extents& extents) {
 }
 
 Value Layers::upsample(const Value& x, int axis) {
-  return builder.compute(with_size(x, axis, 2 * x.extents()[axis]), [&](const Indices& i) {
-    return x(with_index(i, axis, floor_div(i[axis], 2)));
-  });
+  return builder.compute(
+      with_size(x, axis, Dim::of(x.shape()[axis].extent() * 2)),
+      [&](const Indices& i) { return x(with_index(i, axis, floor_div(i[axis], 2))); });
 }
 
 namespace {

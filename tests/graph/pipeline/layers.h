@@ -11,6 +11,9 @@ class Layers {
   explicit Layers(uint64_t seed = 0) : dice(seed) {}
 
   Value input(const Extents& extents);
+  Value ranged_input(const Shape& shape);
+  /// A new size for inputs, with a typical value at random.
+  Dim range(int64_t low, int64_t high);
   Value weights(const Extents& extents);
 
   Value map(const Value& x, const std::function<Expr(const Expr&)>& function);

@@ -60,7 +60,7 @@ TEST(Pipeline, StopsASuppressionAtTheRowsThatAreRead) {
     return builder.constant(Tensor::of_scalar(value.constant()));
   };
   const Value count = builder.declare(DType::Int64, {});
-  const Value rows = builder.declare(DType::Int64, {Dim(40, count), 3});
+  const Value rows = builder.declare(DType::Int64, {counted_by(count, 40), 3});
   builder.add(
       NonMaxSuppression{builder.input("boxes", DType::Float32, {1, 40, 4}),
                         builder.input("scores", DType::Float32, {1, 1, 40}), scalar(40),

@@ -4,6 +4,7 @@
 
 #include "graph/interpreter/interpreter.h"
 #include "graph/interpreter/strided.h"
+#include "graph/ir/sizes.h"
 #include "support/error.h"
 
 namespace ingot {
@@ -35,15 +36,29 @@ class Simulator {
   }
 
   void write(const Value& value, const Tensor& data) const {
-    const Placement& place = checked_place(value);
-    copy_box(value.extents(), data, {0, row_major_strides(value.extents())},
-             buffers_.at(place.root), {place.offset, place.strides});
+    copy_box(data.extents(), data, {0, row_major_strides(data.extents())},
+             buffers_.at(program_.placements.at(value).root), checked_place(value, data.extents()));
   }
 
-  Tensor read_true_sizes(const Value& value) const {
-    Extents sizes;
-    for (const Dim& dim : value.shape()) sizes.push_back(dim.size ? number(dim.size) : dim.bound);
-    return read(value, sizes);
+  Tensor read(const Value& value) const {
+    if (value.is_constant()) return value.constant();
+    const Extents sizes = numbers(sizes_of(value.shape()));
+    Tensor data(value.dtype(), sizes);
+    copy_box(sizes, buffers_.at(program_.placements.at(value).root), checked_place(value, sizes),
+             data, {0, row_major_strides(sizes)});
+    return data;
+  }
+
+  void take_inputs(const std::vector<Tensor>& inputs) const {
+    for (const auto& [symbol, size, step] : ranged_dimensions(program_.inputs)) {
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const Shape& shape = program_.inputs[i].shape();
+        const auto dim = std::ranges::find(shape, size, &Dim::size);
+        if (dim != shape.end())
+          set(symbol.source(), inputs[i].extents()[dim - shape.begin()] / step);
+      }
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) write(program_.inputs[i], inputs[i]);
   }
 
   void run(const std::vector<Instruction>& body) {
@@ -53,30 +68,40 @@ class Simulator {
   }
 
  private:
-  const Placement& checked_place(const Value& value) const {
+  int64_t number(const Value& scalar) const { return read(scalar).get(0).as_integer(); }
+  void set(const Value& scalar, int64_t value) const {
+    write(scalar, Tensor::of_integers(DType::Int64, {}, {value}));
+  }
+
+  Extents numbers(const Indices& sizes) const {
+    Extents result;
+    for (const Expr& size : sizes) {
+      const Expr fixed =
+          with_symbols_at(size, [&](const Expr& symbol) { return number(symbol.source()); });
+      result.push_back(fixed.constant().as_integer());
+    }
+    return result;
+  }
+
+  StridedAccess checked_place(const Value& value, const Extents& sizes) const {
     const Placement& place = program_.placements.at(value);
-    int64_t last = place.offset;
-    for (int d = 0; d < value.rank(); ++d) last += (value.extents()[d] - 1) * place.strides[d];
-    INGOT_CHECK(value.count() == 0 || (place.offset >= 0 && last < place.root.count()));
-    return place;
+    const int64_t first = numbers({place.offset})[0];
+    const Extents strides = numbers(place.strides);
+    int64_t last = first;
+    for (int d = 0; d < value.rank(); ++d) last += (sizes[d] - 1) * strides[d];
+    INGOT_CHECK(product(sizes) == 0 || (first >= 0 && last < place.root.count()));
+    return {first, strides};
   }
 
   bool is_row_major(const Value& value) const {
-    return value.is_constant() ||
-           strided_positions(value.extents(), checked_place(value).strides) ==
-               strided_positions(value.extents(), row_major_strides(value.extents()));
+    if (value.is_constant()) return true;
+    const Indices dense = dense_strides(sizes_of(value.shape()));
+    const Indices& strides = program_.placements.at(value).strides;
+    for (int d = 0; d < value.rank() && value.count() > 0; ++d) {
+      if (value.extents()[d] > 1 && strides[d] != dense[d]) return false;
+    }
+    return true;
   }
-
-  Tensor read(const Value& value, const Extents& sizes) const {
-    if (value.is_constant()) return value.constant();
-    const Placement& place = checked_place(value);
-    Tensor data(value.dtype(), sizes);
-    copy_box(sizes, buffers_.at(place.root), {place.offset, place.strides}, data,
-             {0, row_major_strides(sizes)});
-    return data;
-  }
-
-  int64_t number(const Value& scalar) const { return read(scalar, {}).get(0).as_integer(); }
 
   void execute(const Task& task) {
     for (const auto& [value, strides] : task.strides) {
@@ -84,14 +109,17 @@ class Simulator {
     }
     // A kernel may write any output before it has read its inputs.
     for (const Value& output : task.outputs()) {
-      write(output, poisoned(output.dtype(), output.extents()));
+      // A suppression finds the size of its own output.
+      const bool is_known = task.stages.back().as<NonMaxSuppression>() == nullptr;
+      write(output, poisoned(output.dtype(),
+                             is_known ? numbers(sizes_of(output.shape())) : output.extents()));
     }
     Graph graph{{{}, task.stages, {}}, {}, {}, {}};
     std::vector<Tensor> inputs;
     for (const Value& input : task.inputs) {
       if (input.is_constant()) continue;
       graph.body.parameters.push_back(input);
-      inputs.push_back(read(input, input.extents()));
+      inputs.push_back(read(input));
     }
     interpret(graph, inputs, [&](const Value& value, const Tensor& data) {
       if (std::count(task.outputs().begin(), task.outputs().end(), value) > 0) write(value, data);
@@ -103,27 +131,27 @@ class Simulator {
     const int64_t count = copy.from.count();
     const int64_t start = copy.slot ? number(copy.slot) * count : 0;
     INGOT_CHECK(start >= 0 && start + count <= copy.to.count());
-    const Placement& place = checked_place(copy.to);
+    const Placement& place = program_.placements.at(copy.to);
     const auto fill = [&](const Tensor& data) {
-      copy_box({count}, data, {0, {1}}, buffers_.at(place.root), {place.offset + start, {1}});
+      copy_box({count}, data, {0, {1}}, buffers_.at(place.root),
+               {place.fixed_offset() + start, {1}});
     };
     fill(poisoned(copy.to.dtype(), {count}));
-    fill(read(copy.from, copy.from.extents()));
+    fill(read(copy.from));
   }
 
   void execute(const Branch& branch) {
     run(number(branch.condition) != 0 ? branch.then_body : branch.else_body);
   }
 
+  void execute(const Check& check) { INGOT_CHECK(number(check.require.condition) != 0); }
+
   void execute(const Repeat& repeat) {
-    const auto set_counter = [&](int64_t value) {
-      write(repeat.counter, Tensor::of_integers(DType::Int64, {}, {value}));
-    };
-    set_counter(0);
+    set(repeat.counter, 0);
     while (number(repeat.counter) < number(repeat.trip_count) && number(repeat.condition) != 0) {
       INGOT_CHECK(number(repeat.counter) < repeat.max_iterations);
       run(repeat.body);
-      set_counter(number(repeat.counter) + 1);
+      set(repeat.counter, number(repeat.counter) + 1);
     }
   }
 
@@ -136,10 +164,10 @@ class Simulator {
 
 std::vector<Tensor> simulate(const Program& program, const std::vector<Tensor>& inputs) {
   Simulator simulator(program);
-  for (size_t i = 0; i < inputs.size(); ++i) simulator.write(program.inputs[i], inputs[i]);
+  simulator.take_inputs(inputs);
   simulator.run(program.body);
   std::vector<Tensor> outputs;
-  for (const Value& output : program.outputs) outputs.push_back(simulator.read_true_sizes(output));
+  for (const Value& output : program.outputs) outputs.push_back(simulator.read(output));
   return outputs;
 }
 
