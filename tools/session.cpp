@@ -1,6 +1,7 @@
 #include "tools/session.h"
 
 #include <algorithm>
+#include <set>
 
 #include "frontend/frames/image_input.h"
 #include "graph/interpreter/compare.h"
@@ -38,10 +39,11 @@ void Session::bind(size_t index, Tensor tensor) {
 }
 
 void Session::read_inputs(const InputFiles& files, Reporter& reporter) {
+  std::set<size_t> given;
   for (const auto& [name, path] : files) {
     const size_t index = input_named(name);
     const engine::Port& port = manifest().plans[0].inputs[index];
-    if (from_file_[index]) refuse("input '{}' is given twice", port.name);
+    if (!given.insert(index).second) refuse("input '{}' is given twice", port.name);
     bind(index, adapt_input(read_tensor_file(path), dtype_of(port), port.name, reporter));
     from_file_[index] = true;
   }
@@ -95,7 +97,15 @@ std::vector<size_t> Session::fitting_plans() const {
     if (match(manifest().plans[plan])) fitting.push_back(plan);
   }
   if (fitting.empty()) {
-    refuse("the model is not compiled for these shapes together; `ingot inspect` lists its plans");
+    std::string ranges;
+    for (const engine::Plan& plan : manifest().plans) {
+      for (const engine::Dimension& range : plan.dimensions) {
+        ranges += fmt::format("{} {}={}", ranges.empty() ? ", with the ranges" : "", range.name,
+                              range.range_text());
+      }
+    }
+    refuse("the model is not compiled for these shapes together; `ingot inspect` lists its plans{}",
+           ranges);
   }
   return fitting;
 }

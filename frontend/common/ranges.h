@@ -22,7 +22,9 @@ inline std::string to_string(const SizeRange& range) {
 /// Schedules are chosen for the nearest to `typical`.
 inline Dim ranged_dim(const std::string& name, const SizeRange& range, int64_t typical) {
   const auto [low, high, step] = range;
-  if (low < 0 || low > high || high > kMaxElements || step < 1 || (high - low) % step != 0) {
+  if (high > kMaxElements)
+    refuse("{} has a size of {}, which is past the limit of {}.", name, high, kMaxElements);
+  if (low < 0 || low > high || step < 1 || (high - low) % step != 0) {
     refuse(
         "the range {}..{}:{} of {} is not valid. Its step must lead from its low end to its high "
         "one.",

@@ -76,7 +76,7 @@ def test_enough_node_cases_pass():
         if case.startswith("node/") and is_in_scope(onnx.load(DATA / case / "model.onnx"))
     }
     assert len(in_scope) == 1976
-    assert len(in_scope - REFUSED - INEXACT) >= 1957
+    assert len(in_scope - REFUSED - INEXACT) >= 1961
     assert set(CASES) >= REFUSED
 
 

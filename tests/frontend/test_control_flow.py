@@ -286,7 +286,7 @@ def test_what_follows_a_size_that_depends_on_data(runner, nodes, kept):
     "nodes",
     [
         "y = Add(rows, x)",
-        "y = Reshape(rows, nine)",
+        "s = Add(nine, nine) t = Add(s, s) y = Reshape(rows, t)",
         "y = Gather(rows, nine)",
         "y = Squeeze(rows, zero)",
     ],
@@ -343,7 +343,7 @@ def test_no_advice_to_bind_a_models_data(runner, nodes):
           {nodes}
           y = Range(zero, top, one)
         }}""")
-    with pytest.raises(Refused, match="must be known at compile time") as caught:
+    with pytest.raises(Refused, match="--max-size y=N") as caught:
         runner.run(model, [floats(3, 9, 9), np.zeros(5, np.int64)], bound=[0] * ("text" in nodes))
     assert "--bind" not in str(caught.value)
 

@@ -96,7 +96,7 @@ def test_int32_arithmetic_that_uses_each_result_twice(runner, op, want):
 
 
 def long_loop(trips, condition, body_nodes):
-    """It carries a sequence, so must be unrolled. Each iteration negates `body_nodes` times."""
+    """It carries a sequence. Each iteration negates `body_nodes` times."""
     chain = " ".join(f"v{i + 1} = Neg(v{i})" for i in range(body_nodes))
     return parse(f"""
         g (float[2] x) => (float[] y)
@@ -111,12 +111,10 @@ def long_loop(trips, condition, body_nodes):
         }}""")
 
 
-@pytest.mark.parametrize(
-    ("trips", "condition"),
-    [(2**63 - 1, "Identity(c)"), (2**63 - 1, "GreaterOrEqual(i, zero)"), (4096, "Identity(c)")],
-)
-def test_unrolling_gives_up_before_the_limit_on_nodes(runner, trips, condition):
-    assert "too long to unroll" in refusal(runner, long_loop(trips, condition, 300), [floats(2)])
+@pytest.mark.parametrize(("trips", "sign"), [(4095, -1), (100_000, 1)])
+def test_unrolling_gives_up_before_the_limit_on_nodes(runner, trips, sign):
+    (got,) = runner.run(long_loop(trips, "Identity(c)", 301), [floats(2)])
+    assert got.tolist() == (floats(2) * sign).tolist()
 
 
 @pytest.mark.parametrize(("condition", "sign"), [("Less(i, last)", 1), ("Not(c)", -1)])

@@ -52,8 +52,8 @@ FAULTS = [
     Fault(
         "a value that two concatenations take is placed in both",
         "graph/tasks/concat_placement.cpp",
-        "!placements_.contains(value)",
-        "true",
+        " || placements_.contains(value)",
+        "",
     ),
     Fault(
         "a buffer is reused by the step that last reads it",
