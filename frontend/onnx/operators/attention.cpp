@@ -34,7 +34,9 @@ Value read_mask(Call& call, TensorBuilder& b, const Value& scores) {
   Value mask = convert(b, call.input(3), is_bool ? DType::Bool : scores.dtype());
   expect_least_rank(mask, 1, "the mask");
   const Dim& keys = scores.shape().back();
-  if (call.opset() >= 24 && mask.extents().back() < keys.bound) {
+  const Expr length = mask.shape().back().extent();
+  if (call.opset() >= 24 && lt(length, keys.extent()) != boolean(false)) {
+    b.require(le(length, keys.extent()), "the mask is longer than the keys.");
     mask = pad(b, mask, Indices(mask.rank(), 0), replaced(mask.shape(), mask.rank() - 1, keys),
                is_bool ? boolean(false) : literal(mask.dtype(), -kInfinity));
   }

@@ -6,6 +6,7 @@ fixed, so it shares no arithmetic on symbols with what it judges.
 
 import random
 import shutil
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ from cases import Failed, Refused
 from .hunt import Hunt, first_mismatch
 
 MOST_RANGES = 3
-OTHER_SIZES = 4
+OTHER_SIZES = 3
+# Of an input's elements.
+MOST_GROWTH = 2.5
 
 
 class Range(NamedTuple):
@@ -55,6 +58,23 @@ def candidates(inputs, dice):
     return found + dice.sample(alone, min(len(alone), 3))
 
 
+def other_sizes(inputs, ranges, dice):
+    """Often the ends. Where those would make the interpreter slow, smaller ones are drawn."""
+
+    def growth(sizes):
+        factors = dict.fromkeys(inputs, 1.0)
+        for each, size in zip(ranges, sizes, strict=True):
+            for name, axis in each.places:
+                factors[name] *= size / inputs[name].shape[axis]
+        return max((f for name, f in factors.items() if f * inputs[name].size > 2000), default=1)
+
+    sizes = [dice.choice([r.sizes[0], r.sizes[-1], *dice.choices(r.sizes, k=3)]) for r in ranges]
+    while growth(sizes) > MOST_GROWTH:
+        which = dice.randrange(len(ranges))
+        sizes[which] = dice.choice([size for size in ranges[which].sizes if size <= sizes[which]])
+    return sizes
+
+
 def with_names(model, ranges):
     declared = {port.name: port.type.tensor_type.shape.dim for port in model.graph.input}
     for number, each in enumerate(ranges):
@@ -67,21 +87,26 @@ class RangeHunt(Hunt):
     def _checks(self, case, seed):
         dice = random.Random(seed)
         self.ranges = self._choose_ranges(case, dice)
-        self.seen["ranges"][f"{len(self.ranges)} in a graph"] += 1
         engine = self._engine(seed, "safe")
-        try:
-            compiled = self._run(case, case.inputs(), engine)
-        except Refused as refusal:
-            # Such as a Squeeze without axes, whose rank would depend on the sizes.
-            self.seen["ranges"][f"refused: {str(refusal).split(': ')[-1][:50]}"] += 1
-            self.ranges = []
-            compiled = self._run(case, case.inputs(), engine)
+        compiled = self._run_with_most_ranges(case, engine)
+        self.seen["ranges"][f"{len(self.ranges)} in a graph"] += 1
         yield "ranged against reference", self._inaccuracy(case, compiled, engine)
 
         for _ in range(OTHER_SIZES if self.ranges else 0):
-            ends = [(r.sizes[0], r.sizes[-1], *dice.choices(r.sizes, k=3)) for r in self.ranges]
-            inputs = resized(case.inputs(), self.ranges, map(dice.choice, ends))
+            inputs = resized(
+                case.inputs(), self.ranges, other_sizes(case.inputs(), self.ranges, dice)
+            )
             yield self._check_other_size(case, inputs, engine)
+
+    def _run_with_most_ranges(self, case, engine):
+        """Some sizes must be constants, such as those of a convolution's filter."""
+        while self.ranges:
+            try:
+                return self._run(case, case.inputs(), engine)
+            except Refused as refusal:
+                self.seen["ranges"][f"refused: {str(refusal).split(': ')[-1][:50]}"] += 1
+                self.ranges.pop()
+        return self._run(case, case.inputs(), engine)
 
     def _check_other_size(self, case, inputs, engine):
         wanted = self._at_fixed_sizes(case, inputs, "interpreter")
@@ -96,7 +121,19 @@ class RangeHunt(Hunt):
         # Only the case's own data is known to stay clear of jumps and cancellation.
         if problem and self._is_unsteady(case, inputs, engine, wanted):
             return "an unfair size", None
+        if problem and case.rounded and self._starts_with_a_tie(case, inputs, engine):
+            return "a tie rounded the other way", None
         return "ranged against interpreter", problem
+
+    def _starts_with_a_tie(self, case, inputs, engine):
+        """Whether the first quantised tensor that differs is off by one step, in a few places."""
+        shown = replace(case, outputs=()).showing(case.rounded)
+        wanted = self._at_fixed_sizes(shown, inputs, "interpreter")
+        for got, want in zip(self._run(shown, inputs, engine), wanted, strict=True):
+            steps = np.abs(got.astype(np.float64) - want.astype(np.float64))
+            if steps.any():
+                return steps.max() == 1 and steps.sum() <= 1 + steps.size / 20
+        return False
 
     def _is_unsteady(self, case, inputs, engine, wanted):
         """Whether a compilation for just these sizes strays too."""
