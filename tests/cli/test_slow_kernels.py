@@ -4,19 +4,17 @@ from onnx import helper
 from small_models import model_of, two_convolutions
 
 
-def pool_without_overlap():
-    node = helper.make_node(
-        "MaxPool", ["x"], ["y"], name="peaks", kernel_shape=[9, 9], strides=[9, 9]
-    )
-    return model_of([node], {"x": [1, 16, 270, 270]}, {"y": [1, 16, 30, 30]})
+def product_of_small_matrices():
+    node = helper.make_node("MatMul", ["x", "w"], ["y"], name="project")
+    return model_of([node], {"x": [3, 3, 400], "w": [3, 400, 3]}, {"y": [3, 3, 3]})
 
 
 def test_compile_and_inspect_give_the_node_and_the_reason(ingot):
-    model = ingot.save(pool_without_overlap())
+    model = ingot.save(product_of_small_matrices())
     notes = ingot("compile", model, "-o", "out").stderr
-    assert "peaks (MaxPool) has" in notes
+    assert "project (MatMul) has" in notes
     reason = notes.split("which is slow, because ")[1].splitlines()[0]
-    assert "do not overlap" in reason
+    assert "too few rows or columns" in reason
     assert reason in " ".join(ingot("inspect", model).stdout.split())
 
 

@@ -61,18 +61,22 @@ void SlotProducts::choose_blocks() {
   const auto computed_rows = [&](int rows) {
     return fit_row_blocks({form_.tiles}, tiles, rows).computed_rows(rows);
   };
-  tile_ = choose_tile(
-      context_, micro_kernel_,
-      {.most_rows = form_.tiles.bound,
-       .column_vectors = panels_.count(),
-       .fewest_panels = context_.target.threads / ceil_div(typical(form_.tiles), tiles + tiles / 4),
-       .rows_are_near = true,
-       .matches_panels = true,
-       .computed_rows = computed_rows});
+  // A small size in a range has one block, which only its columns can share among threads.
+  const int64_t threads = context_.target.threads;
+  const int64_t fewest_panels =
+      std::max(threads / ceil_div(typical(form_.tiles), tiles + tiles / 4),
+               form_.tiles.is_static() ? 0 : std::min<int64_t>(threads, 2));
+  tile_ = choose_tile(context_, micro_kernel_,
+                      {.most_rows = form_.tiles.bound,
+                       .column_vectors = panels_.count(),
+                       .fewest_panels = fewest_panels,
+                       .rows_are_near = true,
+                       .matches_panels = true,
+                       .computed_rows = computed_rows});
   panels_.vectors = tile_.vectors;
   blocks_ = choose_row_blocks(context_.chooser, "block_tiles", {form_.tiles}, tiles, tile_.rows);
   // Each thread that has tiles of its own reads all the weights.
-  if (weight_bytes <= cache / 2) blocks_.threads = context_.target.threads;
+  if (weight_bytes <= cache / 2) blocks_.threads = threads;
   prefetches_weights_ = context_.chooser.choose_flag("prefetch_weights", weight_bytes > cache / 2);
 }
 
