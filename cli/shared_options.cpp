@@ -170,6 +170,10 @@ Options model_options() {
        "the size in a range, or an input's shape, that schedules are chosen and tuned for", true},
       {"max-size", "[TENSOR=]N",
        "bound the sizes and loop counts that come from data and have no bound", true},
+      {"state", "OUTPUT=INPUT",
+       "keep an output in the executor as the next run's input, as in "
+       "'present.*=past_key_values.*'",
+       true},
       bind_option(),
       {"image-input", "[NAME=]FORMAT",
        "make an image take uint8 frames, channels last: rgb, bgr, rgba, bgra or gray. Add what "
@@ -210,6 +214,12 @@ ModelSource read_model_source(const Arguments& arguments) {
     if (sizes.size() == 1) source.typical[name] = sizes[0];
     for (size_t axis = 0; axis < sizes.size() && sizes.size() > 1; ++axis) {
       source.typical[fmt::format("{}[{}]", name, axis)] = sizes[axis];
+    }
+  }
+  for (const std::string& text : arguments.all("state")) {
+    const auto [output, input] = split_assignment(text, "--state 'present.*=past_key_values.*'");
+    if (!source.states.emplace(output, input).second) {
+      throw UsageError(fmt::format("--state names '{}' twice", output));
     }
   }
   for (const std::string& text : arguments.all("max-size")) {

@@ -1,8 +1,10 @@
 #include "compiler/stages.h"
 
 #include "codegen/lower_task.h"
+#include "compiler/states.h"
 #include "frontend/frames/image_input.h"
 #include "frontend/kernel/translation.h"
+#include "graph/tasks/states.h"
 #include "support/files.h"
 #include "tools/calibration/calibration.h"
 #include "tools/calibration/calibration_file.h"
@@ -53,6 +55,7 @@ std::vector<Graph> import_graphs(const ModelSource& model, const Backend& backen
   }
   for (Graph& graph : graphs) {
     take_frames(graph, model.image_inputs);
+    keep_states(graph, model.states);
     std::erase_if(graph.metadata,
                   [](const auto& entry) { return entry.first.starts_with(kMaxSizeKey); });
     for (const auto& [name, size] : model.max_sizes) {
@@ -62,13 +65,13 @@ std::vector<Graph> import_graphs(const ModelSource& model, const Backend& backen
   return graphs;
 }
 
-std::map<std::string, int64_t> recorded_max_sizes(
-    const std::vector<std::pair<std::string, std::string>>& metadata) {
-  std::map<std::string, int64_t> sizes;
+void restore_recorded_options(const std::vector<std::pair<std::string, std::string>>& metadata,
+                              ModelSource& model) {
   for (const auto& [key, value] : metadata) {
-    if (key.starts_with(kMaxSizeKey)) sizes[key.substr(kMaxSizeKey.size())] = std::stoll(value);
+    if (key.starts_with(kMaxSizeKey))
+      model.max_sizes[key.substr(kMaxSizeKey.size())] = std::stoll(value);
+    if (key.starts_with(kStateKey)) model.states[value] = key.substr(kStateKey.size());
   }
-  return sizes;
 }
 
 PreparedModel prepare_model(const ModelSource& model, const CompileOptions& options,

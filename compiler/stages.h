@@ -20,9 +20,9 @@ std::vector<Graph> import_graphs(const ModelSource& model, const Backend& backen
                                  Reporter& reporter, const InputCheck& check = {},
                                  const ShapeSet& exact_shapes = {});
 
-/// The --max-size that a compiled model's metadata records.
-std::map<std::string, int64_t> recorded_max_sizes(
-    const std::vector<std::pair<std::string, std::string>>& metadata);
+/// Gives `model` the bounds and states that a compiled model's metadata records.
+void restore_recorded_options(const std::vector<std::pair<std::string, std::string>>& metadata,
+                              ModelSource& model);
 
 /// A model at the precision that was asked for. It serves every level of the target.
 struct PreparedModel {

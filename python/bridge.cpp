@@ -73,6 +73,7 @@ ModelSource source_of(const Json& request) {
   read(request, "input_ranges", source.input_ranges);
   read(request, "typical", source.typical);
   read(request, "max_size", source.max_sizes);
+  read(request, "state", source.states);
   read(request, "bind", source.bound_inputs);
   for (const auto& [name, fields] : request.at("image_input").items()) {
     source.image_inputs[name] = image_of(fields);

@@ -2,8 +2,10 @@
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
 #include "compiler/stages.h"
+#include "compiler/states.h"
 #include "frontend/kernel/translation.h"
 #include "frontend/onnx/importer.h"
+#include "graph/tasks/states.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -17,6 +19,7 @@ void print_fact(std::string_view label, std::string_view value) {
 template <typename Entries>
 void print_metadata(const Entries& entries) {
   for (const auto& [key, value] : entries) {
+    if (key.starts_with(kStateKey)) continue;
     print_fact("Metadata", fmt::format("{} = {}", shortened(key), shortened(value)));
   }
 }
@@ -70,8 +73,15 @@ void inspect_compiled(const std::string& folder, const std::string& level_name) 
   for (size_t i = 0; const engine::Plan& plan : manifest.plans) {
     print(fmt::format("\nPlan {}: {}, with an arena of {}", i++,
                       count_text(plan.steps.size(), "step"), bytes_text(plan.arena_bytes)));
-    for (const engine::Port& port : plan.inputs) print_fact("Input", port_text(plan, port));
-    for (const engine::Port& port : plan.outputs) print_fact("Output", port_text(plan, port));
+    for (const engine::Port& port : plan.given_inputs()) print_fact("Input", port_text(plan, port));
+    for (const engine::Port& port : plan.given_outputs())
+      print_fact("Output", port_text(plan, port));
+    for (size_t s = 0; s < plan.state_count; ++s) {
+      const engine::Port& next = plan.outputs[plan.given_outputs().size() + s];
+      print_fact("State",
+                 fmt::format("{}, {} {}", port_text(plan, plan.states()[s]),
+                             next.is_dense ? "copied from" : "extended in place to", next.name));
+    }
     for (const engine::Dimension& range : plan.dimensions) {
       print_fact("Range",
                  fmt::format("{}={}, typically {}", range.name, range.range_text(), range.typical));
@@ -96,6 +106,9 @@ void print_summary(const ModelSummary& summary) {
   print_fact("Opsets", list_text(counts_text(summary.opsets)));
   for (const Declaration& input : summary.inputs) {
     print_fact("Input", input.name + ": " + type_and_shape(input));
+  }
+  for (const auto& [output, input] : suggest_states(summary)) {
+    print_fact("State", fmt::format("--state '{}={}' keeps it in the executor", output, input));
   }
   for (const Declaration& output : summary.outputs) {
     print_fact("Output", output.name + ": " + type_and_shape(output));

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
 #include "support/error.h"
@@ -7,11 +9,15 @@
 namespace ingot::cli {
 namespace {
 
-/// Every name was accepted, and none twice, so only the count can still be wrong.
+/// Every name was accepted. A state may be left out.
 void require_every_input(const engine::Plan& plan, const InputFiles& files) {
-  if (files.size() == plan.inputs.size()) return;
+  const auto is_given = [&](const engine::Port& port) {
+    return std::ranges::any_of(
+        files, [&](const auto& file) { return file.first == port.name || file.first.empty(); });
+  };
+  if (std::ranges::all_of(plan.given_inputs(), is_given)) return;
   std::string options;
-  for (const engine::Port& port : plan.inputs) {
+  for (const engine::Port& port : plan.given_inputs()) {
     options += fmt::format("\n  --input {}=FILE  ({}[{}])", port.name, port.type.name,
                            plan.shape_text(port));
   }

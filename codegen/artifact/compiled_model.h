@@ -107,6 +107,8 @@ struct Port {
   Extents extents;
   /// As in KernelArgument. These stay valid until the run ends.
   std::vector<Formula> true_extents;
+  /// For a state that grows in place: it has the strides of its bounds, and starts with its input.
+  bool extends_input = false;
 };
 
 /// A size of the inputs that may be any of low, low + step and so on up to high.
@@ -140,6 +142,8 @@ struct Plan {
   std::vector<Dimension> dimensions;
   /// The uint64 that gets a new number before each run, if the model draws random ones.
   std::optional<BufferRef> seed;
+  /// So many of the last outputs are the next run's last inputs.
+  size_t state_count = 0;
 };
 
 struct KernelInfo {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include "graph/tasks/states.h"
 #include "support/overloaded.h"
 
 namespace ingot {
@@ -32,6 +33,11 @@ class PlanBuilder {
     plan.steps = steps(program_.body);
     plan.inputs = ports(program_.inputs, program_.input_names);
     plan.outputs = ports(program_.outputs, program_.output_names);
+    plan.state_count = count_states(program_.metadata);
+    for (auto back = static_cast<ptrdiff_t>(plan.state_count); back > 0; --back) {
+      const Value& root = program_.placements.at(program_.inputs.end()[-back]).root;
+      plan.outputs.end()[-back].extends_input = root == program_.outputs.end()[-back];
+    }
     plan.buffers = std::move(buffers_);
     return plan;
   }

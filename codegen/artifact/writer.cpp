@@ -54,6 +54,12 @@ Json view_json(const View& view) {
   return json;
 }
 
+Json port_json(const Port& port) {
+  Json json = view_json(port);
+  if (port.extends_input) json["extends_input"] = true;
+  return json;
+}
+
 Json output_json(const KernelArgument& argument) {
   Json json = view_json(argument);
   json["strides"] = argument.strides;
@@ -136,12 +142,13 @@ Json dimension_json(const Dimension& dimension) {
 }
 
 Json plan_json(const Plan& plan) {
-  Json json = {{"inputs", list_of(plan.inputs, view_json<Port>)},
-               {"outputs", list_of(plan.outputs, view_json<Port>)},
+  Json json = {{"inputs", list_of(plan.inputs, port_json)},
+               {"outputs", list_of(plan.outputs, port_json)},
                {"arena_bytes", plan.arena_bytes},
                {"buffers", list_of(plan.buffers, buffer_json)},
                {"steps", steps_json(plan.steps)}};
   if (!plan.dimensions.empty()) json["dimensions"] = list_of(plan.dimensions, dimension_json);
+  if (plan.state_count > 0) json["states"] = plan.state_count;
   if (plan.seed) json["seed"] = address_json(*plan.seed);
   return json;
 }
@@ -202,7 +209,8 @@ int format_of(const CompiledModel& model) {
     return level.preparation.has_value() ||
            std::ranges::count(level.cpu_features, "amx-tile") > 0 ||
            std::ranges::any_of(level.plans, [](const Plan& plan) {
-             return !plan.dimensions.empty() || plan.seed || has_formulas_or_checks(plan.steps);
+             return !plan.dimensions.empty() || plan.seed || plan.state_count > 0 ||
+                    has_formulas_or_checks(plan.steps);
            });
   };
   return std::ranges::any_of(model.levels, is_new) ? 2 : 1;

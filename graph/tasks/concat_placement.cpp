@@ -96,6 +96,12 @@ class ConcatPlacer {
     return is_known(place.offset) && std::ranges::all_of(place.strides, is_known);
   }
 
+  bool lies_at(const Value& value, const Placement& place) const {
+    const auto own = placements_.find(value);
+    return own != placements_.end() && own->second.root == place.root &&
+           is_same_place(own->second, place);
+  }
+
   void place_pieces(const Node& node, std::vector<NodeGroup>& copies) {
     const Concat& concat = *node.as<Concat>();
     const Value& whole = node.output();
@@ -107,7 +113,7 @@ class ConcatPlacer {
       if (can_move(piece, place)) {
         placements_.emplace(piece, place);
         moved.push_back({piece, place});
-      } else {
+      } else if (!lies_at(piece, place)) {
         const Value copy(whole.name() + "@" + to_string(place.offset), piece.dtype(),
                          piece.shape());
         copies.push_back(copy_of(piece, copy, node.origins));

@@ -6,6 +6,7 @@
 #include "graph/tasks/concat_placement.h"
 #include "graph/tasks/layout.h"
 #include "graph/tasks/partition.h"
+#include "graph/tasks/states.h"
 
 namespace ingot {
 namespace {
@@ -24,6 +25,7 @@ class Lowering {
     program_.seed = graph.seed;
     if (graph.seed) place(graph.seed);
     find_row_major_values(graph.body);
+    place_growing_states(graph);
     for (const Value& input : program_.inputs) place(input);
     for (const RangedDimension& dimension : ranged_dimensions(program_.inputs)) {
       place(dimension.symbol.source());
@@ -49,6 +51,23 @@ class Lowering {
         row_major_.insert(loop->initial.begin(), loop->initial.end());
       }
       for (const Block* inner : blocks_of(node)) find_row_major_values(*inner);
+    }
+  }
+
+  // A state that a Concat extends lies at the start of that result, whose strides are those of its
+  // bounds. So it stays where it is from one run to the next.
+  void place_growing_states(const Graph& graph) {
+    const Block& body = graph.body;
+    for (auto back = static_cast<ptrdiff_t>(count_states(graph.metadata)); back > 0; --back) {
+      const Value& before = body.parameters.end()[-back];
+      const Value& after = body.results.end()[-back];
+      const auto node = std::ranges::find(body.nodes, after, &Node::output);
+      const Concat* concat = node != body.nodes.end() ? node->as<Concat>() : nullptr;
+      if (concat == nullptr || concat->pieces[0] != before ||
+          std::ranges::count(body.results, after) > 1)
+        continue;
+      const Placement place{after, 0, as_sizes(row_major_strides(after.extents()))};
+      program_.placements.insert({{before, place}, {after, place}});
     }
   }
 

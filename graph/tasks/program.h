@@ -60,7 +60,8 @@ struct Placement {
 using Placements = std::unordered_map<Value, Placement>;
 
 /// A graph, fused into tasks and given its storage. Unlike in a graph, a value is a place, and may
-/// be written more than once. Inputs and outputs are distinct, row-major roots.
+/// be written more than once. Inputs and outputs are distinct, row-major roots,
+/// but for a state that grows in place.
 struct Program {
   std::vector<Value> inputs;
   std::vector<Value> outputs;

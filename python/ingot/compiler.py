@@ -69,6 +69,8 @@ class Options(TypedDict, total=False):
     typical: Mapping[str, int | Sequence[int]] | None
     # A bound for all sizes from data that have none, or bounds by the name of a tensor.
     max_size: int | Mapping[str, int] | None
+    # By output, the input that it becomes in the next run. One * on each side is the same text.
+    state: Mapping[str, str] | None
     # By input: the array, or the .npy or .pb file, that it becomes as a constant.
     bind: Mapping[str, ArrayLike | FilePath] | None
     # For the model's only image, or by input. A string is an ImageInput's `frame`.
@@ -161,6 +163,7 @@ def _call(
             "model": _model_file(model, Path(scratch, "model.onnx")),
             "threads": _integer(options.get("threads")),
             **_shape_fields(options),
+            "state": dict(options.get("state") or {}),
             "bind": {
                 name: _tensor_file(given, Path(scratch, f"{position}.npy"))
                 for position, (name, given) in enumerate((options.get("bind") or {}).items())

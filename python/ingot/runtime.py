@@ -1,12 +1,13 @@
 """ingot/runtime.h for Python, with NumPy arrays as tensors."""
 
+import contextlib
 import ctypes
 import functools
 import itertools
 import os
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -111,6 +112,10 @@ class Model:
         ports = self._describe(c.model_output, c.model_output_count, plan)
         return self._with_dimensions(ports, c.model_output_dimension, plan)
 
+    def states(self, plan: int = 0) -> list[Port]:
+        """What an executor keeps from one run to the next, under the inputs' names."""
+        return [_port(raw) for raw in self._describe(c.model_state, c.model_state_count, plan)]
+
     @property
     def target(self) -> str:
         return c.text(c.model_target(self._handle))
@@ -173,6 +178,7 @@ class Executor:
             port.dtype for port in model._describe(c.model_input, c.model_input_count, 0)
         ]
         self._output_count = len(model.outputs())
+        self._has_states = c.model_state_count(model._handle) > 0
         # The latest run's input shapes, and the outputs that follow from them.
         self._shapes: list[tuple[int, ...]] | None = None
         self._outputs: list[Port] = []
@@ -187,11 +193,7 @@ class Executor:
         """
         given = in_order(inputs, [port.name for port in self._inputs])
         arrays = [_as_input(value, port) for value, port in zip(given, self._inputs, strict=True)]
-        if os.getpid() != self._process:
-            raise Error("an executor does not survive fork(); make a new one in the child")
-        with self._turn:
-            if not self._release.alive:
-                raise Error("the executor is closed")
+        with self._own_turn():
             self._bind_inputs(arrays)
             targets = self._bind_outputs(out)
             run_interruptibly(self._handle)
@@ -199,10 +201,33 @@ class Executor:
 
     def set_seed(self, seed: int) -> None:
         """Random operators draw new numbers in each run. The same seed gives the same runs."""
-        with self._turn:
-            if not self._release.alive:
-                raise Error("the executor is closed")
+        with self._own_turn():
             c.executor_set_seed(self._handle, seed)
+
+    def reset_states(self) -> None:
+        """Makes every state zeros again, or empty along a range that starts at 0."""
+        with self._own_turn():
+            c.executor_reset_states(self._handle)
+
+    def state(self, name: str) -> Array:
+        """A copy of one state."""
+        tensor = c.Tensor()
+        with self._own_turn():
+            c.executor_get_state(self._handle, self._state_index(name), tensor)
+            return _copy_of(tensor)
+
+    def set_state(self, name: str, value: ArrayLike) -> None:
+        index, port = self._state_index(name), c.Port()
+        c.model_state(self.model._handle, 0, index, port)
+        array = _as_input(value, _port(port))
+        with self._own_turn():
+            c.executor_set_state(self._handle, index, _tensor_of(array, port.dtype))
+
+    def truncate_states(self, length: int, dimension: str | None = None) -> None:
+        """Cuts the states back along the named range, or else the one that only states have."""
+        with self._own_turn():
+            name = None if dimension is None else dimension.encode()
+            c.executor_truncate_states(self._handle, name, length)
 
     def cancel(self) -> bool:
         """Makes the run in progress raise an Error of `Status.CANCELLED` before its next kernel.
@@ -229,12 +254,24 @@ class Executor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @contextlib.contextmanager
+    def _own_turn(self) -> Iterator[None]:
+        if os.getpid() != self._process:
+            raise Error("an executor does not survive fork(); make a new one in the child")
+        with self._turn:
+            if not self._release.alive:
+                raise Error("the executor is closed")
+            yield
+
+    def _state_index(self, name: str) -> int:
+        index = ctypes.c_size_t()
+        c.model_find_state(self.model._handle, name.encode(), index)
+        return index.value
+
     def _bind_inputs(self, arrays: list[Array]) -> None:
         for index, (array, code) in enumerate(zip(arrays, self._codes, strict=True)):
-            shape = (ctypes.c_int64 * array.ndim)(*array.shape)
-            tensor = c.Tensor(array.ctypes.data, shape, array.ndim, code, c.MEMORY_HOST)
-            c.executor_bind_input(self._handle, index, tensor)
-        if (shapes := [array.shape for array in arrays]) != self._shapes:
+            c.executor_bind_input(self._handle, index, _tensor_of(array, code))
+        if (shapes := [array.shape for array in arrays]) != self._shapes or self._has_states:
             ports = [c.Port() for _ in range(self._output_count)]
             for index, port in enumerate(ports):
                 c.executor_next_output(self._handle, index, port)
@@ -253,11 +290,9 @@ class Executor:
     def _output(self, index: int, target: Array | None) -> Array:
         tensor = c.Tensor()
         c.executor_get_output(self._handle, index, tensor)
-        shape = tuple(tensor.shape[: tensor.rank])
         if target is None:
-            copy = np.empty(shape, _dtype(tensor.dtype))
-            ctypes.memmove(copy.ctypes.data, tensor.data, copy.nbytes)
-            return copy
+            return _copy_of(tensor)
+        shape = tuple(tensor.shape[: tensor.rank])
         return target if shape == target.shape else np.ndarray(shape, target.dtype, target)
 
 
@@ -283,6 +318,17 @@ def in_order(inputs: Inputs, names: Sequence[str]) -> list[ArrayLike]:
 def _port(raw: c.Port, dimensions: tuple[Dimension, ...] = ()) -> Port:
     shape = tuple(raw.shape[: raw.rank])
     return Port(c.text(raw.name), _dtype(raw.dtype), shape, bool(raw.data_dependent), dimensions)
+
+
+def _tensor_of(array: Array, code: int) -> c.Tensor:
+    shape = (ctypes.c_int64 * array.ndim)(*array.shape)
+    return c.Tensor(array.ctypes.data, shape, array.ndim, code, c.MEMORY_HOST)
+
+
+def _copy_of(tensor: c.Tensor) -> Array:
+    copy = np.empty(tuple(tensor.shape[: tensor.rank]), _dtype(tensor.dtype))
+    ctypes.memmove(copy.ctypes.data, tensor.data, copy.nbytes)
+    return copy
 
 
 def _bytes_of(buffer: "Buffer") -> Array:

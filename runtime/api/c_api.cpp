@@ -22,6 +22,16 @@ struct IngotModel {
 
 struct IngotExecutor : engine::Executor {
   using Executor::Executor;
+
+  // The engine counts the states among its ports, and the caller does not.
+  size_t given_input(size_t index) const {
+    engine::require_index(index, model().manifest().plans[0].given_inputs().size(), "input");
+    return index;
+  }
+  size_t given_output(size_t index) const {
+    engine::require_index(index, model().manifest().plans[0].given_outputs().size(), "output");
+    return index;
+  }
 };
 
 namespace {
@@ -84,14 +94,14 @@ void load(const Source& source, const IngotModelOptions* options, IngotModel** m
   result = new IngotModel{std::make_shared<const engine::Model>(source, chosen.device, level)};
 }
 
-IngotPort describe(const std::vector<engine::Port>& ports, size_t index, std::string_view noun) {
+IngotPort describe(std::span<const engine::Port> ports, size_t index, std::string_view noun) {
   engine::require_index(index, ports.size(), noun);
   const engine::Port& port = ports[index];
   return {port.name.c_str(), port.shape.data(), static_cast<int32_t>(port.shape.size()),
           port.type.code,    port.bytes,        port.true_shape.empty() ? 0 : 1};
 }
 
-IngotDimension describe_dimension(const engine::Plan& plan, const std::vector<engine::Port>& ports,
+IngotDimension describe_dimension(const engine::Plan& plan, std::span<const engine::Port> ports,
                                   size_t index, size_t axis) {
   engine::require_index(index, ports.size(), "port");
   const engine::Port& port = ports[index];
@@ -106,7 +116,7 @@ IngotDimension describe_dimension(const engine::Plan& plan, const std::vector<en
   return {range.name.c_str(), range.low, range.high, range.step};
 }
 
-size_t find(const std::vector<engine::Port>& ports, const char* name, std::string_view noun) {
+size_t find(std::span<const engine::Port> ports, const char* name, std::string_view noun) {
   const std::string_view wanted = &required(name, "name");
   for (size_t i = 0; i < ports.size(); ++i) {
     if (ports[i].name == wanted) return i;
@@ -155,23 +165,25 @@ size_t ingot_model_plan_count(const IngotModel* model) {
 }
 
 size_t ingot_model_input_count(const IngotModel* model) {
-  return model != nullptr ? model->plan().inputs.size() : 0;
+  return model != nullptr ? model->plan().given_inputs().size() : 0;
 }
 
 size_t ingot_model_output_count(const IngotModel* model) {
-  return model != nullptr ? model->plan().outputs.size() : 0;
+  return model != nullptr ? model->plan().given_outputs().size() : 0;
 }
 
 IngotStatus ingot_model_input(const IngotModel* model, size_t plan, size_t index, IngotPort* port) {
   return guarded([&] {
-    required(port, "port") = describe(required(model, "model").plan(plan).inputs, index, "input");
+    required(port, "port") =
+        describe(required(model, "model").plan(plan).given_inputs(), index, "input");
   });
 }
 
 IngotStatus ingot_model_output(const IngotModel* model, size_t plan, size_t index,
                                IngotPort* port) {
   return guarded([&] {
-    required(port, "port") = describe(required(model, "model").plan(plan).outputs, index, "output");
+    required(port, "port") =
+        describe(required(model, "model").plan(plan).given_outputs(), index, "output");
   });
 }
 
@@ -179,7 +191,8 @@ IngotStatus ingot_model_input_dimension(const IngotModel* model, size_t plan, si
                                         size_t axis, IngotDimension* dimension) {
   return guarded([&] {
     const engine::Plan& chosen = required(model, "model").plan(plan);
-    required(dimension, "dimension") = describe_dimension(chosen, chosen.inputs, index, axis);
+    required(dimension, "dimension") =
+        describe_dimension(chosen, chosen.given_inputs(), index, axis);
   });
 }
 
@@ -187,19 +200,37 @@ IngotStatus ingot_model_output_dimension(const IngotModel* model, size_t plan, s
                                          size_t axis, IngotDimension* dimension) {
   return guarded([&] {
     const engine::Plan& chosen = required(model, "model").plan(plan);
-    required(dimension, "dimension") = describe_dimension(chosen, chosen.outputs, index, axis);
+    required(dimension, "dimension") =
+        describe_dimension(chosen, chosen.given_outputs(), index, axis);
   });
 }
 
 IngotStatus ingot_model_find_input(const IngotModel* model, const char* name, size_t* index) {
   return guarded([&] {
-    required(index, "index") = find(required(model, "model").plan().inputs, name, "input");
+    required(index, "index") = find(required(model, "model").plan().given_inputs(), name, "input");
   });
 }
 
 IngotStatus ingot_model_find_output(const IngotModel* model, const char* name, size_t* index) {
   return guarded([&] {
-    required(index, "index") = find(required(model, "model").plan().outputs, name, "output");
+    required(index, "index") =
+        find(required(model, "model").plan().given_outputs(), name, "output");
+  });
+}
+
+size_t ingot_model_state_count(const IngotModel* model) {
+  return model != nullptr ? model->plan().state_count : 0;
+}
+
+IngotStatus ingot_model_state(const IngotModel* model, size_t plan, size_t index, IngotPort* port) {
+  return guarded([&] {
+    required(port, "port") = describe(required(model, "model").plan(plan).states(), index, "state");
+  });
+}
+
+IngotStatus ingot_model_find_state(const IngotModel* model, const char* name, size_t* index) {
+  return guarded([&] {
+    required(index, "index") = find(required(model, "model").plan().states(), name, "state");
   });
 }
 
@@ -242,24 +273,32 @@ int32_t ingot_executor_threads(const IngotExecutor* executor) {
 
 IngotStatus ingot_executor_set_input(IngotExecutor* executor, size_t index,
                                      const IngotTensor* tensor) {
-  return guarded(
-      [&] { required(executor, "executor").set_input(index, required(tensor, "tensor")); });
+  return guarded([&] {
+    required(executor, "executor")
+        .set_input(executor->given_input(index), required(tensor, "tensor"));
+  });
 }
 
 IngotStatus ingot_executor_bind_input(IngotExecutor* executor, size_t index,
                                       const IngotTensor* tensor) {
-  return guarded(
-      [&] { required(executor, "executor").bind_input(index, required(tensor, "tensor")); });
+  return guarded([&] {
+    required(executor, "executor")
+        .bind_input(executor->given_input(index), required(tensor, "tensor"));
+  });
 }
 
 IngotStatus ingot_executor_bind_output(IngotExecutor* executor, size_t index, void* data,
                                        size_t bytes, IngotMemory memory) {
-  return guarded([&] { required(executor, "executor").bind_output(index, data, bytes, memory); });
+  return guarded([&] {
+    required(executor, "executor").bind_output(executor->given_output(index), data, bytes, memory);
+  });
 }
 
 IngotStatus ingot_executor_next_output(IngotExecutor* executor, size_t index, IngotPort* port) {
-  return guarded(
-      [&] { required(port, "port") = required(executor, "executor").next_output(index); });
+  return guarded([&] {
+    required(port, "port") =
+        required(executor, "executor").next_output(executor->given_output(index));
+  });
 }
 
 IngotStatus ingot_executor_set_seed(IngotExecutor* executor, uint64_t seed) {
@@ -267,11 +306,17 @@ IngotStatus ingot_executor_set_seed(IngotExecutor* executor, uint64_t seed) {
 }
 
 IngotStatus ingot_executor_run(IngotExecutor* executor) {
-  return guarded([&] { required(executor, "executor").run(); });
+  return guarded([&] {
+    required(executor, "executor").run();
+    executor->advance_states();
+  });
 }
 
 IngotStatus ingot_executor_run_with_poll(IngotExecutor* executor, IngotPoll poll, void* data) {
-  return guarded([&] { required(executor, "executor").run(nullptr, {poll, data}); });
+  return guarded([&] {
+    required(executor, "executor").run(nullptr, {poll, data});
+    executor->advance_states();
+  });
 }
 
 int32_t ingot_executor_cancel(IngotExecutor* executor) {
@@ -280,6 +325,27 @@ int32_t ingot_executor_cancel(IngotExecutor* executor) {
 
 IngotStatus ingot_executor_get_output(const IngotExecutor* executor, size_t index,
                                       IngotTensor* tensor) {
+  return guarded([&] {
+    required(tensor, "tensor") =
+        required(executor, "executor").output(executor->given_output(index));
+  });
+}
+
+IngotStatus ingot_executor_reset_states(IngotExecutor* executor) {
+  return guarded([&] { required(executor, "executor").reset_states(); });
+}
+
+IngotStatus ingot_executor_get_state(IngotExecutor* executor, size_t index, IngotTensor* tensor) {
+  return guarded([&] { required(tensor, "tensor") = required(executor, "executor").state(index); });
+}
+
+IngotStatus ingot_executor_set_state(IngotExecutor* executor, size_t index,
+                                     const IngotTensor* tensor) {
   return guarded(
-      [&] { required(tensor, "tensor") = required(executor, "executor").output(index); });
+      [&] { required(executor, "executor").set_state(index, required(tensor, "tensor")); });
+}
+
+IngotStatus ingot_executor_truncate_states(IngotExecutor* executor, const char* dimension,
+                                           int64_t length) {
+  return guarded([&] { required(executor, "executor").truncate_states(dimension, length); });
 }

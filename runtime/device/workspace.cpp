@@ -51,6 +51,10 @@ std::vector<size_t> buffer_sizes(const Manifest& manifest) {
     size_t buffer = Manifest::kFirstInput;
     for (const Port& port : plan.inputs) need(buffer++, port.bytes);
     for (const Port& port : plan.outputs) need(buffer++, port.bytes);
+    // A state may outgrow its input, and can then still be read and cut back.
+    for (size_t back = 1; back <= plan.state_count; ++back) {
+      need(manifest.first_output() - back, plan.outputs[plan.outputs.size() - back].bytes);
+    }
   }
   return sizes;
 }

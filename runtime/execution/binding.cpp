@@ -91,6 +91,7 @@ void Executor::note_input(size_t index, const IngotTensor& tensor, size_t bytes,
   input.shape.assign(tensor.shape, tensor.shape + tensor.rank);
   input.bytes = bytes;
   input.bound = bound;
+  input.room = nullptr;
 }
 
 void Executor::set_input(size_t index, const IngotTensor& tensor) {
@@ -103,6 +104,7 @@ void Executor::set_input(size_t index, const IngotTensor& tensor) {
 }
 
 void Executor::bind_input(size_t index, const IngotTensor& tensor) {
+  if (index >= first_plan().given_inputs().size()) return set_input(index, tensor);
   const size_t bytes = check_input(index, tensor);
   require_aligned(tensor.data, model_->manifest().plans[0].inputs[index]);
   void* data = bytes > 0 ? tensor.data : nullptr;
@@ -127,25 +129,32 @@ Executor::Binding Executor::destination(size_t index) const {
 
 const Plan& Executor::pick_plan() {
   const std::vector<Plan>& plans = model_->manifest().plans;
-  for (size_t i = 0; i < inputs_.size(); ++i) {
+  for (size_t i = 0; i < plans[0].given_inputs().size(); ++i) {
     if (inputs_[i].is_set) continue;
     fail(INGOT_ERROR_ARGUMENT, {"input '", plans[0].inputs[i].name, "' has not been set"});
   }
   for (const Plan& plan : plans) {
     ShapeMatcher matcher(plan, dimensions_);
     bool fits = true;
-    for (size_t i = 0; i < inputs_.size(); ++i) fits = fits && matcher.take(i, inputs_[i].shape);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      fits = fits && (!inputs_[i].is_set || matcher.take(i, inputs_[i].shape));
+    }
+    choose_initial_shapes(plan);
     for (size_t i = 0; i < inputs_.size(); ++i) fits = fits && matcher.agrees(i, inputs_[i].shape);
     if (fits) return plan;
   }
+  require_states_in_range();
+  // A decoder's many states all have one shape.
+  const size_t shown = std::min(inputs_.size(), plans[0].given_inputs().size() + 1);
   std::string text = "the model is not compiled for these shapes together:";
-  for (size_t i = 0; i < inputs_.size(); ++i) {
+  for (size_t i = 0; i < shown; ++i) {
     text += " " + plans[0].inputs[i].name + "=" + shape_text(inputs_[i].shape);
   }
   text += ". It is for:";
   for (const Plan& plan : plans) {
     text += "\n ";
-    for (const Port& port : plan.inputs) text += " " + port.name + "=" + plan.shape_text(port);
+    for (const Port& port : std::span(plan.inputs).first(shown))
+      text += " " + port.name + "=" + plan.shape_text(port);
     if (!plan.dimensions.empty()) text += ", where dimensions of one name must agree";
   }
   fail(INGOT_ERROR_ARGUMENT, {text});
@@ -166,7 +175,7 @@ IngotPort Executor::next_output(size_t index) {
 }
 
 void Executor::check_output_buffers(const Plan& plan) const {
-  const size_t ports = inputs_.size() + outputs_.size();
+  const size_t ports = inputs_.size() + plan.given_outputs().size();
   const auto port_at = [&](size_t i) -> const Port& {
     return i < inputs_.size() ? plan.inputs[i] : plan.outputs[i - inputs_.size()];
   };

@@ -1,4 +1,5 @@
-// The run of a plan's steps. binding.cpp has the caller's side.
+// The run of a plan's steps. binding.cpp has the caller's side, and states.cpp what lasts between
+// runs.
 
 #include "runtime/execution/executor.h"
 
@@ -6,6 +7,7 @@
 #include <cfenv>
 #include <cstring>
 
+#include "runtime/execution/boxes.h"
 #include "runtime/platform/error.h"
 
 namespace ingot::engine {
@@ -46,24 +48,6 @@ class RunScope {
   std::fenv_t callers_mode_{};
 };
 
-/// Moves the elements within `sizes` of an array laid out at `bounds` together, to `to`, which is
-/// not after `from`. `bytes` is the size at the bounds. Returns the end of what it wrote.
-std::byte* pack(std::byte* to, const std::byte* from, size_t bytes, std::span<const int64_t> sizes,
-                std::span<const int64_t> bounds) {
-  if (bytes == 0 || std::equal(sizes.begin(), sizes.end(), bounds.begin())) {
-    if (to != from) std::memmove(to, from, bytes);
-    return to + bytes;
-  }
-  const size_t row_bytes = bytes / bounds[0];
-  if (std::equal(sizes.begin() + 1, sizes.end(), bounds.begin() + 1)) {
-    return pack(to, from, row_bytes * sizes[0], {}, {});
-  }
-  for (int64_t row = 0; row < sizes[0]; ++row) {
-    to = pack(to, from + (row * row_bytes), row_bytes, sizes.subspan(1), bounds.subspan(1));
-  }
-  return to;
-}
-
 }  // namespace
 
 Executor::Executor(std::shared_ptr<const Model> model, int threads, bool pin_threads, void* stream)
@@ -87,6 +71,7 @@ void Executor::run(StepObserver* observer, Poll poll) {
   has_outputs_ = false;
   const Plan& plan = pick_plan();
   check_output_buffers(plan);
+  latest_plan_ = &plan;
   observer_ = observer;
   const RunScope scope(workspace_.host(), cancellation_, poll);
   try {
@@ -103,6 +88,7 @@ void Executor::run_plan(const Plan& plan) {
     const auto [data, memory] = inputs_[i].bound;
     if (data != nullptr) queue_->write(input_address(i), data, memory, inputs_[i].bytes);
   }
+  prepare_states(plan);
   for (size_t d = 0; d < plan.dimensions.size(); ++d) {
     write(plan.dimensions[d].symbol, dimensions_[d] / plan.dimensions[d].step);
   }
@@ -110,7 +96,7 @@ void Executor::run_plan(const Plan& plan) {
   queue_->start();
   execute(plan.steps);
   queue_->stop();
-  for (size_t i = 0; i < outputs_.size(); ++i) {
+  for (size_t i = 0; i < plan.given_outputs().size(); ++i) {
     const Port& port = plan.outputs[i];
     // One that lies at its bounds is packed in the workspace first.
     const Binding to =
@@ -165,9 +151,10 @@ void Executor::finish_outputs(const Plan& plan) {
     const Binding to = destination(i);
     output.result = {to.data, output.shape.data(), static_cast<int32_t>(output.shape.size()),
                      port.type.code, to.memory};
-    if (port.is_dense) continue;
+    if (port.is_dense || i >= plan.given_outputs().size()) continue;
     std::byte* data = locate(address);
-    const size_t bytes = pack(data, data, port.bytes, output.shape, port.shape) - data;
+    copy_box(data, output.shape, data, port.shape, output.shape, port.type.size);
+    const size_t bytes = bytes_in(output.shape, port.type.size);
     if (to.data == data) continue;
     send(address, bytes);
     queue_->read(to.data, to.memory, address, bytes);
@@ -178,7 +165,7 @@ void Executor::finish_outputs(const Plan& plan) {
 IngotTensor Executor::output(size_t index) const {
   require_index(index, outputs_.size(), "output");
   if (!has_outputs_) fail(INGOT_ERROR_ARGUMENT, {"there are no outputs until a run succeeds"});
-  return outputs_[index].result;
+  return index < latest_plan_->given_outputs().size() ? outputs_[index].result : next_state(index);
 }
 
 template <typename T>

@@ -36,6 +36,14 @@ class Executor {
   bool cancel() { return cancellation_.request(); }
   IngotTensor output(size_t index) const;
 
+  /// Here the states are also the last inputs and outputs, and a run leaves them as they were. So a
+  /// tool can repeat one. This takes them on to the results of the latest run.
+  void advance_states();
+  void reset_states();
+  IngotTensor state(size_t index);
+  void set_state(size_t index, const IngotTensor& tensor);
+  void truncate_states(const char* dimension, int64_t length);
+
   /// What the next run gives at most, for the inputs' shapes. Valid until the next call or run.
   IngotPort next_output(size_t index);
   void set_seed(uint64_t seed);
@@ -68,6 +76,8 @@ class Executor {
     std::vector<int64_t> shape;
     size_t bytes = 0;
     Binding bound;
+    /// For a state that lies in its output's buffer: that port. Otherwise it is dense in its own.
+    const Port* room = nullptr;
   };
   struct Output {
     Binding bound;
@@ -76,6 +86,8 @@ class Executor {
     std::vector<int64_t> shape;
     std::vector<int64_t> next_shape;
     IngotTensor result{};
+    /// Only tools ask for a state as an output.
+    mutable std::vector<std::byte> copy;
   };
 
   static Address input_address(size_t index) { return {Manifest::kFirstInput + index}; }
@@ -92,6 +104,19 @@ class Executor {
   void check_output_buffers(const Plan& plan) const;
   void run_plan(const Plan& plan);
   void finish_outputs(const Plan& plan);
+
+  const Plan& first_plan() const { return model_->manifest().plans[0]; }
+  /// The output that goes with a state's input.
+  size_t output_of(size_t input) const { return outputs_.size() - inputs_.size() + input; }
+  /// For the states that are not set. The dimensions that no input has decided get their lowest
+  /// size.
+  void choose_initial_shapes(const Plan& plan);
+  void require_states_in_range();
+  /// Leaves a state's elements dense in the host's copy of its input's buffer.
+  void gather_state(size_t input);
+  void prepare_states(const Plan& plan);
+  IngotTensor next_state(size_t output) const;
+  std::string growing_dimension() const;
 
   /// These bring the workspace up to date with the device, and the device with the workspace.
   void fetch(Address address, size_t bytes) const;
@@ -115,6 +140,7 @@ class Executor {
   std::vector<Output> outputs_;
   /// The sizes of the running plan's dimensions.
   std::vector<int64_t> dimensions_;
+  const Plan* latest_plan_ = nullptr;
   uint64_t next_seed_ = 0;
   Cancellation cancellation_;
   StepObserver* observer_ = nullptr;

@@ -37,7 +37,7 @@ struct View {
   std::vector<int64_t> shape;
   /// Empty if the shape is the same in every run.
   std::vector<Formula> true_shape;
-  /// Format 1 lays such a tensor out at its bounds, and later ones at its true sizes.
+  /// Otherwise it has the strides of its bounds: in format 1, and as a state that grows in place.
   bool is_dense = true;
 };
 
@@ -125,7 +125,17 @@ struct Plan {
   std::vector<ArenaBuffer> buffers;
   std::vector<Dimension> dimensions;
   std::optional<Address> seed;
+  /// So many of the last outputs are the next run's last inputs.
+  size_t state_count = 0;
 
+  /// The ports that the caller sees, and the inputs that are states.
+  std::span<const Port> given_inputs() const {
+    return {inputs.data(), inputs.size() - state_count};
+  }
+  std::span<const Port> given_outputs() const {
+    return {outputs.data(), outputs.size() - state_count};
+  }
+  std::span<const Port> states() const { return std::span(inputs).last(state_count); }
   std::vector<int64_t> typical_dimensions() const;
   /// Such as "1..8x3x32..1280:32", or "1x<=300x6".
   std::string shape_text(const Port& port) const;

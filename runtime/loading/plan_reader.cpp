@@ -79,6 +79,7 @@ class PlanReader {
     for (size_t i = 0; i < plan_.outputs.size(); ++i) {
       read_sizes(json["outputs"].items()[i], plan_.outputs[i]);
     }
+    if (const Json* count = json.find("states")) read_states(read_size(*count), json["outputs"]);
     plan_.steps = steps(json["steps"]);
     if (const Json* buffers = json.find("buffers")) {
       plan_.buffers = read_list(*buffers, read_buffer);
@@ -87,6 +88,19 @@ class PlanReader {
   }
 
  private:
+  void read_states(size_t count, const Json& outputs) {
+    require(count <= plan_.inputs.size() && count <= plan_.outputs.size(), "a state has no ports");
+    plan_.state_count = count;
+    for (size_t i = plan_.given_outputs().size(); const Port& before : plan_.states()) {
+      Port& after = plan_.outputs[i];
+      after.is_dense = outputs.items()[i++].find("extends_input") == nullptr;
+      const auto fits = [&](int64_t from, int64_t to) { return after.is_dense || from <= to; };
+      require(before.type.code == after.type.code &&
+                  std::ranges::equal(before.shape, after.shape, fits),
+              "a state's ports differ");
+    }
+  }
+
   Region region(const std::string& space, size_t index) const {
     const size_t first_output = Manifest::kFirstInput + plan_.inputs.size();
     if (space == "arena") return {{Manifest::kArena}, plan_.arena_bytes};
@@ -288,7 +302,8 @@ void read_plans(const Json& metadata, const Json& level, Manifest& manifest) {
   require(!manifest.plans.empty(), "there is no plan");
   for (const Plan& plan : manifest.plans) {
     require(alike(plan.inputs, manifest.plans[0].inputs) &&
-                alike(plan.outputs, manifest.plans[0].outputs),
+                alike(plan.outputs, manifest.plans[0].outputs) &&
+                plan.state_count == manifest.plans[0].state_count,
             "the plans' inputs or outputs differ");
   }
   if (manifest.levels.size() > 1) {

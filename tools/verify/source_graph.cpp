@@ -79,9 +79,8 @@ std::vector<std::string> names_of(const std::vector<engine::Port>& ports) {
 
 Graph import_for(const engine::Manifest& manifest, const engine::Plan& plan, ModelSource model,
                  Reporter& reporter) {
-  model = {.path = model.path,
-           .bound_inputs = model.bound_inputs,
-           .max_sizes = recorded_max_sizes(manifest.model_metadata)};
+  model = {.path = model.path, .bound_inputs = model.bound_inputs};
+  restore_recorded_options(manifest.model_metadata, model);
   Shape dimensions;
   for (const engine::Dimension& range : plan.dimensions) {
     dimensions.push_back(

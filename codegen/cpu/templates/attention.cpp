@@ -405,8 +405,13 @@ bool attention_pays(const Attention& attention) {
 
 bool emit_attention(TemplateContext& context) {
   const auto* attention = std::get_if<Attention>(&context.task.structure);
-  if (attention != nullptr) AttentionKernel(context, *attention).emit();
-  return attention != nullptr;
+  if (attention == nullptr) return false;
+  constexpr int64_t kMostSingleQueries = 4;
+  context.builder.variants(
+      gt(attention->query().extent, kMostSingleQueries),
+      [&] { AttentionKernel(context, *attention).emit(); },
+      [&] { emit_attention_of_few_queries(context, *attention); });
+  return true;
 }
 
 }  // namespace ingot::cpu

@@ -8,6 +8,8 @@ namespace ingot::cpu {
 
 /// Two products with a softmax between them.
 bool emit_attention(TemplateContext& context);
+/// Its variant for a run with only a few queries.
+void emit_attention_of_few_queries(TemplateContext& context, const Attention& attention);
 /// Whether that kernel takes `attention`, and is faster than separate ones.
 bool attention_pays(const Attention& attention);
 

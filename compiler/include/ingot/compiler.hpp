@@ -57,6 +57,9 @@ struct ModelSource {
   /// Bounds for sizes and loop counts that come from data: by the name of a tensor or, under the
   /// empty name, for all that the model does not bound.
   std::map<std::string, int64_t> max_sizes;
+  /// By output, the input that it becomes in the next run. The executor keeps these, and neither is
+  /// a port. One `*` on each side stands for the same text.
+  std::map<std::string, std::string> states;
 };
 
 /// Hears about long work, one call at a time but from any thread.

@@ -254,6 +254,30 @@ INGOT_API IngotStatus ingot_executor_bind_output(IngotExecutor* executor, size_t
 INGOT_API IngotStatus ingot_executor_next_output(IngotExecutor* executor, size_t index,
                                                  IngotPort* port);
 
+/* A state is an input that each successful run replaces by one of the model's outputs, as --state
+ * asks. It has the input's name, and neither of the two is a port. It starts as zeros, with the
+ * lowest size in each range that the inputs do not decide. A failed run leaves it as it was, and so
+ * does an output without elements. */
+INGOT_API size_t ingot_model_state_count(const IngotModel* model);
+INGOT_API IngotStatus ingot_model_state(const IngotModel* model, size_t plan, size_t index,
+                                        IngotPort* port);
+INGOT_API IngotStatus ingot_model_find_state(const IngotModel* model, const char* name,
+                                             size_t* index);
+
+/* Makes every state as it was at the start. */
+INGOT_API IngotStatus ingot_executor_reset_states(IngotExecutor* executor);
+/* Fills `*tensor` with a dense copy in host memory, which is valid until a run or another of these
+ * functions changes that state. */
+INGOT_API IngotStatus ingot_executor_get_state(IngotExecutor* executor, size_t index,
+                                               IngotTensor* tensor);
+/* Copies the data. */
+INGOT_API IngotStatus ingot_executor_set_state(IngotExecutor* executor, size_t index,
+                                               const IngotTensor* tensor);
+/* Cuts every state back to `length` along the range called `dimension`. Null means the one range
+ * that only states have. */
+INGOT_API IngotStatus ingot_executor_truncate_states(IngotExecutor* executor, const char* dimension,
+                                                     int64_t length);
+
 /* Random operators draw new numbers in each run. The runs after this call draw the same as those
  * after any other with that seed. A new executor has the seed 0. */
 INGOT_API IngotStatus ingot_executor_set_seed(IngotExecutor* executor, uint64_t seed);

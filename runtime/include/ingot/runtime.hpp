@@ -154,6 +154,9 @@ class Model {
   std::vector<Port> outputs(size_t plan = 0) const {
     return ports(ingot_model_output, ingot_model_output_count(get()), plan);
   }
+  std::vector<Port> states(size_t plan = 0) const {
+    return ports(ingot_model_state, ingot_model_state_count(get()), plan);
+  }
   /// The range of each dimension of one port.
   std::vector<Dimension> input_dimensions(size_t index, size_t plan = 0) const {
     return dimensions(ingot_model_input, ingot_model_input_dimension, plan, index);
@@ -164,6 +167,7 @@ class Model {
 
   size_t find_input(const std::string& name) const { return find(ingot_model_find_input, name); }
   size_t find_output(const std::string& name) const { return find(ingot_model_find_output, name); }
+  size_t find_state(const std::string& name) const { return find(ingot_model_find_state, name); }
 
   std::string target() const { return ingot_model_target(get()); }
   std::string level() const { return ingot_model_level(get()); }
@@ -258,6 +262,25 @@ class Executor {
     IngotPort port{};
     check(ingot_executor_next_output(handle_.get(), index, &port));
     return port_of(port);
+  }
+
+  void reset_states() { check(ingot_executor_reset_states(get())); }
+  /// A dense copy, which is valid until that state changes.
+  TensorView state(size_t index) {
+    IngotTensor tensor{};
+    check(ingot_executor_get_state(get(), index, &tensor));
+    return TensorView(tensor);
+  }
+  TensorView state(const std::string& name) { return state(model_.find_state(name)); }
+  /// Copies the data.
+  void set_state(size_t index, const TensorView& view) {
+    const IngotTensor tensor = view.get();
+    check(ingot_executor_set_state(get(), index, &tensor));
+  }
+  void set_state(const std::string& name, const TensorView& view) { set_state(model_.find_state(name), view); }
+  /// Along the named range, or else the one that only states have.
+  void truncate_states(int64_t length, const char* dimension = nullptr) {
+    check(ingot_executor_truncate_states(get(), dimension, length));
   }
 
   void set_seed(uint64_t seed) { check(ingot_executor_set_seed(handle_.get(), seed)); }
