@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "codegen/cpu/block_codes.h"
 #include "codegen/cpu/direct_sums.h"
 #include "codegen/cpu/llvm/compile_kernel.h"
 #include "codegen/cpu/matrix_emulation.h"
@@ -50,6 +51,7 @@ class CpuBackend : public Backend {
   void annotate_tasks(Program& program, const Graph& graph,
                       const AlgorithmLimits& limits) const override {
     mark_direct_sums(program, graph, limits);
+    keep_block_codes(program);
   }
 
   std::span<const Template> templates() const override { return kTemplates; }

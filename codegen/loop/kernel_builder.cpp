@@ -177,6 +177,7 @@ void KernelBuilder::variants(const Expr& condition, const Emit& if_true, const E
     if (wanted == boolean(false)) return;
     const size_t first = kernel_.phases.size();
     variant();
+    if (wanted == boolean(true)) return;
     for (Phase& phase : std::span(kernel_.phases).subspan(first)) {
       phase.true_items =
           select(wanted, phase.true_items.has_value() ? phase.true_items : phase.items, 0);

@@ -399,7 +399,8 @@ class AttentionKernel {
 bool attention_pays(const Attention& attention) {
   constexpr int64_t kFewestQueries = 32;
   constexpr int64_t kFewestKeys = 16;
-  return attention.softmax && attention.query().bound() >= kFewestQueries &&
+  return attention.softmax &&
+         (attention.query().bound() >= kFewestQueries || !attention.query().is_static()) &&
          attention.key().bound() >= kFewestKeys;
 }
 

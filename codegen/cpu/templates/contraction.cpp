@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "codegen/cpu/templates/bilinear/algorithms.h"
+#include "codegen/cpu/templates/block_weights.h"
 #include "codegen/cpu/templates/contraction_plan.h"
 #include "codegen/cpu/templates/matrix_loop.h"
 #include "codegen/cpu/templates/narrow/epilogue.h"
@@ -24,13 +25,15 @@ namespace {
 class ContractionKernel {
  public:
   ContractionKernel(TemplateContext& context, const Contraction& contraction,
-                    const Value& destination)
+                    const Value& destination, const BlockWeights* blocks)
       : context_(context),
         builder_(context.builder),
         plan_(plan_contraction(context, contraction)),
         c_(plan_.contraction),
         epilogue_(make_epilogue(context, contraction, destination).at(plan_.flattened_rows)),
-        weights_(context, plan_.micro_kernel, contraction, c_.depth, plan_.panels) {}
+        weights_(blocks != nullptr ? PackedWeights(builder_, *blocks, plan_.panels)
+                                   : PackedWeights(context, plan_.micro_kernel, contraction,
+                                                   c_.depth, plan_.panels)) {}
 
   Region region() const {
     const Expr column_blocks = ceil_div(plan_.panels.true_count(), plan_.true_block_panels);
@@ -75,6 +78,7 @@ class ContractionKernel {
       });
     } else {
       for_panels([&](const Expr& panel) {
+        weights_.prepare(builder_, first_panel + panel);
         for_each_tile(
             block, [&](const RowTile& rows_of_tile) { emit_tile(block, {rows_of_tile, panel}); });
       });
@@ -422,8 +426,9 @@ class ContractionKernel {
 }  // namespace
 
 Region contraction_region(TemplateContext& context, const Contraction& contraction,
-                          const Value& destination) {
-  const auto kernel = std::make_shared<ContractionKernel>(context, contraction, destination);
+                          const Value& destination, const BlockWeights* blocks) {
+  const auto kernel =
+      std::make_shared<ContractionKernel>(context, contraction, destination, blocks);
   Region region = kernel->region();
   region.emit = [kernel](const Region::Item& item) { kernel->emit_item(item); };
   return region;
@@ -432,10 +437,18 @@ Region contraction_region(TemplateContext& context, const Contraction& contracti
 bool emit_contraction(TemplateContext& context) {
   const auto* contraction = std::get_if<Contraction>(&context.task.structure);
   if (contraction == nullptr) return false;
-  if (!emit_winograd(context, *contraction) && !emit_strassen(context, *contraction)) {
-    emit_phase(context.builder,
-               contraction_region(context, *contraction, context.task.outputs()[0]));
-  }
+  if (emit_winograd(context, *contraction) || emit_strassen(context, *contraction)) return true;
+  const std::optional<BlockWeights> blocks = BlockWeights::pack(context, *contraction);
+  // Up to here, decoding the codes again for each row costs less than a panel of floats.
+  constexpr int64_t kFewRows = 3;
+  context.builder.variants(
+      blocks ? gt(product_of(sizes_of(contraction->rows)), kFewRows) : boolean(true),
+      [&] {
+        emit_phase(context.builder,
+                   contraction_region(context, *contraction, context.task.outputs()[0],
+                                      blocks ? &*blocks : nullptr));
+      },
+      [&] { blocks->emit_few_rows(context, *contraction); });
   return true;
 }
 

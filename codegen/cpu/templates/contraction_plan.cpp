@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/cpu/block_codes.h"
 #include "codegen/cpu/templates/matrix_loop.h"
 #include "codegen/cpu/templates/staging.h"
 #include "codegen/cpu/templates/tile_shape.h"
@@ -239,8 +240,9 @@ class Planner {
     const bool are_near = weight_bytes <= 2 * target.l1_cache_bytes ||
                           (plan_.on_matrices && weight_bytes <= target.l2_cache_bytes / 2 &&
                            typical(c_.column) > depth());
-    plan_.rows_outer = plan_.block_panels == 1 || plan_.tiles.count() == 1 ||
-                       chooser.choose_flag("rows_outer", are_near);
+    plan_.rows_outer =
+        !has_block_codes(context_.task) && (plan_.block_panels == 1 || plan_.tiles.count() == 1 ||
+                                            chooser.choose_flag("rows_outer", are_near));
   }
 
   // A size below the typical may leave too few blocks of rows, and the columns are then cut finer.
@@ -268,6 +270,7 @@ class Planner {
     plan_.prefetch_output = chooser.choose_flag("prefetch_output", !plan_.overlaps_epilogue);
     plan_.prefetch_weights = (!plan_.rows_outer || plan_.block_panels == 1) &&
                              plan_.tiles.count() > 1 && are_static(c_.depth) &&
+                             !has_block_codes(context_.task) &&
                              chooser.choose_flag("prefetch_weights", !plan_.rows_outer);
     // A tile of vectors asks for its rows at every step, which narrow operands take too many of.
     const bool streams_in_place =
@@ -289,7 +292,9 @@ class Planner {
 }  // namespace
 
 ContractionPlan plan_contraction(const TemplateContext& context, const Contraction& contraction) {
-  MicroKernel micro_kernel = choose_micro_kernel(context, contraction);
+  MicroKernel micro_kernel = has_block_codes(context.task)
+                                 ? plain_micro_kernel(context, DType::Float32)
+                                 : choose_micro_kernel(context, contraction);
   const ColumnPanels panels(contraction.column.dim(), micro_kernel.lanes, 1);
   micro_kernel.lanes = panels.lanes;
   ContractionPlan plan{contraction, micro_kernel, panels};

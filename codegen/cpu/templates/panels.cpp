@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "codegen/cpu/templates/block_weights.h"
 #include "codegen/cpu/templates/nest_loops.h"
 #include "codegen/schedule/weight_packing.h"
 #include "graph/analysis/iteration_space.h"
@@ -75,9 +76,29 @@ PackedWeights::PackedWeights(const TemplateContext& context, const MicroKernel& 
                                or_zero(cast(type, builder.lower(weight)))});
 }
 
+PackedWeights::PackedWeights(KernelBuilder& builder, const BlockWeights& blocks,
+                             const ColumnPanels& panels)
+    : buffer_(builder.private_scratch("panel", DType::Float32, blocks.depth() * panels.width())),
+      blocks_(&blocks),
+      step_(blocks.position()),
+      steps_(blocks.depth()),
+      panels_(1),
+      vectors_(panels.vectors),
+      vector_size_(panels.lanes) {}
+
+void PackedWeights::prepare(KernelBuilder& builder, const Expr& panel) const {
+  if (blocks_ == nullptr) return;
+  builder.loop("vector", vectors_, [&](const Expr& vector) {
+    blocks_->unpack(panel * vectors_ + vector, [&](const Expr& k, const Expr& weights) {
+      builder.store(buffer_, k * step_size() + vector * vector_size_, weights);
+    });
+  });
+}
+
 Expr PackedWeights::load(const Expr& batch_number, const Expr& vector, const Expr& step) const {
   const Expr stored = needs_clamp_ ? minimum(vector, panels_ * vectors_ - 1) : vector;
-  const Expr panel = batch_number * panels_ + floor_div(stored, vectors_);
+  const Expr panel =
+      blocks_ != nullptr ? Expr(0) : batch_number * panels_ + floor_div(stored, vectors_);
   return buffer_(
       {panel * panel_size() + step * step_size() + floor_mod(stored, vectors_) * vector_size_});
 }

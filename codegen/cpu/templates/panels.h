@@ -33,6 +33,8 @@ struct ColumnPanels {
   int used_lanes;
 };
 
+class BlockWeights;
+
 /// A contraction's weight, packed as [batch][panel][step][vector][lane][depth group]. The
 /// innermost axis of the depth is cut into groups, and zeros fill the last. A tile of any width can
 /// read it, so kernels for different shapes share one copy.
@@ -45,6 +47,11 @@ class PackedWeights {
   PackedWeights(const TemplateContext& context, const MicroKernel& micro_kernel,
                 const Contraction& contraction, const std::vector<Axis>& depth,
                 const ColumnPanels& tiles);
+  /// Holds one panel at a time, which prepare() unpacks.
+  PackedWeights(KernelBuilder& builder, const BlockWeights& blocks, const ColumnPanels& panels);
+
+  /// Comes before the loads from a panel.
+  void prepare(KernelBuilder& builder, const Expr& panel) const;
 
   /// The step of the packed depth, in terms of the depth's axes.
   const Expr& step() const { return step_; }
@@ -57,6 +64,7 @@ class PackedWeights {
 
  private:
   Value buffer_;
+  const BlockWeights* blocks_ = nullptr;
   Expr step_;
   Expr steps_;
   Expr panels_;
