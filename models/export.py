@@ -14,6 +14,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -151,6 +152,59 @@ def fetch_minilm(file: str, path: Path) -> Inputs:
     return tokens("input_ids", "attention_mask", "token_type_ids")
 
 
+def export_decoder(repository: str, task: str, inputs: Callable[[], Inputs], path: Path) -> Inputs:
+    import torch
+    from optimum.exporters.onnx import main_export
+
+    # optimum is written for the tracing exporter, which is no longer PyTorch's default.
+    with mock.patch.object(torch.onnx, "export", partial(torch.onnx.export, dynamo=False)):
+        main_export(repository, path.parent / "all", task=f"{task}-with-past", do_validation=False)
+    merged = path.parent / "all" / "decoder_model_merged.onnx"
+    (merged if merged.exists() else merged.with_name("model.onnx")).rename(path)
+    return inputs()
+
+
+def long_prompt() -> Inputs:
+    return {"input_ids": np.arange(1000, 1256)[None]}
+
+
+def encoded(first_tokens: list[int], length: int, width: int) -> Inputs:
+    return {
+        "input_ids": np.array([first_tokens]),
+        "encoder_hidden_states": noise(1, length, width) - 0.5,
+        "encoder_attention_mask": np.ones((1, length), np.int64),
+    }
+
+
+def export_smollm2(path: Path) -> Inputs:
+    repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    return export_decoder(repository, "text-generation", long_prompt, path)
+
+
+def export_smollm2_in_four_bits(path: Path) -> Inputs:
+    import onnx
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    inputs = export_smollm2(path)
+    # That level of accuracy is ONNX Runtime's fastest.
+    quantizer = MatMulNBitsQuantizer(
+        onnx.load(path), block_size=32, is_symmetric=True, accuracy_level=4
+    )
+    quantizer.process()
+    onnx.save(quantizer.model.model, path)
+    return inputs
+
+
+def fetch_piper(path: Path) -> Inputs:
+    from huggingface_hub import hf_hub_download
+
+    file = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    shutil.copyfile(hf_hub_download("rhasspy/piper-voices", file), path)
+    # Both noise scales are zero, so that two engines can agree.
+    scales = np.array([0, 1, 0], np.float32)
+    return {"input": np.arange(10, 47)[None], "input_lengths": np.array([37]), "scales": scales}
+
+
 YOLOS = ["yolo11n", "yolo11n-seg", "yolov8s", "yolo26n", "yolo11n-pose", "yolo11n-obb"]
 EXPORTERS: dict[str, Exporter] = {
     "resnet50": partial(export_timm, "resnet50.a1_in1k", trained=True),
@@ -165,6 +219,18 @@ EXPORTERS: dict[str, Exporter] = {
     "detr": export_detr,
     "minilm-published": partial(fetch_minilm, "model"),
     "minilm-published-quantized": partial(fetch_minilm, "model_quantized"),
+    "piper": fetch_piper,
+    "smollm2": export_smollm2,
+    "smollm2-int4": export_smollm2_in_four_bits,
+    "whisper-tiny-decoder": partial(
+        export_decoder,
+        "openai/whisper-tiny",
+        "automatic-speech-recognition",
+        partial(encoded, [50258, 50259, 50359, 50363], 1500, 384),
+    ),
+    "t5-small-decoder": partial(
+        export_decoder, "google-t5/t5-small", "text2text-generation", partial(encoded, [0], 20, 512)
+    ),
 }
 
 

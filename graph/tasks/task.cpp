@@ -119,7 +119,10 @@ Expr flop_of(const Task& task) {
   Expr flop = 0;
   for (const Node& stage : task.stages) {
     const auto* compute = stage.as<Compute>();
-    if (compute == nullptr) continue;
+    // Decoding weights is the kernel's choice, and no part of the model's work.
+    const bool decodes = &stage != &task.stages.back() && stage.origins.empty() &&
+                         std::ranges::all_of(inputs_of(stage), &Value::is_constant);
+    if (compute == nullptr || decodes) continue;
     std::unordered_set<Expr> seen;
     Expr per_element = count_operations(compute->body, seen);
     if (const Expr reduction = reduction_of(*compute); reduction.has_value()) {
