@@ -31,7 +31,7 @@ class Step:
 
 
 class Decoder:
-    """A decoder as optimum exports it, with its inputs for a prompt in the .npz file beside it."""
+    """The .npz file beside a model has the inputs of a prompt, and any further sizes by name."""
 
     def __init__(self, model: Path, folder: Path, threads: int) -> None:
         self.peer = open_onnxruntime(model, threads)
@@ -41,8 +41,11 @@ class Decoder:
         batch, length = shapes["input_ids"]
         dims: dict[str, Any] = {batch: 1, length: ingot.Range(1, LONGEST_PROMPT)}
         dims[cache[2]] = ingot.Range(0, LONGEST_TEXT)
+        if "total_sequence_length" in shapes.get("attention_mask", []):
+            dims["total_sequence_length"] = ingot.Range(1, LONGEST_TEXT + LONGEST_PROMPT)
         if "encoder_hidden_states" in shapes:
             dims[shapes["encoder_hidden_states"][1]] = self.first["encoder_hidden_states"].shape[1]
+        dims |= {name: int(size) for name, size in self.first.items() if size.ndim == 0}
         state = {"present.*": "past_key_values.*"}
         ingot.compile(model, folder, dims=dims, state=state, threads=threads)
         self.executor = ingot.load(folder, threads=threads)

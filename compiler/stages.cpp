@@ -51,7 +51,8 @@ std::vector<Graph> import_graphs(const ModelSource& model, const Backend& backen
     const OnnxModel onnx = OnnxModel::open(model.path);
     graphs = onnx.import(bindings_for(onnx.summary().inputs),
                          {.keeps_half_intermediates = backend.keeps_half_intermediates(),
-                          .max_sizes = model.max_sizes});
+                          .max_sizes = model.max_sizes,
+                          .has_states = !model.states.empty()});
   }
   for (Graph& graph : graphs) {
     take_frames(graph, model.image_inputs);

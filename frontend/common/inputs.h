@@ -55,6 +55,8 @@ struct ImportOptions {
   bool keeps_half_intermediates = false;
   /// As in ModelSource.
   std::map<std::string, int64_t> max_sizes;
+  /// Whether the executor keeps some outputs for the next run.
+  bool has_states = false;
 };
 
 }  // namespace ingot

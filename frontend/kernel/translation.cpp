@@ -374,7 +374,7 @@ class Translator {
 
   /// Where the sizes keep the bounds of an index from being known now, the run checks it.
   Expr index_into(const Term& element, size_t dimension, const Scope& scope) {
-    const Expr index = index_value(element.operands[dimension], scope);
+    Expr index = index_value(element.operands[dimension], scope);
     const Dim& dim = variable_of(element).shape[dimension];
     if (!dim.is_static() && !LinearForm(index).is_affine()) return checked_index(index, dim.size);
     require_within(element, dimension, extreme_of(index, scope, false),

@@ -178,17 +178,21 @@ std::vector<std::string> missing_flags(const Declaration& input, const Bindings&
 void check_nothing_is_free(const std::vector<Declaration>& inputs, const Bindings& bindings,
                            const Lists& lists) {
   const std::set<std::string> named = dim_names(inputs);
+  constexpr int kMostListed = 8;
+  int count = 0;
   std::string listing;
   std::vector<std::string> flags;
   for (const Declaration& input : inputs) {
     const std::vector<std::string> missing = missing_flags(input, bindings, lists, named);
     if (missing.empty()) continue;
-    listing += fmt::format("  {}: {}\n", printable(input.name), type_and_shape(input));
+    if (++count <= kMostListed)
+      listing += fmt::format("  {}: {}\n", printable(input.name), type_and_shape(input));
     for (const std::string& flag : missing) {
       if (std::find(flags.begin(), flags.end(), flag) == flags.end()) flags.push_back(flag);
     }
   }
   if (flags.empty()) return;
+  if (count > kMostListed) listing += fmt::format("  and {} more\n", count - kMostListed);
   refuse(
       "these inputs have free dimensions:\n{}Give a size, or a range such as 1..512 or "
       "32..1280:32, for each N: {}",

@@ -5,6 +5,7 @@ import pytest
 from cases import Failed, Fixed, Refused, floats, microsoft_node, reference
 from onnx import TensorProto, helper
 
+import ingot as package
 from harness import assert_all_match
 
 BATCH, HEADS, SIZE = 2, 4, 16
@@ -162,6 +163,31 @@ def grouped(time, room, totals, outputs=3, **changes):
         operands.pop()
     heads = {"num_heads": HEADS, "kv_num_heads": SHARED}
     return microsoft_node("GroupQueryAttention", *operands, outputs=outputs, **heads, **changes)
+
+
+def test_grouped_cache_as_a_state_grows_in_place(ingot):
+    model, _ = grouped(2, 3, [5], total=np.int32(5))
+    ports = [port.name for port in model.graph.input]
+    for port, axis, name in [
+        (0, 1, "new"),
+        (1, 1, "new"),
+        (2, 1, "new"),
+        (3, 2, "old"),
+        (4, 2, "old"),
+    ]:
+        model.graph.input[port].type.tensor_type.shape.dim[axis].dim_param = name
+    states = ["--state", f"y1={ports[3]}", "--state", f"y2={ports[4]}"]
+    compiled = ingot.compile(model, "--dim", "new=1..9", "--dim", "old=0..20", *states)
+    assert "extended in place" in ingot("inspect", compiled).stdout
+    executor, cache, seen = package.load(compiled), [floats(1, SHARED, 0, SIZE)] * 2, 0
+    for new in (7, 1, 1):
+        _, inputs = grouped(new, seen, [seen + new], total=np.int32(seen + new))
+        y, *cache = reference(model, inputs[:3] + cache + inputs[-2:])
+        assert_all_match(executor.run(inputs[:3] + inputs[-2:]), [y])
+        assert_all_match([executor.state(name) for name in ports[3:5]], cache)
+        seen += new
+    with pytest.raises(package.Error, match="takes no padding"):
+        executor.run([*inputs[:3], np.int32([3]), inputs[-1]])
 
 
 STEPS = {

@@ -51,8 +51,9 @@ Json steps_json(const Profile& profile, const CallNumbers& numbers) {
     steps.push_back({{"number", numbers.at(step)},
                      {"kernel", step->kernel},
                      {"calls", calls},
-                     {"seconds", seconds}, {"flop", flop},
- {"bytes", step->bytes},
+                     {"seconds", seconds},
+                     {"flop", flop},
+                     {"bytes", step->bytes},
                      {"result", step->outputs.empty() ? "" : tensor_text(step->outputs[0])},
                      {"nodes", step->origins}});
   }

@@ -68,7 +68,7 @@ std::optional<Ratio> ratio_of(const Expr& root) {
       result = Ratio{
           floor_div(a->numerator + (x.op() == Op::Ceil ? a->denominator - 1 : 0), a->denominator)};
     } else if (a && is_binary(x.op())) {
-      if (const std::optional<Ratio> b = known.at(x.operand(1))) result = combine(x.op(), *a, *b);
+      if (const std::optional<Ratio>& b = known.at(x.operand(1))) result = combine(x.op(), *a, *b);
     }
   });
   return known.at(root);

@@ -77,6 +77,7 @@ class TensorBuilder {
   static Dim adopt(int64_t bound, const Value& count);
   /// What --max-size gives for the current operator's result, if anything.
   std::optional<int64_t> max_size() const;
+  bool has_states() const { return options_.has_states; }
 
   /// Refuses the model if `condition` is known to be false, and otherwise checks it in each run.
   template <typename... Args>

@@ -124,7 +124,10 @@ struct Port {
 };
 
 inline Port port_of(const IngotPort& port) {
-  return {port.name, port.dtype, {port.shape, port.shape + port.rank}, port.bytes,
+  return {port.name,
+          port.dtype,
+          {port.shape, port.shape + port.rank},
+          port.bytes,
           port.data_dependent != 0};
 }
 
@@ -277,7 +280,9 @@ class Executor {
     const IngotTensor tensor = view.get();
     check(ingot_executor_set_state(get(), index, &tensor));
   }
-  void set_state(const std::string& name, const TensorView& view) { set_state(model_.find_state(name), view); }
+  void set_state(const std::string& name, const TensorView& view) {
+    set_state(model_.find_state(name), view);
+  }
   /// Along the named range, or else the one that only states have.
   void truncate_states(int64_t length, const char* dimension = nullptr) {
     check(ingot_executor_truncate_states(get(), dimension, length));

@@ -89,9 +89,9 @@ Projections project(Call& call, TensorBuilder& b) {
   if (widths.size() != 3) refuse("qkv_hidden_sizes must have 3 numbers.");
   std::vector<Value> parts = split(b, weights, 1, as_sizes(widths));
   const std::vector<Value> biases =
-      call.has_input(2)
-          ? split(b, conform(b, call.real(2), {weights.shape()[1]}, "the bias"), 0, as_sizes(widths))
-          : std::vector<Value>();
+      call.has_input(2) ? split(b, conform(b, call.real(2), {weights.shape()[1]}, "the bias"), 0,
+                                as_sizes(widths))
+                        : std::vector<Value>();
   for (size_t k = 0; k < parts.size(); ++k) {
     Value y = matmul(b, x, parts[k]);
     if (!biases.empty()) y = combine(b, Op::Add, y, biases[k]);

@@ -193,13 +193,27 @@ Results import_group_query_attention(Call& call, TensorBuilder& b) {
 
   // The cache keeps its size if that is enough, and else grows to the total length. Where that
   // length depends on data, the work is done on the most that it can be.
-  const int64_t most = total.op() == Op::Const ? call.dimension(total, kTotalLength).bound
-                                               : room.bound + shape[2].bound;
-  const int64_t size = std::max(room.bound, most);
-  const Value keys = appended(b, past(kPastKey), new_keys, lengths, size);
-  const Value values = appended(b, past(kPastValue), projections[2], lengths, size);
+  const Expr grown = room.extent() + shape[2].extent();
+  const bool is_appended_to = b.has_states() && !room.is_static() && shape[0] == Dim(1);
+  if (is_appended_to) {
+    b.require(eq(total, grown) & eq(lengths.past({0}), room.extent()),
+              "a cache that is a state takes no padding. Give a mask of ones, as long as the cache "
+              "and the new tokens together.");
+  }
+  const Expr most = total.op() == Op::Const ? call.dimension(total, kTotalLength).extent()
+                    : total.is_size()       ? total
+                                            : grown;
+  const Dim size = Dim::of(is_appended_to ? grown : maximum(room.extent(), most));
+  const auto cache = [&](Input input, const Value& added) {
+    return is_appended_to ? concat(b, {past(input), added}, 2)
+                          : appended(b, past(input), added, lengths, size);
+  };
+  const Value keys = cache(kPastKey, new_keys);
+  const Value values = cache(kPastValue, projections[2]);
   const auto cut = [&](const Value& x, int axis, const Expr& length) {
-    return call.narrow(slice(b, x, axis, 0, b.dimension(checked_index(length, size + 1), size)));
+    if (is_appended_to || length == size.extent()) return call.narrow(x);
+    return call.narrow(
+        slice(b, x, axis, 0, b.dimension(checked_index(length, size.extent() + 1), size.bound)));
   };
 
   const double scale = call.number("scale", 0);
