@@ -332,7 +332,8 @@ std::vector<Scaling> by_sizes(Call& call, const Value& x, const std::vector<int>
 /// The elements of a short input of floats, as `type`.
 std::vector<Expr> floats_at(Call& call, TensorBuilder& b, int position, DType type) {
   const Value list = call.input(position, Types::Float);
-  if (!list.is_static() || list.count() > 2 * kMaxRank) {
+  if (!list.is_static()) refuse("the length of a list must be known at compile time.");
+  if (list.count() > 2 * kMaxRank) {
     refuse_shapes("a list of {} does not fit the axes.", to_string(list.shape()));
   }
   std::vector<Expr> numbers = b.elements(list);
