@@ -149,14 +149,13 @@ class ContractionKernel {
     }
     const int height = plan_.tiles.rows();
     builder_.loops(lines, [&](const Indices& line) {
-      for_each_piece(builder_, "tile", block.size.back(), height,
-                     [&](const Expr& at, int64_t rows) {
-                       Indices first = line;
-                       first.push_back(at);
-                       const Expr number =
-                           floor_div(flatten(first, row_major_strides(plan_.blocks.block)), height);
-                       body({number, static_cast<int>(rows), first});
-                     });
+      for_each_row_tile(builder_, block.size.back(), height, [&](const Expr& at, int64_t rows) {
+        Indices first = line;
+        first.push_back(at);
+        const Expr number =
+            floor_div(flatten(first, row_major_strides(plan_.blocks.block)), height);
+        body({number, static_cast<int>(rows), first});
+      });
     });
   }
 
@@ -214,7 +213,10 @@ class ContractionKernel {
       tile.weights.push_back(weights_.load(block.batch_number, first_vector + v, step));
     }
     if (place.rows.rows == plan_.tiles.rows())
-      tile.prefetches = plan_prefetches(block, place, data, step);
+      tile.prefetches = plan_prefetches(block, place, data);
+    // A short tile has no time to spare for that.
+    if (plan_.prefetch_weights && 2 * place.rows.rows >= plan_.tiles.rows())
+      prefetch_next_panel(block, place, step, tile.prefetches);
     return tile;
   }
 
@@ -274,8 +276,7 @@ class ContractionKernel {
     finish_matrices(block, place_of(count - 1), sums_of(count - 1));
   }
 
-  PrefetchPlan plan_prefetches(const Block& block, const TilePlace& place, const Expr& data,
-                               const Expr& step) const {
+  PrefetchPlan plan_prefetches(const Block& block, const TilePlace& place, const Expr& data) const {
     const Expr first_vector = (block.first_panel + place.panel) * plan_.panels.vectors;
     PrefetchPlan plan;
     for (int r = 0; plan_.prefetch_output && r < plan_.tiles.rows(); ++r) {
@@ -291,15 +292,21 @@ class ContractionKernel {
     for (const Expr& row : upcoming_rows(block, place)) {
       plan.add_stream(substitute(data, c_.rows, {row}), group());
     }
-    if (plan_.prefetch_weights) {
-      // Each tile fetches its share of the next panel.
-      const int64_t per_step = ceil_div(weights_.step_size(), tiles);
-      const Expr panel = weights_.load(block.batch_number, first_vector, 0);
-      const Expr fetched = (place.rows.number * weights_.steps() + step) * per_step;
-      plan.add_stream(panel.source()({panel.operand(0) + weights_.panel_size() + fetched}),
-                      per_step);
-    }
     return plan;
+  }
+
+  // Each tile fetches its share. A block of run-time size may end early, so its first fetch it all.
+  void prefetch_next_panel(const Block& block, const TilePlace& place, const Expr& step,
+                           PrefetchPlan& plan) const {
+    const int64_t tiles = plan_.tiles.count();
+    const int64_t shares =
+        plan_.blocks.are_equal() ? tiles : std::min<int64_t>(tiles, plan_.panels.vectors);
+    const int64_t per_step = ceil_div(weights_.step_size(), shares);
+    const Expr panel = weights_.load(block.batch_number,
+                                     (block.first_panel + place.panel) * plan_.panels.vectors, 0);
+    const Expr fetched =
+        (minimum(place.rows.number, shares - 1) * weights_.steps() + step) * per_step;
+    plan.add_stream(panel.source()({panel.operand(0) + weights_.panel_size() + fetched}), per_step);
   }
 
   // Each pass over a tile's rows, one for each panel, fetches some rows of a tile to come.

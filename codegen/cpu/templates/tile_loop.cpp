@@ -107,4 +107,22 @@ TileSums emit_tile_loop(KernelBuilder& builder, const MicroKernel& micro_kernel,
   return micro_kernel.row_group == 1 ? sums : unpaired(sums, tile.data.size());
 }
 
+void for_each_row_tile(KernelBuilder& builder, const Expr& rows, int height,
+                       const std::function<void(const Expr&, int64_t)>& emit) {
+  builder.loop("tile", floor_div(rows, height),
+               [&](const Expr& tile) { emit(tile * height, height); });
+  // Emits the tile of `count` rows, a multiple of `unit`, that has `after` rows behind it.
+  const auto emit_rest = [&](const Expr& count, int64_t unit, const Expr& after) {
+    for (int64_t size = unit; size <= count.range().high; size += unit) {
+      builder.when(eq(count, size), [&] {
+        emit(builder.let("first", clamp(rows - after - size, 0, rows.range().high - size)), size);
+      });
+    }
+  };
+  const Expr rest = builder.let("rest", floor_mod(rows, height));
+  const Expr last = height <= 8 ? rest : floor_mod(rest, 4);
+  if (height > 8) emit_rest(floor_div(rest, 4) * 4, 4, last);
+  emit_rest(last, 1, 0);
+}
+
 }  // namespace ingot::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "codegen/cpu/templates/micro_kernel.h"
@@ -24,5 +25,10 @@ using TileSums = std::vector<std::vector<Expr>>;
 
 TileSums emit_tile_loop(KernelBuilder& builder, const MicroKernel& micro_kernel,
                         const TileProduct& tile);
+
+/// Covers a run-time number of `rows` with tiles of `height`, and the rest with one shorter tile,
+/// or two where tiles are tall. Each is another pass over the weights.
+void for_each_row_tile(KernelBuilder& builder, const Expr& rows, int height,
+                       const std::function<void(const Expr& first, int64_t count)>& emit);
 
 }  // namespace ingot::cpu

@@ -226,11 +226,9 @@ void SlotProducts::emit_chunk(const Block& tiles, const Expr& chunk, Transforms&
   builder_.loop("slot", form_.slots, [&](const Expr& slot) {
     builder_.loop("panel", chunk_panels_, [&](const Expr& panel) {
       if (tiles.count.op() != Op::Const) {
-        for_each_piece(
-            builder_, "tile", tiles.count, tile_.rows, [&](const Expr& row, int64_t rows) {
-              emit_product(tiles, {chunk, slot, panel, floor_div(row, tile_.rows), row, rows},
-                           results);
-            });
+        for_each_row_tile(builder_, tiles.count, tile_.rows, [&](const Expr& row, int64_t rows) {
+          emit_product(tiles, {chunk, slot, panel, floor_div(row, tile_.rows), row, rows}, results);
+        });
         return;
       }
       builder_.loop("tile", ceil_div(block(), tile_.rows), [&](const Expr& row_tile) {
@@ -289,21 +287,25 @@ void SlotProducts::emit_product(const Block& tiles, const TilePlace& place,
       builder_.let("pass", first_plane * chunk_panels_ * row_tiles +
                                (place.panel * row_tiles + place.row_tile) * segments) +
       segment.index();
-  tile.prefetches.add_share(tiles.upcoming, place.chunk * passes + pass,
-                            passes * panels_.count() / chunk_panels_);
-  tile.prefetches.add_share(results, pass, passes);
-  if (prefetches_weights_) {
+  if (place.rows == tile_.rows) {
+    tile.prefetches.add_share(tiles.upcoming, place.chunk * passes + pass,
+                              passes * panels_.count() / chunk_panels_);
+    tile.prefetches.add_share(results, pass, passes);
+  }
+  if (prefetches_weights_ && 2 * place.rows >= tile_.rows) {
     // Each tile fetches its share of the next panel, which may be the next slot's first.
     const Indices next = builder_.let_all(
         "next",
         unflatten(place.slot * chunk_panels_ + place.panel + 1, {2, form_.slots, chunk_panels_}));
-    const int64_t per_step = ceil_div(width * group, row_tiles);
-    const Expr fetched = (place.row_tile * steps() + step.index()) * per_step;
+    // A block of run-time size may end early, so its first tiles fetch it all.
+    const int64_t shares =
+        form_.tiles.is_static() ? row_tiles : std::min<int64_t>(row_tiles, tile_.vectors);
+    const int64_t per_step = ceil_div(width * group, shares);
+    const Expr fetched = (minimum(place.row_tile, shares - 1) * steps() + step.index()) * per_step;
     tile.prefetches.add_stream(
         weights_({weights_at(place.chunk + next[0], next[1], next[2]) + fetched}), per_step);
   }
 
-  if (place.rows < tile_.rows) tile.prefetches = {};
   const TileSums sums = emit_tile_loop(builder_, micro_kernel_, tile);
   const Expr first = place.slot * slot_size() + row * chunk_width() + place.panel * width;
   for (int r = 0; r < place.rows; ++r) {
