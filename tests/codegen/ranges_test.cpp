@@ -1,5 +1,6 @@
 // The templates on axes of run-time size. Each case runs at several sizes, among them the ends.
 
+#include "codegen/cpu/templates/row_blocks.h"
 #include "codegen/template_cases.h"
 #include "graph/ir/sizes.h"
 
@@ -24,6 +25,15 @@ TEST(RangedTemplates, Convolutions) {
         c.convolve(x, c.dice.between(2, 50), c.dice.pick<int64_t>({1, 3, 5}), c.dice.between(1, 2));
     EXPECT_TRUE(compiles_correctly(finish(c.builder, {c.silu(y)}), c.options, "contraction"));
   });
+}
+
+TEST(RangedTemplates, BlocksOfAFixedLineHoldAWholeTile) {
+  for (const int64_t tile : {5, 8}) {
+    for (const int64_t rows : {6, 7, 9, 12, 13}) {
+      const Shape shape = {Case(2).range(1, 30), 13};
+      EXPECT_GE(cpu::fit_row_blocks(shape, rows, tile).block.back(), tile);
+    }
+  }
 }
 
 TEST(RangedTemplates, WinogradAndItsSmallerTiles) {

@@ -105,7 +105,7 @@ RowBlocks fill_row_blocks(const Shape& shape, int64_t rows, int64_t tile) {
     int64_t size = ceil_div(extent, ceil_div(extent, room));
     // The outermost axis has the rest of the room, for sizes above the typical.
     if (!shape[d].is_static() && (d == 0 ? extent > 1 || is_last : size < extent)) size = room;
-    if (!shape[d].is_static() && is_last) size = round_up(size, tile);
+    if (is_last) size = shape[d].is_static() ? std::max(size, tile) : round_up(size, tile);
     blocks.block[d] = std::min(size, shape[d].bound);
   }
   return blocks;
