@@ -48,7 +48,8 @@ BuiltKernel build_kernel(const TaskGroup& group, size_t number, Chooser chooser,
       .flop = count_flop(task),
       .shared_scratch_bytes = kernel.shared_scratch_bytes,
       .thread_scratch_bytes = kernel.thread_scratch_bytes};
-  if (kernel.device != backend_for(target).device()) info.host_copies = argument_bytes(kernel);
+  if (const Backend& backend = backend_for(target); backend.host() != nullptr)
+    (kernel.device == backend.device() ? info.spans : info.host_copies) = argument_bytes(kernel);
   const TiledReduction* anchor = anchor_of(task.structure);
   info.operands = narrow_operand_type(kernel).value_or(
       anchor != nullptr ? accumulator_type(anchor->reduction.dtype()) : DType::Float32);

@@ -44,7 +44,7 @@ Program build_program(Graph graph, const Target& target, const AlgorithmLimits& 
   backend.adapt_graph(graph, target);
   Program program = make_program(
       graph, [&](const Attention& attention) { return backend.attention_pays(attention, target); });
-  backend.annotate_tasks(program, graph, limits);
+  backend.adapt_tasks(program, graph, target, limits);
   return program;
 }
 

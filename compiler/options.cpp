@@ -2,16 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
+#include <memory>
+#include <sstream>
 
 #include "codegen/artifact/static_model.h"
 #include "codegen/backends.h"
 #include "codegen/target/processors.h"
 #include "codegen/target/spelling.h"
-#include "runtime/cuda/resources.h"
 #include "runtime/platform/cpu.h"
-#include "runtime/platform/error.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "tuner/measure/runner.h"
 
 namespace ingot {
 namespace {
@@ -65,16 +67,17 @@ void require_support(const Target& target, const CompileOptions& options) {
 }  // namespace
 
 Gpu probe_gpu(const std::string& remedy) {
-  try {
-    const engine::cuda::DeviceProperties device = engine::cuda::describe_device(0);
-    return {{device.architecture},
-            device.max_threads_per_block,
-            device.max_shared_memory_per_block,
-            device.registers_per_block,
-            device.multiprocessors};
-  } catch (const engine::Error& error) {
-    refuse("{}.\n{}", error.what(), remedy);
-  }
+  // In another process, since the caller may want to fork() later.
+  const std::string command = local_worker_command() + " --describe-gpu 2>&1";
+  const std::unique_ptr<FILE, int (*)(FILE*)> pipe(popen(command.c_str(), "re"), pclose);
+  std::string answer(4096, '\0');
+  answer.resize(pipe ? std::fread(answer.data(), 1, answer.size(), pipe.get()) : 0);
+  Gpu gpu{{0}};
+  std::istringstream numbers(answer);
+  numbers >> gpu.architectures[0] >> gpu.max_threads_per_block >> gpu.max_shared_memory_per_block >>
+      gpu.registers_per_block >> gpu.multiprocessors;
+  if (!numbers) refuse("{}.\n{}", answer.empty() ? "ingot-worker does not start" : answer, remedy);
+  return gpu;
 }
 
 std::vector<Target> levels_of(const CompileOptions& options, bool is_quantized) {

@@ -161,6 +161,8 @@ struct KernelInfo {
   std::vector<int64_t> host_copies;
   /// The type that it multiplies in.
   DType operands = DType::Float32;
+  /// Only for a kernel on a GPU: the bytes that it may touch from each argument's address.
+  std::vector<int64_t> spans;
 };
 
 struct Parameter {

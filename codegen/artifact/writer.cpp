@@ -161,6 +161,7 @@ Json kernel_json(const KernelInfo& kernel) {
                {"shared_scratch_bytes", kernel.shared_scratch_bytes},
                {"thread_scratch_bytes", kernel.thread_scratch_bytes}};
   if (!kernel.host_copies.empty()) json["host_copies"] = kernel.host_copies;
+  if (!kernel.spans.empty()) json["spans"] = kernel.spans;
   if (kernel.operands != DType::Float32) json["operands"] = to_string(kernel.operands);
   return json;
 }

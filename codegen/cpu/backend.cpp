@@ -10,12 +10,15 @@
 #include "codegen/cpu/templates/micro_kernel.h"
 #include "codegen/cpu/templates/templates.h"
 #include "graph/precision/half_storage.h"
+#include "codegen/cpu/chains.h"
+#include "codegen/cpu/tied_embeddings.h"
 
 namespace ingot::cpu {
 namespace {
 
 constexpr auto kTemplates = std::to_array<Template>({
     {"attention", 1, emit_attention},
+    {"chain", 1, emit_chain},
     {"contraction", 1, emit_contraction},
     {"window", 1, emit_window},
     {"rows", 1, emit_rows},
@@ -48,10 +51,12 @@ class CpuBackend : public Backend {
     return cpu::attention_pays(attention);
   }
 
-  void annotate_tasks(Program& program, const Graph& graph,
+  void adapt_tasks(Program& program, const Graph& graph, const Target& target,
                       const AlgorithmLimits& limits) const override {
     mark_direct_sums(program, graph, limits);
     keep_block_codes(program);
+    tie_embeddings(program, target);
+    form_chains(program, target);
   }
 
   std::span<const Template> templates() const override { return kTemplates; }

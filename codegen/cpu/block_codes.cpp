@@ -90,15 +90,6 @@ std::optional<Node> dequantizing_stage(const Contraction& c) {
 
 }  // namespace
 
-// Every other stage stands for some node of the model.
-bool has_block_codes(const Task& task) {
-  const auto* contraction = std::get_if<Contraction>(&task.structure);
-  const Node& first = task.stages.front();
-  return contraction != nullptr && first.output() == contraction->weight.source() &&
-         first.origins.empty() && first.as<Compute>()->body.op() == Op::Mul &&
-         std::ranges::all_of(inputs_of(first), &Value::is_constant);
-}
-
 void keep_block_codes(Program& program) {
   for_each_task(program.body, [](Task& task) {
     const auto* contraction = std::get_if<Contraction>(&task.structure);
@@ -116,6 +107,7 @@ void keep_block_codes(Program& program) {
       task.strides[input] = dense_strides(sizes_of(input.shape()));
     }
     task.stages.insert(task.stages.begin(), *stage);
+    task.decodes_weights = true;
   });
 }
 

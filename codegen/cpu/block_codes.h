@@ -11,6 +11,4 @@ namespace ingot::cpu {
 /// The zero may be a number. The stage has the weight's own order of k and n.
 void keep_block_codes(Program& program);
 
-bool has_block_codes(const Task& task);
-
 }  // namespace ingot::cpu

@@ -6,6 +6,7 @@
 #include "codegen/cuda/source.h"
 #include "codegen/cuda/templates/templates.h"
 #include "graph/precision/half_storage.h"
+#include "graph/tasks/memory_plan.h"
 
 namespace ingot::cuda {
 namespace {
@@ -57,9 +58,10 @@ class CudaBackend : public Backend {
            attention.key().is_static() && attention_fits(attention, target);
   }
 
-  void annotate_tasks(Program& program, const Graph& /*graph*/,
+  void adapt_tasks(Program& program, const Graph& /*graph*/, const Target& /*target*/,
                       const AlgorithmLimits& /*limits*/) const override {
     for_each_task(program.body, [&](Task& task) { mark_unaligned(task, program.placements); });
+    plan_memory_for_overlap(program);
   }
 
   std::span<const Template> templates() const override { return kTemplates; }

@@ -2,12 +2,14 @@
 
 #include <cstring>
 #include <limits>
+#include <algorithm>
 
 #include "codegen/cuda/nvrtc.h"
 #include "codegen/cuda/source.h"
 #include "ingot/cuda_abi.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
+#include "codegen/cuda/templates/threads.h"
 
 namespace ingot::cuda {
 namespace {
@@ -46,7 +48,7 @@ class Package {
 // Templates keep within threads and shared memory by themselves. Registers are known only now.
 void check_limits(const Kernel& kernel, const std::string& symbol, const Gpu& gpu,
                   int64_t registers) {
-  INGOT_CHECK(kernel.thread_scratch_bytes <= gpu.max_shared_memory_per_block);
+  INGOT_CHECK(kernel.thread_scratch_bytes <= most_requested_shared_bytes(gpu));
   for (const Phase& phase : kernel.phases) {
     INGOT_CHECK(phase.threads % 32 == 0 && phase.threads <= gpu.max_threads_per_block);
     if (phase.items > std::numeric_limits<int32_t>::max()) {
@@ -62,20 +64,37 @@ ObjectCode compile(const Kernel& kernel, const std::string& symbol, const Target
                    const Listings& listings) {
   const std::vector<int>& architectures = target.gpu->architectures;
   const Nvrtc& nvrtc = Nvrtc::serving(architectures.front(), architectures.back());
-  const Source source = print_source(kernel, symbol);
+  SourceOptions options{.is_half_precision = target.precision == Precision::Float16};
+  Source source;
+  std::vector<Binary> binaries;
+  const auto build = [&] {
+    source = print_source(kernel, symbol, options);
+    binaries.clear();
+    for (const int architecture : architectures)
+      binaries.push_back(nvrtc.compile(std::string(prelude()) + source.text, architecture));
+  };
+  build();
+  // Left alone, ptxas keeps room for several blocks, even if it must spill for that.
+  if (std::ranges::any_of(binaries, [](const Binary& b) { return b.spilled_bytes > 0; })) {
+    options.may_take_all_registers = true;
+    build();
+  }
 
   Package package({static_cast<uint32_t>(kernel.phases.size()),
-                   static_cast<uint32_t>(2 * architectures.size()), source.can_fault ? 1U : 0U,
+                   static_cast<uint32_t>(2 * architectures.size()),
+                   static_cast<uint16_t>(source.can_fault), static_cast<uint16_t>(source.counters),
                    static_cast<uint32_t>(nvrtc.version())});
   for (size_t i = 0; i < kernel.phases.size(); ++i) {
-    package.add_entry(IngotCudaLaunch{static_cast<uint32_t>(kernel.phases[i].items),
-                                      static_cast<uint32_t>(kernel.phases[i].threads),
-                                      package.add_content(source.entry_points[i])});
+    package.add_entry(
+        IngotCudaLaunch{static_cast<uint32_t>(kernel.phases[i].items),
+                        static_cast<uint16_t>(kernel.phases[i].threads),
+                        static_cast<uint16_t>(ceil_div(source.launch_shared_bytes, 1024)),
+                        package.add_content(source.entry_points[i])});
   }
   std::string report;
   std::string ptx;
-  for (const uint32_t architecture : architectures) {
-    const Binary binary = nvrtc.compile(std::string(prelude()) + source.text, architecture);
+  for (size_t i = 0; const uint32_t architecture : architectures) {
+    const Binary& binary = binaries[i++];
     check_limits(kernel, symbol, *target.gpu, binary.registers);
     package.add_entry(IngotCudaImage{architecture, 0, package.add_content(binary.cubin)});
     package.add_entry(IngotCudaImage{architecture, 1, package.add_content(binary.ptx)});

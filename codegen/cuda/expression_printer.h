@@ -40,6 +40,8 @@ class ExpressionPrinter {
   /// The value, in the type of a variable declared for it.
   std::string print(const Expr& expr);
   void store(const Value& buffer, const Expr& index, const Expr& value);
+  /// Stores `value` where `place`, a Load, reads. It is asynchronous if the hardware can copy it.
+  void start_copy(const Expr& place, const Expr& value);
 
  private:
   struct Buffer {

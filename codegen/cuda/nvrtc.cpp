@@ -1,6 +1,7 @@
 #include "codegen/cuda/nvrtc.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "support/error.h"
+#include "support/spelling.h"
 
 namespace ingot::cuda {
 namespace {
@@ -23,17 +25,55 @@ std::string environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
+// Patterns for the folders that pip installs into: of this package, of each Python on the PATH, and
+// of the user.
+std::vector<std::string> package_folders() {
+  std::vector<std::string> folders = split_text(environment("PYTHONPATH"), ':');
+  if (Dl_info own; dladdr(reinterpret_cast<void*>(&package_folders), &own) != 0) {
+    const std::string file = own.dli_fname;
+    folders.push_back(file.substr(0, file.rfind("/ingot/native/")));
+  }
+  std::vector<std::string> programs = split_text(environment("PATH"), ':');
+  programs.push_back(environment("HOME") + "/.local/bin");
+  for (const std::string& folder : programs) folders.push_back(folder + "/../lib/python3*/*-packages");
+  return folders;
+}
+
+std::vector<std::string> paths_of_version(const std::string& major) {
+  const std::string name = "libnvrtc.so." + major;
+  std::vector<std::string> paths = {name};
+  for (const std::string& root : {environment("CUDA_HOME"), environment("CUDA_PATH"),
+                                  std::string("/usr/local/cuda"), "/usr/local/cuda-" + major}) {
+    if (!root.empty()) paths.push_back(root + "/lib64/" + name);
+  }
+  for (const std::string& folder : package_folders()) {
+    glob_t found{};
+    glob((folder + "/nvidia/*/lib/" + name).c_str(), 0, nullptr, &found);
+    paths.insert(paths.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);
+    globfree(&found);
+  }
+  return paths;
+}
+
+// As 12040 for 12.4, or 0 without a driver. Asking does not start it.
+int driver_version() {
+  int version = 0;
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  void* function = library != nullptr ? dlsym(library, "cuDriverGetVersion") : nullptr;
+  if (function != nullptr) reinterpret_cast<int (*)(int*)>(function)(&version);
+  return version;
+}
+
+// The newest first, unless this machine's driver could not run its code.
 std::vector<std::string> candidate_paths() {
   if (std::string chosen = environment("INGOT_NVRTC"); !chosen.empty()) return {chosen};
-  std::vector<std::string> paths;
-  for (const std::string major : {"13", "12"}) {
-    const std::string name = "libnvrtc.so." + major;
-    paths.push_back(name);
-    for (const std::string& root : {environment("CUDA_HOME"), environment("CUDA_PATH"),
-                                    std::string("/usr/local/cuda"), "/usr/local/cuda-" + major}) {
-      if (!root.empty()) paths.push_back(root + "/lib64/" + name);
-    }
-  }
+  static const std::vector<std::string> paths = [] {
+    std::vector<std::string> first = paths_of_version("13");
+    std::vector<std::string> second = paths_of_version("12");
+    if (driver_version() / 1000 == 12) std::swap(first, second);
+    first.insert(first.end(), second.begin(), second.end());
+    return first;
+  }();
   return paths;
 }
 

@@ -35,6 +35,17 @@ struct alignas(16) Shared {
   INLINE Array<T, Size> array() { return {data}; }
 };
 
+// Shared memory whose size the launch gives, as more than 48 KB needs.
+template <class T, i64 Size, int Offset>
+INLINE Array<T, Size> launch_shared() {
+  extern __shared__ __align__(16) char all_shared[];
+  return {(T*)(all_shared + Offset)};
+}
+
+// Both flush subnormal numbers to zero.
+INLINE float quick_exp2(float x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+INLINE float quick_reciprocal(float x) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+
 INLINE float widen_half(u16 bits) {
   float x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
@@ -68,6 +79,20 @@ INLINE void mma_m16n8k8(float* d, u32 a0, u32 a1, u32 b0) {
 #endif
 
 #if __CUDA_ARCH__ >= 800
+// Copies 16 bytes from global to shared memory. Unless they exist, it writes zeros and reads nothing.
+template <class To, class From, class Index>
+INLINE void start_copy(To to, int at, From from, Index source, bool exists) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+               :: "r"((u32)__cvta_generic_to_shared(to.data + at)),
+                  "l"(__cvta_generic_to_global(from.data + (exists ? source : 0))), "r"(exists ? 16 : 0)
+               : "memory");
+}
+
+INLINE void close_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int Pending>
+INLINE void await_copies() { asm volatile("cp.async.wait_group %0;" :: "n"(Pending) : "memory"); }
+
 INLINE void mma_m16n8k16(float* d, u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
   asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
                "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
@@ -160,19 +185,32 @@ INLINE Vec<f16, 8> load_fragment(Tile tile, int at) {
   return fragment;
 }
 
-// The quarters of a and b are in the order: low rows, high rows, then both for the high depths.
+// The quarters of a are its low rows, its high rows, then both for the high depths. Those of b go
+// depth first, so that each instruction finds its two in neighbouring registers.
 INLINE void multiply_fragments(Vec<float, 8>& sums, Vec<f16, 8> a, Vec<f16, 8> b) {
 #pragma unroll
   for (int h = 0; h < 2; ++h) {
 #if __CUDA_ARCH__ >= 800
-    mma_m16n8k16(sums.v + 4 * h, a.pair[0], a.pair[1], a.pair[2], a.pair[3], b.pair[h], b.pair[h + 2]);
+    mma_m16n8k16(sums.v + 4 * h, a.pair[0], a.pair[1], a.pair[2], a.pair[3], b.pair[2 * h], b.pair[2 * h + 1]);
 #else
-    mma_m16n8k8(sums.v + 4 * h, a.pair[0], a.pair[1], b.pair[h]);
-    mma_m16n8k8(sums.v + 4 * h, a.pair[2], a.pair[3], b.pair[h + 2]);
+    mma_m16n8k8(sums.v + 4 * h, a.pair[0], a.pair[1], b.pair[2 * h]);
+    mma_m16n8k8(sums.v + 4 * h, a.pair[2], a.pair[3], b.pair[2 * h + 1]);
 #endif
   }
 }
 #endif
+
+// ---- Blocks ----
+
+// The last of `blocks` to get here sees what the others wrote before, and leaves the counter at 0.
+INLINE bool arrive(int* counter, u32 blocks) {
+  __threadfence();
+  __syncthreads();
+  const bool is_last =
+      __syncthreads_or(threadIdx.x == 0 && atomicInc((u32*)counter, blocks - 1) == blocks - 1);
+  __threadfence();
+  return is_last;
+}
 
 // ---- Arithmetic: integers wrap, division by zero gives zero, and NaN wins a comparison ----
 
@@ -209,6 +247,9 @@ INLINE T saturate(Float x, T low, T high) {
 }
 
 INLINE float sigmoidf(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
+namespace for_half_precision {
+INLINE float sigmoidf(float x) { return quick_reciprocal(1.0f + quick_exp2(x * -1.442695041f)); }
+}
 INLINE double sigmoid(double x) { return 1.0 / (1.0 + exp(-x)); }
 
 INLINE i64 checked_index(i64 index, i64 extent, int* fault) {

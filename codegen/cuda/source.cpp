@@ -10,6 +10,7 @@ namespace ingot::cuda {
 namespace {
 
 constexpr int64_t kLongestUnrolledLoop = 16;
+constexpr int64_t kMostDeclaredSharedBytes = 48 << 10;
 
 bool holds(const Statements& body, const std::function<bool(const Statement&)>& is_wanted) {
   return std::any_of(body.begin(), body.end(), [&](const Statement& statement) {
@@ -37,10 +38,13 @@ std::string unroll_pragma(const For& loop) {
 
 class PhasePrinter {
  public:
-  PhasePrinter(const Kernel& kernel, const Phase& phase) : kernel_(kernel), phase_(phase) {}
+  PhasePrinter(const Kernel& kernel, const Phase& phase, const SourceOptions& options,
+               Source& source)
+      : kernel_(kernel), phase_(phase), options_(options), source_(source) {}
 
   std::string print(const std::string& name) {
     const std::string body = lines_.nested([&] {
+      if (options_.is_half_precision) lines_.add("using for_half_precision::sigmoidf;");
       for (const KernelInput& input : kernel_.inputs) add_argument(input.buffer, "const ");
       for (const Value& output : kernel_.outputs) add_argument(output, "");
       for (const ScratchBuffer& scratch : kernel_.scratch) add_scratch(scratch);
@@ -48,11 +52,10 @@ class PhasePrinter {
       lines_.add("const " + expressions_.declare(phase_.thread) + " = threadIdx.x;");
       for (const Statement& statement : phase_.body) std::visit(*this, statement.action);
     });
-    // Asking for one block per multiprocessor keeps ptxas from spilling to fit more.
     return fmt::format(
-        "// {} blocks\nextern \"C\" __global__ void __launch_bounds__({}, 1) {}(\n{}"
+        "// {} blocks\nextern \"C\" __global__ void __launch_bounds__({}{}) {}(\n{}"
         "    char* workspace, int* fault) {{\n{}}}\n",
-        phase_.items, phase_.threads, name, parameters_, body);
+        phase_.items, phase_.threads, options_.may_take_all_registers ? ", 1" : "", name, parameters_, body);
   }
 
   void operator()(const Define& s) {
@@ -87,19 +90,26 @@ class PhasePrinter {
   void operator()(const Collective& s) {
     using Kind = Collective::Kind;
     const auto operand = [&](size_t i) { return expressions_.print(s.operands[i]); };
-    if (s.kind == Kind::Barrier) {
-      lines_.add("__syncthreads();");
-    } else if (s.kind == Kind::Exchange) {
-      assign(s.result, call_text("exchange", {operand(0), operand(1)}));
-    } else if (s.kind == Kind::MultiplyFragments) {
-      lines_.add(call_text("multiply_fragments",
-                           {expressions_.name_of(s.result), operand(0), operand(1)}) +
-                 ";");
-    } else {
-      const Expr& row = s.operands[0];
-      assign(s.result,
-             call_text(fmt::format("load_fragment<{}>", s.kind != Kind::LoadFragment),
-                       {expressions_.name_of(row.source()), expressions_.print(row.operand(0))}));
+    switch (s.kind) {
+      case Kind::Barrier: return lines_.add("__syncthreads();");
+      case Kind::Exchange: return assign(s.result, call_text("exchange", {operand(0), operand(1)}));
+      case Kind::MultiplyFragments:
+        return lines_.add(call_text("multiply_fragments",
+                                    {expressions_.name_of(s.result), operand(0), operand(1)}) +
+                          ";");
+      case Kind::StartCopy: return expressions_.start_copy(s.operands[0], s.operands[1]);
+      case Kind::CloseCopies: return lines_.add("close_copies();");
+      case Kind::AwaitCopies: return lines_.add("await_copies<" + operand(0) + ">();");
+      case Kind::Arrive:
+        source_.counters = std::max(source_.counters, s.operands[0].range().high + 1);
+        return assign(s.result,
+                      call_text("arrive", {"fault + 1 + (" + operand(0) + ")", operand(1)}));
+      case Kind::LoadFragment:
+      case Kind::LoadTransposedFragment:
+        const Expr& row = s.operands[0];
+        assign(s.result,
+               call_text(fmt::format("load_fragment<{}>", s.kind != Kind::LoadFragment),
+                         {expressions_.name_of(row.source()), expressions_.print(row.operand(0))}));
     }
   }
 
@@ -131,6 +141,11 @@ class PhasePrinter {
                              name, scratch.offset));
       return;
     }
+    if (source_.launch_shared_bytes > 0) {
+      lines_.add(fmt::format("const auto {} = launch_shared<{}, {}, {}>();", name, type, count,
+                             scratch.offset));
+      return;
+    }
     lines_.add(
         fmt::format("__shared__ Shared<{}, {}> {}_data;", type, std::max<int64_t>(count, 1), name));
     lines_.add(fmt::format("const auto {0} = {0}_data.array();", name));
@@ -138,6 +153,8 @@ class PhasePrinter {
 
   const Kernel& kernel_;
   const Phase& phase_;
+  const SourceOptions& options_;
+  Source& source_;
   Lines lines_;
   ExpressionPrinter expressions_{lines_};
   std::string parameters_;
@@ -145,12 +162,14 @@ class PhasePrinter {
 
 }  // namespace
 
-Source print_source(const Kernel& kernel, const std::string& symbol) {
+Source print_source(const Kernel& kernel, const std::string& symbol, const SourceOptions& options) {
   Source source;
+  if (kernel.thread_scratch_bytes > kMostDeclaredSharedBytes)
+    source.launch_shared_bytes = kernel.thread_scratch_bytes;
   for (const Phase& phase : kernel.phases) {
     const size_t number = source.entry_points.size();
     source.entry_points.push_back(number == 0 ? symbol : fmt::format("{}_phase{}", symbol, number));
-    source.text += PhasePrinter(kernel, phase).print(source.entry_points.back());
+    source.text += PhasePrinter(kernel, phase, options, source).print(source.entry_points.back());
   }
   source.can_fault = source.text.find("checked_index(") != std::string::npos;
   return source;

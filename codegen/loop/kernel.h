@@ -73,10 +73,20 @@ struct Collective {
     LoadTransposedFragment,
     /// (a, b). Adds the product of a and b transposed, both 16x16, to the float32 result.
     MultiplyFragments,
+    /// (a Load of private scratch, a value). Starts to store the value there. Not all threads need
+    /// reach this one.
+    StartCopy,
+    /// Makes a group of the copies that a thread has started since the last group.
+    CloseCopies,
+    /// (a constant). Waits until at most that many of a thread's groups are under way.
+    AwaitCopies,
+    /// (counter, blocks). A barrier that also publishes the block's writes. Gives whether this is
+    /// the last of `blocks` to reach that counter; it then sees the writes of them all.
+    Arrive,
   };
 
   Kind kind = Kind::Barrier;
-  /// A mutable variable, except for a barrier.
+  /// A mutable variable, for the kinds that give something.
   Expr result;
   std::vector<Expr> operands;
 };

@@ -84,11 +84,22 @@ void KernelBuilder::give_storage(const Value& stage_output,
   stage_storage_[stage_output] = std::move(locator);
 }
 
+Value KernelBuilder::shifted(const Value& tensor, Indices offsets) {
+  Value view(tensor.name(), tensor.dtype(), tensor.shape());
+  shifts_[view] = {tensor, std::move(offsets)};
+  return view;
+}
+
 Expr KernelBuilder::lower(const Expr& expr) {
   return rewrite(expr, [&](const Expr& part) {
     if (may_be_folded(part)) return expand_math(part);
     if (part.op() != Op::Load) return part;
     const Value& tensor = part.source();
+    if (const auto shift = shifts_.find(tensor); shift != shifts_.end()) {
+      auto [whole, indices] = shift->second;
+      std::ranges::transform(indices, part.operands(), indices.begin(), std::plus());
+      return load(whole, indices);
+    }
     if (task_.strides.contains(tensor) || stage_storage_.contains(tensor)) {
       const Location location = locate(tensor, part.operands());
       return location.buffer({location.index});
@@ -129,7 +140,7 @@ Value KernelBuilder::private_scratch(const std::string& name, DType type, int64_
 }
 
 Value KernelBuilder::shared_scratch(const std::string& name, DType type, int64_t count) {
-  return add_scratch(name, type, count, true);
+  return add_scratch(name, type, count, !inlines_phases_);
 }
 
 Value KernelBuilder::view_as(const Value& scratch, DType type) {
@@ -154,8 +165,12 @@ void KernelBuilder::emit(Statement statement) {
 }
 
 void KernelBuilder::parallel(const Indices& sizes, const EmitAtPoint& body) {
-  INGOT_CHECK(open_blocks_.empty());
+  INGOT_CHECK(open_blocks_.empty() != inlines_phases_);
   const Expr count = product_of(sizes);
+  if (inlines_phases_) {
+    loop("item", count, [&](const Expr& item) { body(let_all("block", point_at(item, sizes))); });
+    return;
+  }
   const int64_t items = count.range().high;
   if (items == 0) return;
   const Expr item = index_variable("item", items);
@@ -167,9 +182,15 @@ void KernelBuilder::parallel(const Indices& sizes, const EmitAtPoint& body) {
 
 void KernelBuilder::parallel_blocks(const Indices& sizes, bool overlap, const EmitAtPoint& body) {
   parallel(sizes, body);
-  if (overlap && product_of(sizes).range().high > 1) {
+  if (overlap && !inlines_phases_ && product_of(sizes).range().high > 1) {
     kernel_.phases.back().unifies_nans = may_change_nans(task_);
   }
+}
+
+void KernelBuilder::inline_phases(const Emit& kernel) {
+  inlines_phases_ = true;
+  kernel();
+  inlines_phases_ = false;
 }
 
 void KernelBuilder::variants(const Expr& condition, const Emit& if_true, const Emit& if_false) {

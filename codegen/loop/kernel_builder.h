@@ -29,6 +29,9 @@ class KernelBuilder {
   /// Keeps the result of an inner stage in memory, where `locator` says.
   void give_storage(const Value& stage_output, std::function<Location(const Indices&)> locator);
 
+  /// A tensor whose element at some indices is that of `tensor` at those plus `offsets`.
+  Value shifted(const Value& tensor, Indices offsets);
+
   /// `expr`, which loads tensors, as loads of buffers. An inner stage without storage is computed
   /// in place: this is how prologues are fused.
   Expr lower(const Expr& expr);
@@ -52,6 +55,9 @@ class KernelBuilder {
   /// Emits two variants of the same work, as phases of which only one's run. `condition` depends
   /// only on symbols.
   void variants(const Expr& condition, const Emit& if_true, const Emit& if_false);
+  /// Within a phase: emits the phases of another kernel as loops of this work item, which gets all
+  /// of that kernel's scratch memory for itself.
+  void inline_phases(const Emit& kernel);
   /// A phase for a GPU, where an item is a block of `threads`.
   void parallel(const Extents& extents, int64_t threads,
                 const std::function<void(const Indices& block, const Expr& thread)>& body);
@@ -90,6 +96,8 @@ class KernelBuilder {
   Kernel kernel_;
   std::vector<Statements> open_blocks_;
   std::vector<MatrixRegister> matrices_;
+  bool inlines_phases_ = false;
+  std::unordered_map<Value, std::pair<Value, Indices>> shifts_;
   std::unordered_map<Value, Value> buffers_;
   std::unordered_map<Value, std::function<Location(const Indices&)>> stage_storage_;
 };

@@ -32,8 +32,8 @@ class Backend {
   virtual void adapt_graph(Graph& graph, const Target& target) const = 0;
   /// Whether it has a kernel for `attention` that is better than separate ones.
   virtual bool attention_pays(const Attention& attention, const Target& target) const = 0;
-  /// Adds to each task what its template cannot see for itself.
-  virtual void annotate_tasks(Program& program, const Graph& graph,
+  /// Adds to each task what its template cannot see for itself, and joins tasks that gain by it.
+  virtual void adapt_tasks(Program& program, const Graph& graph, const Target& target,
                               const AlgorithmLimits& limits) const = 0;
   /// The most special first.
   virtual std::span<const Template> templates() const = 0;

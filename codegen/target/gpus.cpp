@@ -58,6 +58,14 @@ constexpr auto kTags = std::to_array<Tag>({
     {"nvidia/geforce-rtx-4090", 89, 128},
     {"nvidia/nvidia-h100", 90, 132},
     {"nvidia/nvidia-h200", 90, 132},
+    {"nvidia/nvidia-b200", 100, 148},
+    {"nvidia/jetson-agx-thor", 110, 20, true},
+    {"nvidia/geforce-rtx-5060", 120, 30},
+    {"nvidia/geforce-rtx-5070", 120, 48},
+    {"nvidia/geforce-rtx-5070-ti", 120, 70},
+    {"nvidia/geforce-rtx-5080", 120, 84},
+    {"nvidia/geforce-rtx-5090", 120, 170},
+    {"nvidia/rtx-pro-6000-blackwell", 120, 188},
 });
 
 struct Limit {
@@ -84,7 +92,9 @@ std::optional<int64_t> read_number(std::string_view text) {
 
 std::vector<int> read_architectures(const std::string& list) {
   std::set<int> architectures;
-  for (const std::string& name : split_text(list, ',')) {
+  for (std::string name : split_text(list, ',')) {
+    // As in sm_90a. No kernel uses what such a variant adds, so the plain code serves.
+    if (name.ends_with('a') || name.ends_with('f')) name.pop_back();
     const auto number = name.starts_with("sm_") ? read_number(name.substr(3)) : std::nullopt;
     if (!number || *number < 50 || *number > 999) {
       refuse("-arch={} is not supported; name sm_50 or later, as in -arch=sm_75,sm_86", list);
@@ -94,9 +104,24 @@ std::vector<int> read_architectures(const std::string& list) {
   return {architectures.begin(), architectures.end()};
 }
 
+// Of a common GPU of that architecture.
+int64_t usual_multiprocessors(int architecture) {
+  constexpr auto kCounts = std::to_array<std::pair<int, int>>(
+      {{53, 1}, {60, 56}, {61, 28}, {62, 2}, {70, 80}, {72, 8}, {80, 108}, {86, 72}, {87, 8},
+       {89, 58}, {90, 132}, {100, 148}, {103, 148}, {110, 20}, {120, 84}, {121, 48}});
+  const auto* found = std::ranges::find(kCounts, architecture, &std::pair<int, int>::first);
+  return found != kCounts.end() ? found->second : Gpu().multiprocessors;
+}
+
 Gpu read_tag(const std::string& name, Options& options) {
   for (const Tag& tag : kTags) {
     if (tag.name != name) continue;
+    if (tag.architecture == 53 || tag.architecture == 62) {
+      refuse(
+          "{} ends at CUDA 10.2, and Ingot needs a driver for CUDA 12. Its processor is the target "
+          "nvidia/jetson-nano-cpu, which suits the TX2 too",
+          name);
+    }
     if (tag.has_arm_host) options.try_emplace("mtriple", "aarch64-linux-gnu");
     return {.architectures = {tag.architecture}, .multiprocessors = tag.multiprocessors};
   }
@@ -127,6 +152,10 @@ Gpu read_gpu(const std::string& kind, Options& options, const GpuProbe& probe) {
   Gpu gpu = kind == "cuda" ? Gpu() : read_tag(kind, options);
   if (const auto list = options.extract("arch"))
     gpu.architectures = read_architectures(list.mapped());
+  if (kind == "cuda" && !gpu.architectures.empty() && !options.contains("multiprocessors")) {
+    gpu.multiprocessors = usual_multiprocessors(gpu.architectures.front());
+    gpu.assumes_multiprocessors = true;
+  }
   if (gpu.architectures.empty()) {
     if (!probe) refuse("the target needs an architecture, as in \"cuda -arch=sm_86\"");
     gpu = probe();
@@ -155,8 +184,14 @@ std::string to_string(const Gpu& gpu, Precision precision) {
     text += fmt::format("{}sm_{}", text.ends_with('=') ? "" : ",", architecture);
   }
   if (precision != Precision::Float32) text += " -precision=" + to_string(precision);
+  // Tuning records are kept under this text, so an assumed number stays out of it.
+  const bool names_multiprocessors =
+      !gpu.assumes_multiprocessors &&
+      (gpu.multiprocessors != Gpu().multiprocessors ||
+       gpu.multiprocessors != usual_multiprocessors(gpu.architectures.front()));
   for (const Limit& limit : kLimits) {
-    if (gpu.*limit.field != Gpu().*limit.field) {
+    if (limit.field == &Gpu::multiprocessors ? names_multiprocessors
+                                             : gpu.*limit.field != Gpu().*limit.field) {
       text += fmt::format(" -{}={}", limit.option, gpu.*limit.field);
     }
   }

@@ -25,6 +25,8 @@ struct Gpu {
   int64_t registers_per_block = 65536;
   /// What default schedules try to keep busy.
   int64_t multiprocessors = 40;
+  /// Whether that number is only the usual one of the architecture.
+  bool assumes_multiprocessors = false;
 };
 
 /// Describes the GPU at hand, or throws.

@@ -16,6 +16,10 @@ class InputReplacer {
   void operator()(Window& window) const { apply({&window.body, &window.reduction, &window.data}); }
   void operator()(Contraction& c) const { apply({&c.body, &c.reduction, &c.data, &c.weight}); }
 
+  void operator()(Chain& chain) const {
+    for (Chain::Link& link : chain.links) std::visit(*this, link.anchor);
+  }
+
   void operator()(Attention& attention) const {
     (*this)(attention.output);
     apply({&attention.value});

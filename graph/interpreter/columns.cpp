@@ -17,6 +17,10 @@ bool is_positive(Column column) {
   return std::all_of(column.begin(), column.end(), [](int64_t x) { return x > 0; });
 }
 
+bool are_powers_of_two(Column column) {
+  return std::ranges::all_of(column, [](int64_t x) { return x > 0 && (x & (x - 1)) == 0; });
+}
+
 /// False if `op` has no quick loop.
 bool apply_to_indices(Op op, Column a, Column b, Column result) {
   const auto each = [&](auto function) { return combine(a, b, result, function); };
@@ -25,8 +29,11 @@ bool apply_to_indices(Op op, Column a, Column b, Column result) {
     case Op::Sub: return each([](uint64_t x, uint64_t y) { return static_cast<int64_t>(x - y); });
     case Op::Mul: return each([](uint64_t x, uint64_t y) { return static_cast<int64_t>(x * y); });
     case Op::FloorDiv:
+      if (are_powers_of_two(b))
+        return each([](int64_t x, uint64_t y) { return x >> std::countr_zero(y); });
       return is_positive(b) && each([](int64_t x, int64_t y) { return floor_div(x, y); });
     case Op::FloorMod:
+      if (are_powers_of_two(b)) return each([](int64_t x, int64_t y) { return x & (y - 1); });
       return is_positive(b) && each([](int64_t x, int64_t y) { return floor_mod(x, y); });
     case Op::Min: return each([](int64_t x, int64_t y) { return std::min(x, y); });
     case Op::Max: return each([](int64_t x, int64_t y) { return std::max(x, y); });
@@ -58,9 +65,26 @@ bool apply_to_floats(Op op, Column a, Column b, Column result) {
   }
 }
 
-bool apply_to_int32(Op op, Column a, Column b, Column result) {
-  if (op > Op::Mul || !apply_to_indices(op, a, b, result)) return false;
-  for (int64_t& x : result) x = static_cast<int32_t>(x);
+// Brings each number into the range of an integer type of fewer than 64 bits.
+void wrap(DType type, Column from, Column to) {
+  const int spare = 64 - 8 * static_cast<int>(size_of(type));
+  if (is_signed_integer(type)) {
+    combine(from, from, to, [=](int64_t x, int64_t) { return x << spare >> spare; });
+  } else {
+    combine(from, from, to, [=](uint64_t x, int64_t) { return static_cast<int64_t>(x << spare >> spare); });
+  }
+}
+
+bool apply_to_narrow_integers(Op op, DType type, Column a, Column b, Column result) {
+  const auto count = [](uint64_t bits) { return std::min<uint64_t>(bits, 63); };
+  if (op == Op::Shl) {
+    combine(a, b, result, [&](int64_t x, int64_t y) { return x << count(y); });
+  } else if (op == Op::Shr) {
+    combine(a, b, result, [&](int64_t x, int64_t y) { return x >> count(y); });
+  } else if ((op > Op::Mul && op != Op::And && op != Op::Or) || !apply_to_indices(op, a, b, result)) {
+    return false;
+  }
+  wrap(type, result, result);
   return true;
 }
 
@@ -80,6 +104,10 @@ bool cast_quickly(DType from, DType to, Column a, Column result) {
   if (is_exact_as_double && to == DType::Float32) {
     return each([&](int64_t x) { return bits_of(static_cast<float>(as_double(x))); });
   }
+  if (is_integer(from) && is_integer(to) && size_of(to) < 8) {
+    wrap(to, a, result);
+    return true;
+  }
   const bool widens = !is_float(from) && is_signed_integer(to) && size_of(to) > size_of(from);
   return widens && each([](int64_t x) { return x; });
 }
@@ -94,6 +122,7 @@ bool visit_data(const Tensor& tensor, const Visit& visit) {
     case DType::UInt8: visit(tensor.data<uint8_t>()); return true;
     case DType::Int16: visit(tensor.data<int16_t>()); return true;
     case DType::Int32: visit(tensor.data<int32_t>()); return true;
+    case DType::UInt32: visit(tensor.data<uint32_t>()); return true;
     case DType::Int64: visit(tensor.data<int64_t>()); return true;
     default: return false;
   }
@@ -106,11 +135,11 @@ using Held = std::conditional_t<std::is_floating_point_v<T>, double, int64_t>;
 bool apply_quickly(Op op, DType type, Column a, Column b, Column result) {
   switch (type) {
     case DType::Bool: return (op == Op::And || op == Op::Or) && apply_to_indices(op, a, b, result);
-    case DType::Int32: return apply_to_int32(op, a, b, result);
     case DType::Int64: return apply_to_indices(op, a, b, result);
     case DType::Float32: return apply_to_floats<float>(op, a, b, result);
     case DType::Float64: return apply_to_floats<double>(op, a, b, result);
-    default: return false;
+    default:
+      return is_integer(type) && size_of(type) < 8 && apply_to_narrow_integers(op, type, a, b, result);
   }
 }
 

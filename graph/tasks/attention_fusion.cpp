@@ -7,38 +7,10 @@ namespace {
 
 using Body = std::vector<Instruction>;
 
-Task merge_tasks(const Task& first, const Task& second) {
-  std::vector<Node> stages = first.stages;
-  for (const Node& stage : second.stages) {
-    const auto is_same = [&](const Node& other) { return other.output() == stage.output(); };
-    if (std::none_of(stages.begin(), stages.end(), is_same)) stages.push_back(stage);
-  }
-  Task task = make_task(std::move(stages), second.structure);
-  for (auto& [value, strides] : task.strides) {
-    const Task& owner = second.strides.contains(value) ? second : first;
-    strides = owner.strides.at(value);
-    if (owner.offsets.contains(value)) task.offsets[value] = owner.offsets.at(value);
-  }
-  add_symbols_to_inputs(task);
-  return task;
-}
-
 class AttentionFuser {
  public:
-  AttentionFuser(Program& program, const AttentionTest& pays) : program_(program), pays_(pays) {
-    for (const Value& output : program.outputs) ++readers_[output];
-    for (const auto& [value, place] : program.placements) {
-      if (place.root != value) ++readers_[place.root];
-    }
-    for_each_body(program.body, [&](Body& body) {
-      for (const Instruction& instruction : body) {
-        if (const auto* copy = std::get_if<Copy>(&instruction.action)) ++readers_[copy->from];
-        if (const auto* task = std::get_if<Task>(&instruction.action)) {
-          for (const Value& input : task->inputs) ++readers_[input];
-        }
-      }
-    });
-  }
+  AttentionFuser(Program& program, const AttentionTest& pays)
+      : program_(program), pays_(pays), readers_(count_readers(program)) {}
 
   void fuse(Body& body) {
     positions_.clear();

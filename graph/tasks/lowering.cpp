@@ -15,6 +15,48 @@ using Body = std::vector<Instruction>;
 
 Value twin_of(const Value& value) { return {value.name() + "'", value.dtype(), value.shape()}; }
 
+const Node* producer_of(const Value& value, const Block& block) {
+  const auto node = std::ranges::find_if(block.nodes, [&](const Node& candidate) {
+    return std::ranges::count(candidate.outputs, value) > 0;
+  });
+  return node != block.nodes.end() ? &*node : nullptr;
+}
+
+// What `node` copies, each element to the same indices. No value if it does anything else.
+Value copied_by(const Node& node) {
+  const auto* compute = node.as<Compute>();
+  const bool copies = compute != nullptr && compute->body.op() == Op::Load &&
+                      compute->body.operands() == indices_of(compute->axes);
+  return copies ? compute->body.source() : Value();
+}
+
+// If `value` is `state` with more rows behind it: `value` and what it is a copy of, down to that
+// concatenation. Otherwise none.
+std::vector<Value> trace_extension(const Value& value, const Value& state, const Block& block) {
+  const Node* node = producer_of(value, block);
+  if (node == nullptr || std::ranges::count(block.results, value) > 1) return {};
+  if (const auto* concat = node->as<Concat>())
+    return concat->pieces[0] == state ? std::vector{value} : std::vector<Value>();
+
+  std::vector<Value> path;
+  if (const auto* branch = node->as<If>()) {
+    // The other branch may start the state afresh. It then overwrites it, so nothing that can fail
+    // may come later.
+    if (!std::all_of(node + 1, block.nodes.data() + block.nodes.size(),
+                     [](const Node& later) { return static_cast<bool>(copied_by(later)); })) {
+      return {};
+    }
+    const auto position = std::ranges::find(node->outputs, value) - node->outputs.begin();
+    for (const Block* inner : {&branch->then_block, &branch->else_block}) {
+      if (path.empty()) path = trace_extension(inner->results[position], state, *inner);
+    }
+  } else if (const Value source = copied_by(*node); source && source.extents() == value.extents()) {
+    path = trace_extension(source, state, block);
+  }
+  if (!path.empty()) path.push_back(value);
+  return path;
+}
+
 class Lowering {
  public:
   Program run(const Graph& graph) {
@@ -61,14 +103,17 @@ class Lowering {
     for (auto back = static_cast<ptrdiff_t>(count_states(graph.metadata)); back > 0; --back) {
       const Value& before = body.parameters.end()[-back];
       const Value& after = body.results.end()[-back];
-      const auto node = std::ranges::find(body.nodes, after, &Node::output);
-      const Concat* concat = node != body.nodes.end() ? node->as<Concat>() : nullptr;
-      if (concat == nullptr || concat->pieces[0] != before ||
-          std::ranges::count(body.results, after) > 1)
-        continue;
       const Placement place{after, 0, as_sizes(row_major_strides(after.extents()))};
-      program_.placements.insert({{before, place}, {after, place}});
+      for (const Value& value : trace_extension(after, before, body)) {
+        program_.placements.insert({{before, place}, {value, place}});
+        extensions_.emplace(value, after);
+      }
     }
+  }
+
+  bool are_one_state(const Value& a, const Value& b) const {
+    return extensions_.contains(a) && extensions_.contains(b) &&
+           extensions_.at(a) == extensions_.at(b);
   }
 
   // Gives a buffer of its own to a value that has no place yet.
@@ -80,8 +125,8 @@ class Lowering {
   void copy(Body& body, const Value& from, const Value& to, const Value& slot = {}) {
     place(from);
     place(to);
-    if (from == to || to.count() == 0) return;
-    if (from.is_static()) {
+    if (from == to || to.count() == 0 || are_one_state(from, to)) return;
+    if (from.is_static() && !extensions_.contains(to)) {
       body.push_back({Copy{from, to, slot}});
     } else {
       lower_task(copy_of(from, to, {}), body);
@@ -102,7 +147,8 @@ class Lowering {
         lower_loop(*loop, last, body);
       } else if (const auto* require = last.as<Require>()) {
         body.push_back({Check{*require, last.origins}});
-      } else {
+      } else if (const Value source = copied_by(last);
+                 !source || !are_one_state(source, last.output())) {
         lower_task(std::move(group), body);
       }
     }
@@ -162,6 +208,8 @@ class Lowering {
   Program program_;
   Layouts layouts_;
   std::unordered_set<Value> row_major_;
+  /// The values that lie where a growing state does, each with that state's output.
+  std::unordered_map<Value, Value> extensions_;
 };
 
 }  // namespace

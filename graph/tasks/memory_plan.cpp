@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 #include <unordered_set>
+#include <bitset>
 
 #include "support/arithmetic.h"
 
@@ -25,7 +26,9 @@ struct Lifetime {
 // used.
 class Liveness {
  public:
-  explicit Liveness(const Program& program) : program_(program) {
+  /// What instruction i touches lives at least until `held_until[i]`, if that is given.
+  Liveness(const Program& program, std::vector<int64_t> held_until)
+      : program_(program), held_until_(std::move(held_until)) {
     external_.insert(program.inputs.begin(), program.inputs.end());
     external_.insert(program.outputs.begin(), program.outputs.end());
     // The runtime writes these before the run.
@@ -49,7 +52,8 @@ class Liveness {
     if (external_.contains(root)) return;
     const auto [entry, is_new] = positions_.try_emplace(root, lifetimes_.size());
     if (is_new) lifetimes_.push_back({root, now_, now_});
-    lifetimes_[entry->second].last = now_;
+    int64_t& last = lifetimes_[entry->second].last;
+    last = std::max(last, now_ < std::ssize(held_until_) ? held_until_[now_] : now_);
     touched_.push_back(entry->second);
   }
 
@@ -90,6 +94,7 @@ class Liveness {
   }
 
   const Program& program_;
+  std::vector<int64_t> held_until_;
   std::unordered_set<Value> external_;
   std::unordered_map<Value, size_t> positions_;
   std::vector<Lifetime> lifetimes_;
@@ -163,10 +168,44 @@ void place_in_slots(const std::vector<Lifetime>& lifetimes, Program& program) {
   }
 }
 
-}  // namespace
+// For each instruction, counted from 1: the last that need not wait for it, or itself. Empty for a
+// body with control flow.
+std::vector<int64_t> last_companions(const Program& program) {
+  constexpr size_t kMostInstructions = 4096;
+  using Set = std::bitset<kMostInstructions>;
+  if (program.body.size() >= kMostInstructions) return {};
+  std::vector<int64_t> companions = {0};
+  // For each buffer, the tasks that wrote it and all that those waited for.
+  std::unordered_map<Value, Set> makers;
+  Set settled;
+  for (const Instruction& instruction : program.body) {
+    if (std::holds_alternative<Branch>(instruction.action) ||
+        std::holds_alternative<Repeat>(instruction.action)) {
+      return {};
+    }
+    const size_t number = companions.size();
+    companions.push_back(static_cast<int64_t>(number));
+    const auto* task = std::get_if<Task>(&instruction.action);
+    if (task == nullptr) {
+      for (size_t i = 0; i <= number; ++i) settled.set(i);
+      continue;
+    }
+    Set awaited = settled;
+    for (const Value& input : task->inputs) {
+      if (!input.is_constant()) awaited |= makers[program.placements.at(input).root];
+    }
+    for (size_t i = 1; i < number; ++i) {
+      if (!awaited[i]) companions[i] = companions[number];
+    }
+    awaited.set(number);
+    for (const Value& output : task->outputs()) makers[program.placements.at(output).root] |= awaited;
+  }
+  return companions;
+}
 
-void plan_memory(Program& program) {
-  const Liveness liveness(program);
+void place_buffers(Program& program, std::vector<int64_t> held_until) {
+  const Liveness liveness(program, std::move(held_until));
+  program.arena_offsets.clear();
   Arena arena;
   std::multimap<int64_t, const Lifetime*> live_by_end;
   for (const Lifetime& lifetime : liveness.lifetimes()) {
@@ -180,6 +219,17 @@ void plan_memory(Program& program) {
   }
   program.arena_bytes = arena.size();
   place_in_slots(liveness.lifetimes(), program);
+}
+
+}  // namespace
+
+void plan_memory(Program& program) { place_buffers(program, {}); }
+
+void plan_memory_for_overlap(Program& program) {
+  constexpr int64_t kSpareBytes = int64_t{64} << 20;
+  const int64_t most = 2 * program.arena_bytes + kSpareBytes;
+  place_buffers(program, last_companions(program));
+  if (program.arena_bytes > most) plan_memory(program);
 }
 
 }  // namespace ingot

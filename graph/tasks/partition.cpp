@@ -4,6 +4,7 @@
 
 #include "graph/analysis/inlining.h"
 #include "graph/analysis/uses.h"
+#include "graph/ir/traverse.h"
 
 namespace ingot {
 namespace {
@@ -15,6 +16,16 @@ constexpr int64_t kRarelyUsedRoom = 64;
 constexpr size_t kMostRowStages = 12;
 
 using Members = std::set<size_t>;
+
+// Bytes times a run-time scale for each block of them. A product wants to see those two factors.
+bool scales_blocks_of_bytes(const Node& node) {
+  if (!is_map(node) || node.as<Compute>()->body.op() != Op::Mul) return false;
+  const Expr& body = node.as<Compute>()->body;
+  const Expr& scale = body.operand(1);
+  return size_of(without_cast(without_cast(body.operand(0))).dtype()) == 1 &&
+         scale.op() == Op::Load && !scale.source().is_constant() &&
+         scale.source().rank() == node.output().rank() && !find_all(body, Op::Round).empty();
+}
 
 class Partitioner {
  public:
@@ -52,7 +63,8 @@ class Partitioner {
   }
 
   bool can_join_rows(size_t i) const {
-    return groups_[i].size() == 1 && !is_anchor(i) && nodes_[i].as<Compute>() != nullptr;
+    return groups_[i].size() == 1 && !is_anchor(i) && nodes_[i].as<Compute>() != nullptr &&
+           !scales_blocks_of_bytes(nodes_[i]);
   }
 
   bool has_small_shared_rows(const Members& members) const {
@@ -122,7 +134,7 @@ class Partitioner {
       const Value& value = node.output();
       const bool is_alone = groups_[candidate].size() == 1 && is_map(node);
       if (!is_alone || loads_of(reduction, value).empty() ||
-          !(is_view(node) || uses_.sole_reader(value))) {
+          !(is_view(node) || scales_blocks_of_bytes(node) || uses_.sole_reader(value))) {
         continue;
       }
       groups_[anchor].insert(candidate);

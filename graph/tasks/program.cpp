@@ -85,6 +85,23 @@ void for_each_task(std::vector<Instruction>& body, const std::function<void(Task
   visit_tasks(body, visit);
 }
 
+std::unordered_map<Value, int> count_readers(Program& program) {
+  std::unordered_map<Value, int> readers;
+  for (const Value& output : program.outputs) ++readers[output];
+  for (const auto& [value, place] : program.placements) {
+    if (place.root != value) ++readers[place.root];
+  }
+  for_each_body(program.body, [&](const std::vector<Instruction>& body) {
+    for (const Instruction& instruction : body) {
+      if (const auto* copy = std::get_if<Copy>(&instruction.action)) ++readers[copy->from];
+      if (const auto* task = std::get_if<Task>(&instruction.action)) {
+        for (const Value& input : task->inputs) ++readers[input];
+      }
+    }
+  });
+  return readers;
+}
+
 void for_each_body(std::vector<Instruction>& body,
                    const std::function<void(std::vector<Instruction>&)>& visit) {
   visit(body);

@@ -96,6 +96,10 @@ void for_each_task(const std::vector<Instruction>& body,
                    const std::function<void(const Task&)>& visit);
 void for_each_task(std::vector<Instruction>& body, const std::function<void(Task&)>& visit);
 
+/// How many tasks and copies read each value. The user counts as a reader of an output, and each
+/// piece as one of its concatenation.
+std::unordered_map<Value, int> count_readers(Program& program);
+
 /// Visits `body`, then the bodies of its branches and loops.
 void for_each_body(std::vector<Instruction>& body,
                    const std::function<void(std::vector<Instruction>&)>& visit);

@@ -32,6 +32,7 @@ std::string describe(const Task& task, Printer::Names names) {
   for (const Value& output : task.outputs()) declare("out", output);
   for (const Value& value : task.unaligned) text += "unaligned " + printer.name_of(value) + "\n";
   if (task.needs_direct_sums) text += "direct sums\n";
+  if (task.has_tied_weights) text += "tied weights\n";
   for (const Node& stage : task.stages) text += printer.text(stage);
   return text;
 }
@@ -64,6 +65,22 @@ Task make_task(std::vector<Node> stages, Structure structure) {
 }
 
 Task make_task(const Node& node) { return make_task({node}, structure_of(node)); }
+
+Task merge_tasks(const Task& first, const Task& second) {
+  std::vector<Node> stages = first.stages;
+  for (const Node& stage : second.stages) {
+    const auto is_same = [&](const Node& other) { return other.output() == stage.output(); };
+    if (std::none_of(stages.begin(), stages.end(), is_same)) stages.push_back(stage);
+  }
+  Task task = make_task(std::move(stages), second.structure);
+  for (auto& [value, strides] : task.strides) {
+    const Task& owner = second.strides.contains(value) ? second : first;
+    strides = owner.strides.at(value);
+    if (owner.offsets.contains(value)) task.offsets[value] = owner.offsets.at(value);
+  }
+  add_symbols_to_inputs(task);
+  return task;
+}
 
 std::vector<Expr> symbols_of(const Task& task) {
   std::vector<Expr> symbols;
@@ -120,9 +137,7 @@ Expr flop_of(const Task& task) {
   for (const Node& stage : task.stages) {
     const auto* compute = stage.as<Compute>();
     // Decoding weights is the kernel's choice, and no part of the model's work.
-    const bool decodes = &stage != &task.stages.back() && stage.origins.empty() &&
-                         std::ranges::all_of(inputs_of(stage), &Value::is_constant);
-    if (compute == nullptr || decodes) continue;
+    if (compute == nullptr || (task.decodes_weights && &stage == &task.stages.front())) continue;
     std::unordered_set<Expr> seen;
     Expr per_element = count_operations(compute->body, seen);
     if (const Expr reduction = reduction_of(*compute); reduction.has_value()) {
@@ -161,6 +176,8 @@ std::string summarize(const Task& task) {
   const std::string over =
       reduction.has_value() ? " over " + to_string(shape_of(reduction_axes(reduction))) : "";
   if (task.is<Attention>()) return "attention " + shape + over;
+  if (const auto* chain = std::get_if<Chain>(&task.structure))
+    return fmt::format("chain of {} to {}", chain->links.size(), shape);
   if (task.is<Contraction>()) return "contraction " + shape + over;
   if (task.is<Window>()) return "window " + shape + over;
   if (task.stages.size() > 1) return fmt::format("rows {} in {} stages", shape, task.stages.size());

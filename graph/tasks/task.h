@@ -26,6 +26,10 @@ struct Task {
   std::vector<Value> unaligned;
   /// Rules out Winograd's and Strassen's algorithms; see codegen/cpu/direct_sums.h.
   bool needs_direct_sums = false;
+  /// Whether the first stage only decodes the weights; see codegen/cpu/block_codes.h.
+  bool decodes_weights = false;
+  /// Whether another task reads the packed weights too, so that no schedule may change the packing.
+  bool has_tied_weights = false;
 
   const std::vector<Value>& outputs() const { return stages.back().outputs; }
   Expr offset_of(const Value& value) const {
@@ -41,6 +45,9 @@ struct Task {
 /// A task of `stages` with every tensor row-major.
 Task make_task(std::vector<Node> stages, Structure structure);
 Task make_task(const Node& node);
+
+/// The stages of both as one task, whose outputs and structure are those of `second`.
+Task merge_tasks(const Task& first, const Task& second);
 
 /// Every symbol of its stages, strides and offsets.
 std::vector<Expr> symbols_of(const Task& task);

@@ -67,6 +67,13 @@ T& required(T* pointer, std::string_view name) {
   return *pointer;
 }
 
+template <typename T>
+T& idle(T* executor) {
+  if (required(executor, "executor").is_started())
+    fail(INGOT_ERROR_ARGUMENT, {"a run has been started; wait for it first"});
+  return *executor;
+}
+
 /// The caller's options, which may be of an older or a newer release, in this release's layout.
 template <typename Options>
 Options read_options(const Options* given) {
@@ -274,49 +281,63 @@ int32_t ingot_executor_threads(const IngotExecutor* executor) {
 IngotStatus ingot_executor_set_input(IngotExecutor* executor, size_t index,
                                      const IngotTensor* tensor) {
   return guarded([&] {
-    required(executor, "executor")
-        .set_input(executor->given_input(index), required(tensor, "tensor"));
+    idle(executor).set_input(executor->given_input(index), required(tensor, "tensor"));
   });
 }
 
 IngotStatus ingot_executor_bind_input(IngotExecutor* executor, size_t index,
                                       const IngotTensor* tensor) {
   return guarded([&] {
-    required(executor, "executor")
-        .bind_input(executor->given_input(index), required(tensor, "tensor"));
+    idle(executor).bind_input(executor->given_input(index), required(tensor, "tensor"));
   });
 }
 
 IngotStatus ingot_executor_bind_output(IngotExecutor* executor, size_t index, void* data,
                                        size_t bytes, IngotMemory memory) {
   return guarded([&] {
-    required(executor, "executor").bind_output(executor->given_output(index), data, bytes, memory);
+    idle(executor).bind_output(executor->given_output(index), data, bytes, memory);
   });
 }
 
 IngotStatus ingot_executor_next_output(IngotExecutor* executor, size_t index, IngotPort* port) {
   return guarded([&] {
     required(port, "port") =
-        required(executor, "executor").next_output(executor->given_output(index));
+        idle(executor).next_output(executor->given_output(index));
   });
 }
 
 IngotStatus ingot_executor_set_seed(IngotExecutor* executor, uint64_t seed) {
-  return guarded([&] { required(executor, "executor").set_seed(seed); });
+  return guarded([&] { idle(executor).set_seed(seed); });
 }
 
 IngotStatus ingot_executor_run(IngotExecutor* executor) {
   return guarded([&] {
-    required(executor, "executor").run();
+    idle(executor).run();
     executor->advance_states();
   });
 }
 
 IngotStatus ingot_executor_run_with_poll(IngotExecutor* executor, IngotPoll poll, void* data) {
   return guarded([&] {
-    required(executor, "executor").run(nullptr, {poll, data});
+    idle(executor).run(nullptr, {poll, data});
     executor->advance_states();
   });
+}
+
+IngotStatus ingot_executor_start(IngotExecutor* executor) {
+  return guarded([&] { idle(executor).start(); });
+}
+
+IngotStatus ingot_executor_wait(IngotExecutor* executor) {
+  return guarded([&] {
+    if (!required(executor, "executor").is_started()) return;
+    executor->wait();
+    executor->advance_states();
+  });
+}
+
+IngotStatus ingot_executor_keep_output_on_device(IngotExecutor* executor, size_t index) {
+  return guarded([&] { idle(executor).keep_output_on_device(executor->given_output(index)); });
 }
 
 int32_t ingot_executor_cancel(IngotExecutor* executor) {
@@ -327,25 +348,25 @@ IngotStatus ingot_executor_get_output(const IngotExecutor* executor, size_t inde
                                       IngotTensor* tensor) {
   return guarded([&] {
     required(tensor, "tensor") =
-        required(executor, "executor").output(executor->given_output(index));
+        idle(executor).output(executor->given_output(index));
   });
 }
 
 IngotStatus ingot_executor_reset_states(IngotExecutor* executor) {
-  return guarded([&] { required(executor, "executor").reset_states(); });
+  return guarded([&] { idle(executor).reset_states(); });
 }
 
 IngotStatus ingot_executor_get_state(IngotExecutor* executor, size_t index, IngotTensor* tensor) {
-  return guarded([&] { required(tensor, "tensor") = required(executor, "executor").state(index); });
+  return guarded([&] { required(tensor, "tensor") = idle(executor).state(index); });
 }
 
 IngotStatus ingot_executor_set_state(IngotExecutor* executor, size_t index,
                                      const IngotTensor* tensor) {
   return guarded(
-      [&] { required(executor, "executor").set_state(index, required(tensor, "tensor")); });
+      [&] { idle(executor).set_state(index, required(tensor, "tensor")); });
 }
 
 IngotStatus ingot_executor_truncate_states(IngotExecutor* executor, const char* dimension,
                                            int64_t length) {
-  return guarded([&] { required(executor, "executor").truncate_states(dimension, length); });
+  return guarded([&] { idle(executor).truncate_states(dimension, length); });
 }

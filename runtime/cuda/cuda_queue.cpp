@@ -2,14 +2,25 @@
 
 #include <algorithm>
 #include <span>
+#include <bit>
+#include <numeric>
 
 #include "runtime/device/workspace.h"
 #include "runtime/platform/error.h"
+#include "runtime/cuda/lanes.h"
 
 namespace ingot::engine::cuda {
 namespace {
 
 constexpr size_t kAlignment = 256;
+// What kernels take every buffer's address to be a multiple of.
+constexpr size_t kVectorBytes = 16;
+constexpr size_t kLanes = 4;
+constexpr size_t kMostLaneScratch = size_t{32} << 20;
+// A caller with more sets of buffers than this gets copies for the rest.
+constexpr size_t kMostRecordings = 9;
+
+size_t aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
 DevicePointer device_pointer(const void* data) { return reinterpret_cast<uintptr_t>(data); }
 
@@ -30,42 +41,75 @@ CudaQueue::CudaQueue(const CudaDevice& device, Workspace& workspace, Handle stre
       run_timer_(device.gpu()),
       step_timer_(device.gpu()),
       parameters_(device.manifest().max_arguments + 2) {
-  for (const Plan& plan : device.manifest().plans) find_faulting_steps(plan.steps);
-  faults_.resize(faulting_steps_.size());
-  reserve_memory();
-  for (const Plan& plan : device.manifest().plans) record(plan.steps);
+  for (const Plan& plan : device.manifest().plans) assign_status_words(plan.steps);
+  add_recording(reserve_memory());
 }
 
-void CudaQueue::find_faulting_steps(const std::vector<Step>& steps) {
+void CudaQueue::assign_status_words(const std::vector<Step>& steps) {
   for (const Step& step : steps) {
+    for (const std::vector<Step>* body : bodies_of(step)) assign_status_words(*body);
     const auto* call = std::get_if<KernelStep>(&step.action);
-    if (call != nullptr && !needs_host(step) && device_.kernel(call->kernel)->can_fault()) {
-      faulting_steps_.push_back(call);
-    }
-    for (const std::vector<Step>* body : bodies_of(step)) find_faulting_steps(*body);
+    if (call == nullptr || needs_host(step)) continue;
+    const DeviceKernel& kernel = *device_.kernel(call->kernel);
+    if (kernel.can_fault()) faulting_steps_.push_back(call);
+    if (!kernel.can_fault() && kernel.status_words() == 1) continue;
+    first_words_[call] = status_copy_.size();
+    status_copy_.resize(status_copy_.size() + kernel.status_words());
   }
 }
 
-void CudaQueue::reserve_memory() {
-  size_t scratch_bytes = 0;
+std::vector<DevicePointer> CudaQueue::reserve_memory() {
   for (const KernelInfo& kernel : device_.manifest().kernels) {
     if (!kernel.host_copies.empty()) continue;
-    scratch_bytes = std::max(scratch_bytes, kernel.shared_scratch_bytes);
+    scratch_bytes_ = std::max(scratch_bytes_, aligned(kernel.shared_scratch_bytes));
   }
-  // The manifest's buffers, then the scratch memory and the fault words.
-  std::vector<size_t> sizes = buffer_sizes(device_.manifest());
-  sizes.insert(sizes.end(), {scratch_bytes, (faults_.size() + 1) * sizeof(int32_t)});
-
-  size_t total = 0;
-  for (const size_t bytes : sizes) {
-    buffers_.push_back(total);
-    total += (bytes + kAlignment - 1) / kAlignment * kAlignment;
-  }
+  if (scratch_bytes_ <= kMostLaneScratch) lanes_ = kLanes;
+  const size_t status_bytes = status_copy_.size() * sizeof(int32_t);
+  const std::vector<size_t> sizes = buffer_sizes(device_.manifest());
+  std::vector<DevicePointer> buffers;
+  size_t total = (lanes_ * scratch_bytes_) + aligned(status_bytes);
+  for (const size_t bytes : sizes) buffers.push_back(std::exchange(total, total + aligned(bytes)));
   arena_ = allocate(device_.gpu(), total, "an arena");
-  for (DevicePointer& buffer : buffers_) buffer += arena_.get();
-  buffers_[Manifest::kParameters] = device_.parameters();
-  scratch_ = buffers_[sizes.size() - 2];
-  fault_words_ = buffers_.back();
+  scratch_ = arena_.get();
+  status_ = scratch_ + (lanes_ * scratch_bytes_);
+  for (DevicePointer& buffer : buffers) buffer += arena_.get();
+  buffers[Manifest::kParameters] = device_.parameters();
+  transfers_.emplace(
+      device_.gpu(),
+      std::accumulate(sizes.begin() + Manifest::kFirstInput, sizes.end(), status_bytes),
+      sizes.size());
+  return buffers;
+}
+
+void CudaQueue::add_recording(std::vector<DevicePointer> buffers) {
+  current_ = recordings_.size();
+  recordings_.push_back({std::move(buffers), {}});
+  for (const Plan& plan : device_.manifest().plans) record(plan.steps);
+}
+
+void CudaQueue::offer_device_memory(std::span<void* const> loans) {
+  current_ = 0;
+  const auto address_of = [&](size_t buffer) {
+    const DevicePointer lent = buffer < loans.size() ? device_pointer(loans[buffer]) : 0;
+    return lent != 0 && lent % kVectorBytes == 0 ? lent : recordings_[0].buffers[buffer];
+  };
+  const size_t count = recordings_[0].buffers.size();
+  for (size_t i = 0; i < recordings_.size(); ++i) {
+    size_t same = 0;
+    while (same < count && recordings_[i].buffers[same] == address_of(same)) ++same;
+    if (same < count) continue;
+    current_ = i;
+    return;
+  }
+  if (recordings_.size() == kMostRecordings) return;
+  std::vector<DevicePointer> buffers;
+  while (buffers.size() < count) buffers.push_back(address_of(buffers.size()));
+  const ContextScope context(device_.gpu());
+  add_recording(std::move(buffers));
+}
+
+void* CudaQueue::device_address(Address address) const {
+  return std::bit_cast<void*>(recordings_[0].buffers[address.buffer] + address.offset);
 }
 
 bool CudaQueue::needs_host(const Step& step) const {
@@ -83,27 +127,28 @@ void CudaQueue::record(const std::vector<Step>& steps) {
       for (const std::vector<Step>* body : bodies_of(*first++)) record(*body);
       continue;
     }
-    Graph graph(device_.gpu(), [&](const Stream& stream) {
-      for (const Step& step : std::span(first, end)) {
-        if (const auto* copy = std::get_if<CopyStep>(&step.action)) {
-          stream.copy(locate(copy->to), locate(copy->from), copy->bytes);
-        } else {
-          enqueue(std::get<KernelStep>(step.action), stream);
-        }
+    const auto enqueue_step = [&](const Step& step, const Stream& stream, size_t lane) {
+      if (const auto* copy = std::get_if<CopyStep>(&step.action)) {
+        stream.copy(locate(copy->to), locate(copy->from), copy->bytes);
+      } else {
+        enqueue(std::get<KernelStep>(step.action), stream, lane);
       }
-    });
-    batches_.emplace(&*first, Batch{std::move(graph), static_cast<size_t>(end - first)});
+    };
+    const std::span<const Step> stretch(first, end);
+    recordings_[current_].batches.emplace(
+        &*first,
+        Batch{record_in_lanes(device_.gpu(), device_.manifest(), stretch, lanes_, enqueue_step),
+              stretch.size()});
     first = end;
   }
 }
 
-void CudaQueue::enqueue(const KernelStep& step, const Stream& stream) {
+void CudaQueue::enqueue(const KernelStep& step, const Stream& stream, size_t lane) {
   size_t count = 0;
   for (const Address address : step.addresses) parameters_[count++] = locate(address);
-  const size_t word =
-      std::find(faulting_steps_.begin(), faulting_steps_.end(), &step) - faulting_steps_.begin();
-  parameters_[count] = scratch_;
-  parameters_[count + 1] = fault_words_ + (word * sizeof(int32_t));
+  const size_t word = first_words_.contains(&step) ? first_words_.at(&step) : 0;
+  parameters_[count] = scratch_ + (lane * scratch_bytes_);
+  parameters_[count + 1] = status_ + (word * sizeof(int32_t));
   device_.kernel(step.kernel)->launch(stream, parameters_.get());
 }
 
@@ -126,7 +171,7 @@ void CudaQueue::require_reachable(const void* data, IngotMemory memory, const Po
 void CudaQueue::write(Address to, const void* from, IngotMemory memory, size_t bytes) {
   const ContextScope context(device_.gpu());
   if (memory == INGOT_MEMORY_HOST) {
-    stream_.upload(locate(to), from, bytes);
+    transfers_->upload(stream_, locate(to), from, bytes);
   } else {
     stream_.copy(locate(to), device_pointer(from), bytes);
   }
@@ -137,7 +182,7 @@ void CudaQueue::read(void* to, IngotMemory memory, Address from, size_t bytes) {
   if (from.buffer == Manifest::kParameters && to == workspace_.locate(from)) return;
   const ContextScope context(device_.gpu());
   if (memory == INGOT_MEMORY_HOST) {
-    stream_.download(to, locate(from), bytes);
+    transfers_->download(stream_, to, locate(from), bytes);
   } else {
     stream_.copy(device_pointer(to), locate(from), bytes);
   }
@@ -151,17 +196,19 @@ void CudaQueue::copy(Address to, Address from, size_t bytes) {
 void CudaQueue::wait() {
   const ContextScope context(device_.gpu());
   stream_.wait();
+  transfers_->deliver();
 }
 
 void CudaQueue::start() {
   const ContextScope context(device_.gpu());
-  stream_.fill(fault_words_, 0, faults_.size() * sizeof(int32_t));
+  stream_.fill(status_, 0, status_copy_.size() * sizeof(int32_t));
   run_timer_.start(stream_);
 }
 
 size_t CudaQueue::submit_batch(const Step& first) {
-  const auto batch = batches_.find(&first);
-  if (batch == batches_.end()) return 0;
+  const auto& batches = recordings_[current_].batches;
+  const auto batch = batches.find(&first);
+  if (batch == batches.end()) return 0;
   const ContextScope context(device_.gpu());
   batch->second.graph.launch(stream_);
   return batch->second.steps;
@@ -175,7 +222,7 @@ void CudaQueue::call(const KernelStep& step) {
   }
   const ContextScope context(device_.gpu());
   step_timer_.start(stream_);
-  enqueue(step, stream_);
+  enqueue(step, stream_, 0);
   step_timer_.stop(stream_);
   stream_.wait();
   seconds_ = step_timer_.seconds();
@@ -203,16 +250,21 @@ void CudaQueue::stop() {
 
 void CudaQueue::finish() {
   const ContextScope context(device_.gpu());
-  stream_.download(faults_.data(), fault_words_, faults_.size() * sizeof(int32_t));
-  stream_.wait();
+  if (!faulting_steps_.empty()) {
+    transfers_->download(stream_, status_copy_.data(), status_,
+                         status_copy_.size() * sizeof(int32_t));
+  }
+  wait();
   seconds_ = run_timer_.seconds();
-  for (size_t i = 0; i < faults_.size(); ++i) {
-    if (faults_[i] != 0) fail_on_index(*faulting_steps_[i]);
+  for (const KernelStep* step : faulting_steps_) {
+    if (status_copy_[first_words_.at(step)] != 0) fail_on_index(*step);
   }
 }
 
 void CudaQueue::abandon() noexcept {
   call_quietly(device_.gpu().context(), [&] { driver().synchronize(stream_.get()); });
+  transfers_->discard();
+  current_ = 0;
 }
 
 }  // namespace ingot::engine::cuda

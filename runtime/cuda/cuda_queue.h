@@ -2,20 +2,23 @@
 
 #include <unordered_map>
 #include <vector>
+#include <optional>
 
 #include "runtime/cuda/cuda_device.h"
+#include "runtime/cuda/host_transfers.h"
 
 namespace ingot::engine::cuda {
 
 /// The GPU's side of an executor: its memory, its stream, and a graph for each stretch of steps
-/// that needs no decision by the host. Graphs hold fixed addresses, so it declines the caller's
-/// buffers. Each call enters the GPU's context, and gives the caller's back.
+/// that needs no decision by the host. Each call enters the GPU's context, and gives the caller's back.
 class CudaQueue final : public Queue {
  public:
   /// Needs a ContextScope. `stream` may be null.
   CudaQueue(const CudaDevice& device, Workspace& workspace, Handle stream);
 
   void require_reachable(const void* data, IngotMemory memory, const Port& port) const override;
+  void offer_device_memory(std::span<void* const> loans) override;
+  void* device_address(Address address) const override;
   void write(Address to, const void* from, IngotMemory memory, size_t bytes) override;
   void read(void* to, IngotMemory memory, Address from, size_t bytes) override;
   void copy(Address to, Address from, size_t bytes) override;
@@ -35,12 +38,23 @@ class CudaQueue final : public Queue {
     size_t steps;
   };
 
-  DevicePointer locate(Address address) const { return buffers_[address.buffer] + address.offset; }
-  void find_faulting_steps(const std::vector<Step>& steps);
-  void reserve_memory();
+  /// Graphs hold fixed addresses, so each set of buffers has its own.
+  struct Recording {
+    /// Numbered as in Manifest.
+    std::vector<DevicePointer> buffers;
+    /// By their first steps.
+    std::unordered_map<const Step*, Batch> batches;
+  };
+
+  DevicePointer locate(Address address) const {
+    return recordings_[current_].buffers[address.buffer] + address.offset;
+  }
+  void assign_status_words(const std::vector<Step>& steps);
+  std::vector<DevicePointer> reserve_memory();
   bool needs_host(const Step& step) const;
+  void add_recording(std::vector<DevicePointer> buffers);
   void record(const std::vector<Step>& steps);
-  void enqueue(const KernelStep& step, const Stream& stream);
+  void enqueue(const KernelStep& step, const Stream& stream, size_t lane);
   void call_on_host(const KernelStep& step);
 
   const CudaDevice& device_;
@@ -52,16 +66,21 @@ class CudaQueue final : public Queue {
   Parameters parameters_;
 
   Owned<DevicePointer> arena_;
-  /// Numbered as in Manifest.
-  std::vector<DevicePointer> buffers_;
+  std::optional<HostTransfers> transfers_;
+  /// Each lane of a graph has scratch memory of its own.
+  size_t lanes_ = 1;
+  size_t scratch_bytes_ = 0;
   DevicePointer scratch_ = 0;
-  /// A word for each of `faulting_steps_`, and one more that no kernel writes.
-  DevicePointer fault_words_ = 0;
+  /// The fault words and counters, and where those of each step start that has any. The first word
+  /// is for all other steps, and no kernel writes it.
+  DevicePointer status_ = 0;
+  std::vector<int32_t> status_copy_{0};
+  std::unordered_map<const KernelStep*, size_t> first_words_;
   std::vector<const KernelStep*> faulting_steps_;
-  std::vector<int32_t> faults_;
 
-  /// By their first steps.
-  std::unordered_map<const Step*, Batch> batches_;
+  /// The first has the executor's own buffers.
+  std::vector<Recording> recordings_;
+  size_t current_ = 0;
 };
 
 }  // namespace ingot::engine::cuda

@@ -7,6 +7,11 @@
 namespace ingot::engine::cuda {
 namespace {
 
+// The cubins of Jetson and desktop GPUs do not run on each other.
+bool is_jetson(uint32_t architecture) {
+  return architecture == 53 || architecture == 62 || architecture == 72 || architecture == 87 || architecture == 110;
+}
+
 // A cubin runs on later minor versions of its architecture, under any driver of its toolkit's
 // major version. PTX runs on all later architectures, but only under a driver that can compile it.
 const IngotCudaImage& choose_image(std::span<const IngotCudaImage> images, int toolkit,
@@ -18,10 +23,8 @@ const IngotCudaImage& choose_image(std::span<const IngotCudaImage> images, int t
   const IngotCudaImage* best = nullptr;
   std::string compiled;
   for (const IngotCudaImage& image : images) {
-    // The cubins of Jetson and desktop GPUs do not run on each other.
-    const bool is_jetson = own == 53 || own == 62 || own == 72 || own == 87;
-    const bool is_relative =
-        image.architecture / 10 == own / 10 && !is_jetson && image.architecture != 87;
+    const bool is_relative = image.architecture / 10 == own / 10 && !is_jetson(own) &&
+                             !is_jetson(image.architecture);
     const bool runs = image.architecture == own ||
                       (image.architecture < own && (image.is_ptx != 0 || is_relative));
     if (runs && (best == nullptr || rank(*best) < rank(image))) best = &image;
@@ -40,14 +43,18 @@ const IngotCudaImage& choose_image(std::span<const IngotCudaImage> images, int t
 }  // namespace
 
 DeviceKernel::DeviceKernel(const Gpu& gpu, const IngotCudaKernel& packaged)
-    : can_fault_(packaged.can_fault != 0) {
+    : can_fault_(packaged.can_fault != 0), status_words_(1 + packaged.counters) {
   const auto* base = reinterpret_cast<const char*>(&packaged);
   const auto* launches = reinterpret_cast<const IngotCudaLaunch*>(&packaged + 1);
   const auto* images = reinterpret_cast<const IngotCudaImage*>(launches + packaged.launch_count);
   const IngotCudaImage& image = choose_image(
       {images, packaged.image_count}, static_cast<int>(packaged.toolkit_version), gpu.properties());
   Handle module = nullptr;
-  check(driver().load_module(&module, base + image.offset), "load a kernel");
+  Result loaded = driver().load_module(&module, base + image.offset);
+  // Each cubin is followed by its PTX, which the driver may still be able to compile.
+  if (loaded != 0 && image.is_ptx == 0 && &image + 1 < images + packaged.image_count)
+    loaded = driver().load_module(&module, base + (&image + 1)->offset);
+  check(loaded, "load a kernel");
   module_ = {gpu, module, driver().unload_module};
 
   for (const IngotCudaLaunch& launch : std::span(launches, packaged.launch_count)) {
@@ -61,13 +68,19 @@ DeviceKernel::DeviceKernel(const Gpu& gpu, const IngotCudaKernel& packaged)
                                      " threads, and this GPU allows it ", std::to_string(most),
                                      "; compile on this machine with --target cuda"});
     }
-    launches_.push_back({function, launch.blocks, launch.threads});
+    const int shared_bytes = 1024 * launch.shared_kibibytes;
+    if (shared_bytes > 0) {
+      check(driver().set_function_attribute(function, kFunctionLaunchShared, shared_bytes),
+            "give a kernel its shared memory");
+    }
+    launches_.push_back(
+        {function, launch.blocks, launch.threads, static_cast<unsigned>(shared_bytes)});
   }
 }
 
 void DeviceKernel::launch(const Stream& stream, void** parameters) const {
   for (const Launch& next : launches_) {
-    check(driver().launch(next.function, next.blocks, 1, 1, next.threads, 1, 1, 0, stream.get(),
+    check(driver().launch(next.function, next.blocks, 1, 1, next.threads, 1, 1, next.shared_bytes, stream.get(),
                           parameters, nullptr),
           "launch a kernel");
   }

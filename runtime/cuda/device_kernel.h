@@ -14,6 +14,8 @@ class DeviceKernel {
   DeviceKernel(const Gpu& gpu, const IngotCudaKernel& packaged);
 
   bool can_fault() const { return can_fault_; }
+  /// The fault word and the counters after it.
+  size_t status_words() const { return status_words_; }
 
   /// `parameters` point to the addresses of the arguments, the scratch memory and the fault word.
   void launch(const Stream& stream, void** parameters) const;
@@ -23,11 +25,13 @@ class DeviceKernel {
     Handle function;
     unsigned blocks;
     unsigned threads;
+    unsigned shared_bytes;
   };
 
   Owned<Handle> module_;
   std::vector<Launch> launches_;
   bool can_fault_;
+  size_t status_words_;
 };
 
 /// Addresses, in the form that a launch takes.

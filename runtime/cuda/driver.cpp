@@ -65,7 +65,8 @@ Driver open_driver() {
   Result (*get_version)(int*) = nullptr;
   find(library, "cuDriverGetVersion", get_version);
   require_started(get_version(&opened.version));
-  require_driver(opened.version, kOldestDriver, "");
+  require_driver(opened.version, kOldestDriver,
+ ", which on a Jetson Xavier takes NVIDIA's CUDA upgrade package");
 #define INGOT_FIND(name, symbol, parameters) find(library, #symbol, opened.name);
   INGOT_CUDA_FUNCTIONS(INGOT_FIND)
 #undef INGOT_FIND

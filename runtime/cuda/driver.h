@@ -28,6 +28,9 @@ using DevicePointer = unsigned long long;
   X(unload_module, cuModuleUnload, (Handle))                                                       \
   X(get_function, cuModuleGetFunction, (Handle*, Handle, const char*))                             \
   X(function_attribute, cuFuncGetAttribute, (int*, int, Handle))                                   \
+  X(set_function_attribute, cuFuncSetAttribute, (Handle, int, int)) \
+  X(allocate_locked, cuMemHostAlloc, (void**, size_t, unsigned)) \
+  X(free_locked, cuMemFreeHost, (void*)) \
   X(memory_info, cuMemGetInfo_v2, (size_t*, size_t*))                                              \
   X(allocate, cuMemAlloc_v2, (DevicePointer*, size_t))                                             \
   X(free, cuMemFree_v2, (DevicePointer))                                                           \
@@ -48,6 +51,7 @@ using DevicePointer = unsigned long long;
   X(create_event, cuEventCreate, (Handle*, unsigned))                                              \
   X(destroy_event, cuEventDestroy_v2, (Handle))                                                    \
   X(record_event, cuEventRecord, (Handle, Handle))                                                 \
+  X(await_event, cuStreamWaitEvent, (Handle, Handle, unsigned)) \
   X(elapsed_time, cuEventElapsedTime, (float*, Handle, Handle))                                    \
   X(launch, cuLaunchKernel,                                                                        \
     (Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**, \
@@ -68,6 +72,8 @@ using DevicePointer = unsigned long long;
   X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)   \
   X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)   \
   X(kFunctionMaxThreads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)      \
+  X(kFunctionLaunchShared, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
+  X(kEventWithoutTime, CU_EVENT_DISABLE_TIMING, 2) \
   X(kStreamNonBlocking, CU_STREAM_NON_BLOCKING, 1)                        \
   X(kCaptureThreadLocal, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)
 

@@ -24,9 +24,9 @@ std::string mebibytes(size_t bytes) {
   return std::to_string((bytes + (1 << 20) - 1) >> 20) + " MiB";
 }
 
-Owned<Handle> new_event(const Gpu& gpu) {
+Owned<Handle> new_event(const Gpu& gpu, unsigned flags = 0) {
   Handle event = nullptr;
-  check(driver().create_event(&event, 0), "make an event");
+  check(driver().create_event(&event, flags), "make an event");
   return {gpu, event, driver().destroy_event};
 }
 
@@ -125,6 +125,14 @@ Graph::Graph(const Gpu& gpu, const std::function<void(const Stream&)>& record) {
 
 void Graph::launch(const Stream& stream) const {
   check(driver().launch_graph(instance_.get(), stream.get()), "launch a graph");
+}
+
+Event::Event(const Gpu& gpu, const Stream& stream) : event_(new_event(gpu, kEventWithoutTime)) {
+  check(driver().record_event(event_.get(), stream.get()), "record an event");
+}
+
+void Event::hold_up(const Stream& stream) const {
+  check(driver().await_event(stream.get(), event_.get(), 0), "wait for an event");
 }
 
 EventTimer::EventTimer(const Gpu& gpu) : start_(new_event(gpu)), stop_(new_event(gpu)) {}

@@ -111,12 +111,23 @@ class Stream {
 /// Work that is recorded once and launched as a whole, which saves the cost of each launch.
 class Graph {
  public:
-  /// `record` may only put work into the stream that it is given.
+  /// `record` may only put work into the stream that it is given, and into others that it forks
+  /// from that one and joins again.
   Graph(const Gpu& gpu, const std::function<void(const Stream&)>& record);
   void launch(const Stream& stream) const;
 
  private:
   Owned<Handle> instance_;
+};
+
+/// A point in a stream's work, which other streams can wait for.
+class Event {
+ public:
+  Event(const Gpu& gpu, const Stream& stream);
+  void hold_up(const Stream& stream) const;
+
+ private:
+  Owned<Handle> event_;
 };
 
 /// Times work by the GPU's own clock.

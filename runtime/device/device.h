@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <span>
 
 #include "runtime/loading/manifest.h"
 
@@ -34,6 +35,12 @@ class Queue {
   /// Offers the caller's data as an input's buffer, until the next offer. Null takes it back.
   /// A device that accepts never writes it, and one that declines gets it by write().
   virtual void offer_input(size_t /*buffer*/, const void* /*data*/) {}
+  /// Offers the caller's memory on the device as whole buffers, until the next offer. `loans` is
+  /// numbered as in Manifest, with null where there is none, or is empty. A device may decline.
+  /// Unlike the other calls, it may allocate when it meets new addresses.
+  virtual void offer_device_memory(std::span<void* const> /*loans*/) {}
+  /// Where a place lies in the device's own memory. Null if it has none.
+  virtual void* device_address(Address /*address*/) const { return nullptr; }
   /// These three do nothing where both ends are the same memory.
   virtual void write(Address to, const void* from, IngotMemory memory, size_t bytes) = 0;
   virtual void read(void* to, IngotMemory memory, Address from, size_t bytes) = 0;

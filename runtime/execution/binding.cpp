@@ -122,6 +122,39 @@ void Executor::bind_output(size_t index, void* data, size_t bytes, IngotMemory m
   outputs_[index].capacity = bytes;
 }
 
+void Executor::keep_output_on_device(size_t index) {
+  require_index(index, outputs_.size(), "output");
+  void* own = queue_->device_address(output_address(index));
+  if (own == nullptr) fail(INGOT_ERROR_ARGUMENT, {"a model for the CPU has no device memory"});
+  bind_output(index, own, SIZE_MAX, INGOT_MEMORY_CUDA);
+}
+
+// Kernels and copies may go as far as a port's bounds, so only a buffer that fills those will do.
+void Executor::lend_buffers(const Plan& plan) {
+  std::ranges::fill(loans_, nullptr);
+  const std::span<const Port> outputs = plan.given_outputs();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Output& output = outputs_[i];
+    if (output.bound.memory != INGOT_MEMORY_HOST && outputs[i].is_dense &&
+        output.capacity >= outputs[i].bytes) {
+      loans_[output_address(i).buffer] = output.bound.data;
+    }
+  }
+  for (size_t i = 0; i < plan.given_inputs().size(); ++i) {
+    const Input& input = inputs_[i];
+    if (input.bound.memory == INGOT_MEMORY_HOST || input.bytes < plan.inputs[i].bytes) continue;
+    // An input that shares memory with an output is copied before that is written.
+    const auto first = reinterpret_cast<uintptr_t>(input.bound.data);
+    bool is_apart = true;
+    for (size_t j = 0; j < outputs.size(); ++j) {
+      const auto other = reinterpret_cast<uintptr_t>(outputs_[j].bound.data);
+      is_apart = is_apart && (first + input.bytes <= other || other + outputs[j].bytes <= first);
+    }
+    if (is_apart) loans_[input_address(i).buffer] = input.bound.data;
+  }
+  queue_->offer_device_memory(loans_);
+}
+
 Executor::Binding Executor::destination(size_t index) const {
   const Binding& bound = outputs_[index].bound;
   return bound.data != nullptr ? bound : Binding{locate(output_address(index)), INGOT_MEMORY_HOST};

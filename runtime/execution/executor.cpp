@@ -55,7 +55,8 @@ Executor::Executor(std::shared_ptr<const Model> model, int threads, bool pin_thr
       workspace_(model_->image(), thread_count(model_->device(), threads), pin_threads),
       queue_(model_->device().make_queue(workspace_, stream)),
       inputs_(model_->manifest().plans[0].inputs.size()),
-      outputs_(model_->manifest().plans[0].outputs.size()) {
+      outputs_(model_->manifest().plans[0].outputs.size()),
+      loans_(model_->manifest().first_output() + outputs_.size()) {
   for (const Plan& plan : model_->manifest().plans) {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       outputs_[i].shape.reserve(plan.outputs[i].shape.size());
@@ -67,23 +68,51 @@ Executor::Executor(std::shared_ptr<const Model> model, int threads, bool pin_thr
   }
 }
 
+Executor::~Executor() {
+  if (is_started_) queue_->abandon();
+}
+
 void Executor::run(StepObserver* observer, Poll poll) {
+  const RunScope scope(workspace_.host(), cancellation_, poll);
+  start_run(observer);
+  wait();
+}
+
+void Executor::start() {
+  const RunScope scope(workspace_.host(), cancellation_, {});
+  start_run(nullptr);
+}
+
+void Executor::start_run(StepObserver* observer) {
   has_outputs_ = false;
   const Plan& plan = pick_plan();
   check_output_buffers(plan);
   latest_plan_ = &plan;
   observer_ = observer;
-  const RunScope scope(workspace_.host(), cancellation_, poll);
   try {
-    run_plan(plan);
+    enqueue_plan(plan);
   } catch (...) {
     queue_->abandon();
     throw;
   }
+  is_started_ = true;
+}
+
+void Executor::wait() {
+  is_started_ = false;
+  try {
+    queue_->finish();
+    finish_outputs(*latest_plan_);
+  } catch (...) {
+    queue_->abandon();
+    throw;
+  }
+  queue_->offer_device_memory({});
   has_outputs_ = true;
 }
 
-void Executor::run_plan(const Plan& plan) {
+void Executor::enqueue_plan(const Plan& plan) {
+  lend_buffers(plan);
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const auto [data, memory] = inputs_[i].bound;
     if (data != nullptr) queue_->write(input_address(i), data, memory, inputs_[i].bytes);
@@ -103,8 +132,6 @@ void Executor::run_plan(const Plan& plan) {
         port.is_dense ? destination(i) : Binding{locate(output_address(i)), INGOT_MEMORY_HOST};
     queue_->read(to.data, to.memory, output_address(i), port.bytes_at(dimensions_));
   }
-  queue_->finish();
-  finish_outputs(plan);
 }
 
 void Executor::fetch(Address address, size_t bytes) const {

@@ -25,13 +25,22 @@ class Executor {
   Executor(std::shared_ptr<const Model> model, int threads, bool pin_threads = false,
            void* stream = nullptr);
 
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor();
+
   const Model& model() const { return *model_; }
   int threads() const { return workspace_.host().threads(); }
 
   void set_input(size_t index, const IngotTensor& tensor);
   void bind_input(size_t index, const IngotTensor& tensor);
   void bind_output(size_t index, void* data, size_t bytes, IngotMemory memory);
+  void keep_output_on_device(size_t index);
   void run(StepObserver* observer = nullptr, Poll poll = {});
+  /// A run in two halves. Only cancel() may be called between them.
+  void start();
+  void wait();
+  bool is_started() const { return is_started_; }
   /// The only function that is safe on any thread.
   bool cancel() { return cancellation_.request(); }
   IngotTensor output(size_t index) const;
@@ -102,7 +111,10 @@ class Executor {
   const Plan& pick_plan();
   int64_t true_size(const View& view, size_t dimension) const;
   void check_output_buffers(const Plan& plan) const;
-  void run_plan(const Plan& plan);
+  /// Offers the device those of the caller's buffers that kernels can use in place.
+  void lend_buffers(const Plan& plan);
+  void start_run(StepObserver* observer);
+  void enqueue_plan(const Plan& plan);
   void finish_outputs(const Plan& plan);
 
   const Plan& first_plan() const { return model_->manifest().plans[0]; }
@@ -140,10 +152,13 @@ class Executor {
   std::vector<Output> outputs_;
   /// The sizes of the running plan's dimensions.
   std::vector<int64_t> dimensions_;
+  /// Numbered as in Manifest.
+  std::vector<void*> loans_;
   const Plan* latest_plan_ = nullptr;
   uint64_t next_seed_ = 0;
   Cancellation cancellation_;
   StepObserver* observer_ = nullptr;
+  bool is_started_ = false;
   bool has_outputs_ = false;
 };
 

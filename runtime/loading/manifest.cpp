@@ -46,6 +46,7 @@ FileInfo read_file_info(const Json& json) {
 
 KernelInfo read_kernel(const Json& json) {
   const Json* copies = json.find("host_copies");
+  const Json* spans = json.find("spans");
   const Json* operands = json.find("operands");
   return {json["symbol"].string(),
           json["task"].string(),
@@ -54,7 +55,8 @@ KernelInfo read_kernel(const Json& json) {
           read_size(json["shared_scratch_bytes"]),
           read_size(json["thread_scratch_bytes"]),
           copies != nullptr ? read_list(*copies, read_size) : std::vector<size_t>(),
-          operands != nullptr ? operands->string() : "float32"};
+          operands != nullptr ? operands->string() : "float32",
+          spans != nullptr ? read_list(*spans, read_size) : std::vector<size_t>()};
 }
 
 Level read_level(const Json& json) {

@@ -152,6 +152,9 @@ struct KernelInfo {
   std::vector<size_t> host_copies;
   /// The name of the type that it multiplies in.
   std::string operands = "float32";
+  /// For a kernel on a GPU: the bytes that it may touch from each argument's address. Empty if the
+  /// file does not say.
+  std::vector<size_t> spans;
 };
 
 /// Packs the weights while the model loads. What its plan leaves in its arena takes the place of

@@ -136,6 +136,43 @@ TEST(Emulator, CatchesAMisalignedVector) {
   EXPECT_TRUE(contains(emulates_correctly(graph, forgetful).message(), "misaligned"));
 }
 
+// Its second convolution reads float16, and has enough depth for several stages.
+Graph half_network() {
+  Layers layers;
+  const Value y = layers.silu(layers.convolve(layers.input({1, 8, 6, 6}), 64, 1));
+  return finish(layers.builder, {layers.convolve(y, 32, 3)});
+}
+
+std::string fault_after_changing_waits(const std::function<void(Collective&)>& change) {
+  GpuOptions options{"cuda -arch=sm_86 -precision=fp16", 0, {{"stages", 3}, {"splits", 1}}};
+  options.tamper = [&](Kernel& kernel) {
+    edit(kernel.phases[0].body, [&](Statements& body) {
+      for (Statement& statement : body) {
+        auto* wait = std::get_if<Collective>(&statement.action);
+        if (wait != nullptr && wait->kind == Collective::Kind::AwaitCopies) change(*wait);
+      }
+    });
+  };
+  return emulates_correctly(half_network(), options, "stages=3").message();
+}
+
+TEST(Emulator, CatchesAMissingWaitForACopy) {
+  EXPECT_EQ(fault_after_changing_waits([](Collective&) {}), "");
+  EXPECT_TRUE(contains(fault_after_changing_waits([](Collective& wait) { wait = {}; }),
+                       "no wait for the copy"));
+  EXPECT_TRUE(contains(fault_after_changing_waits([](Collective& wait) { wait.operands = {2}; }),
+                       "no wait for the copy"));
+}
+
+TEST(Emulator, FindsBankConflictsAndNoneInTensorCoreProducts) {
+  const Setting watch("NO_CONFLICTS", "gpu_contraction");
+  for (uint64_t seed = 0; seed < 4; ++seed) {
+    EXPECT_TRUE(emulates_correctly(half_network(), {"cuda -arch=sm_86 -precision=fp16", seed}));
+  }
+  // Float32 tiles store their data transposed.
+  EXPECT_TRUE(contains(emulates_correctly(half_network(), {}).message(), "bank conflict"));
+}
+
 TEST(StandIn, EnforcesContextAndCaptureRules) {
   const gpu::Gpu device(0);
   CUdeviceptr address = 0;
@@ -197,6 +234,56 @@ TEST_F(GpuRuntime, UploadsWeightsOnceAndReplaysOneGraph) {
   EXPECT_EQ(after.graph_launches - before.graph_launches, 4);
   EXPECT_EQ(after.kernel_launches, before.kernel_launches);
   EXPECT_EQ(after.uploaded_bytes - before.uploaded_bytes, 3 * std::ssize(input_.bytes()));
+  EXPECT_EQ(after.pageable_bytes, before.pageable_bytes);
+}
+
+TEST_F(GpuRuntime, LetsIndependentBranchesOverlap) {
+  Layers net;
+  const Value trunk = net.silu(net.convolve(net.input({1, 8, 6, 6}), 16, 3));
+  std::vector<Value> heads;
+  for (const int64_t channels : {8, 16, 24}) {
+    heads.push_back(net.convolve(net.silu(net.convolve(net.silu(net.convolve(trunk, channels, 3)), 8, 3)), 4, 1));
+  }
+  EXPECT_TRUE(emulates_correctly(finish(net.builder, heads), {.fixed = {{"splits", 2}}}));
+  EXPECT_EQ(standin::report().graph_nodes, 10);
+  EXPECT_EQ(standin::report().graph_depth, 4);
+}
+
+TEST_F(GpuRuntime, UsesTheCallersDeviceBuffersInPlaceAndNeedNotWait) {
+  const EmulatedModel compiled(graph_);
+  const gpu::Gpu device(0);
+  const gpu::ContextScope context(device);
+  const gpu::Stream stream(device);
+  engine::Executor executor(compiled.load(), 0, false, stream.get());
+  std::vector<char> result(wanted_.bytes().size());
+  const auto memory = gpu::allocate(device, 1 << 20, "the buffers");
+  const auto copied_bytes_with = [&](size_t in, size_t out) {
+    stream.upload(memory.get() + in, input_.data<void>(), input_.bytes().size());
+    IngotTensor tensor = view_of(input_);
+    tensor.memory = INGOT_MEMORY_CUDA;
+    tensor.data = std::bit_cast<void*>(memory.get() + in);
+    executor.bind_input(0, tensor);
+    executor.bind_output(0, std::bit_cast<void*>(memory.get() + out), result.size(), tensor.memory);
+    const int64_t before = standin::report().copied_bytes;
+    std::ranges::fill(result, 0);
+    stream.download(result.data(), memory.get() + in, 16);
+    executor.start();
+    EXPECT_EQ(std::ranges::count(result, 0), std::ssize(result)) << "the stream was waited for";
+    stream.download(result.data(), memory.get() + out, result.size());
+    executor.wait();
+    EXPECT_TRUE(is_right(result.data()));
+    return standin::report().copied_bytes - before;
+  };
+  EXPECT_EQ(copied_bytes_with(0, 8192), 0);
+  EXPECT_EQ(copied_bytes_with(8192, 8192), std::ssize(input_.bytes()));
+  // However many addresses there are, the results are right.
+  for (size_t i = 2; i < 12; ++i) copied_bytes_with(0, 8192 * i);
+  EXPECT_EQ(copied_bytes_with(0, 8192), 0);
+}
+
+TEST_F(GpuRuntime, FallsBackOnPtxWhenACubinDoesNotLoad) {
+  const Setting refuse("REFUSE", "ingot-stand-in cubin");
+  EXPECT_TRUE(matches(EmulatedModel(graph_).run({input_})[0], wanted_));
 }
 
 TEST_F(GpuRuntime, TakesAChosenDeviceWithTheCallersStreamAndBuffers) {
@@ -364,6 +451,11 @@ TEST(GpuTarget, ReadsEverySpelling) {
             "cuda -arch=sm_86 -max_threads_per_block=512");
   EXPECT_EQ(canonical("nvidia/tesla-p100"), "cuda -arch=sm_60 -multiprocessors=56");
   EXPECT_EQ(parse_target("nvidia/jetson-orin-nano").triple(), "aarch64-linux-gnu");
+  EXPECT_EQ(canonical("cuda -arch=sm_90a"), "cuda -arch=sm_90");
+  EXPECT_EQ(parse_target("cuda -arch=sm_90").gpu->multiprocessors, 132);
+  EXPECT_EQ(canonical("cuda -arch=sm_90 -multiprocessors=40"), "cuda -arch=sm_90 -multiprocessors=40");
+  EXPECT_EQ(canonical("nvidia/geforce-rtx-5090"), "cuda -arch=sm_120 -multiprocessors=170");
+  EXPECT_REFUSAL(parse_target("nvidia/jetson-tx2"), "ends at CUDA 10.2");
   EXPECT_REFUSAL(parse_target("cuda"), "needs an architecture");
   EXPECT_REFUSAL(parse_target("cuda -arch=86"), "-arch=86 is not supported");
   EXPECT_REFUSAL(parse_target("cuda -arch=sm_86 -blocks=2"), "-blocks is unknown");

@@ -206,6 +206,16 @@ TEST(GpuContraction, SplitsALongDepthByItself) {
   }
 }
 
+TEST(GpuContraction, AsksForMoreSharedMemoryThanAKernelCanDeclare) {
+  Layers layers;
+  const Value x = layers.builder.input("x", DType::Float16, {1, 1, 100, 400});
+  const Value w = layers.builder.constant(random_tensor(DType::Float16, {1, 1, 400, 72}, 7, -3, 3));
+  GpuOptions options{kFloat, 0, {{"block_rows", 128}, {"block_columns", 128}, {"stages", 6}}};
+  options.check_with_nvrtc = true;
+  options.tamper = [](Kernel& kernel) { EXPECT_GT(kernel.thread_scratch_bytes, 48 << 10); };
+  EXPECT_TRUE(emulates_correctly(finish(layers.builder, {product_of(layers, x, w)}), options));
+}
+
 void expect_tiles_to_fit(DType type, int64_t rows, int64_t columns, int64_t threads) {
   Layers layers;
   const Value y = product_of(layers, layers.builder.input("a", type, {1, 1, rows, 64}),

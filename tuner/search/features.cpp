@@ -96,6 +96,9 @@ class Counter {
   void count(const Collective& statement, Block& block) {
     ++totals_.size;
     switch (statement.kind) {
+      case Collective::Kind::CloseCopies:
+      case Collective::Kind::AwaitCopies: break;
+      case Collective::Kind::Arrive:
       case Collective::Kind::Barrier: totals_.branches += block.runs; break;
       case Collective::Kind::Exchange: totals_.shuffles += block.runs; break;
       case Collective::Kind::MultiplyFragments:

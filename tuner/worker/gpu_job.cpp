@@ -1,5 +1,4 @@
-// A KernelJob on the first GPU. Each job has a process, and so a context, of its own: after a
-// fault or a kernel that does not end, the next job starts clean.
+// A KernelJob on the first GPU.
 
 #include <unistd.h>
 
@@ -26,12 +25,12 @@ class GpuBench {
     cuda::Parameters parameters;
     cuda::DevicePointer scratch;
     size_t scratch_bytes;
+    cuda::DevicePointer status = 0;
   };
 
   GpuBench(const KernelJob& job, const Blobs& blobs) : job_(job), blobs_(blobs) {
     for (const Buffer& output : job.outputs)
       outputs_.push_back(reserve(output.bytes + (2 * kMargin)));
-    fault_word_ = reserve(sizeof(int32_t));
   }
 
   /// The slices of one GPU have its name, and differ in their multiprocessors.
@@ -54,7 +53,8 @@ class GpuBench {
     for (const Buffer& input : kernel.inputs) loaded.parameters[count++] = upload(input);
     for (const cuda::DevicePointer output : outputs_) loaded.parameters[count++] = output + kMargin;
     loaded.parameters[count] = loaded.scratch;
-    loaded.parameters[count + 1] = fault_word_;
+    loaded.parameters[count + 1] = loaded.status =
+ reserve(loaded.kernel.status_words() * sizeof(int32_t));
     return loaded;
   }
 
@@ -66,10 +66,10 @@ class GpuBench {
                    job_.outputs[i].bytes + (2 * kMargin));
     }
     stream_.fill(contestant.scratch, 0xFF, contestant.scratch_bytes);
-    stream_.fill(fault_word_, 0, sizeof(int32_t));
+    stream_.fill(contestant.status, 0, contestant.kernel.status_words() * sizeof(int32_t));
     const double seconds =
         time([&] { contestant.kernel.launch(stream_, contestant.parameters.get()); });
-    if (download(fault_word_, sizeof(int32_t)) != std::vector<std::byte>(sizeof(int32_t))) {
+    if (download(contestant.status, sizeof(int32_t)) != std::vector<std::byte>(sizeof(int32_t))) {
       throw JobFailure{"run", "met an index out of range"};
     }
     for (size_t i = 0; i < outputs_.size(); ++i) check_output(i);
@@ -149,7 +149,6 @@ class GpuBench {
   std::vector<cuda::Owned<cuda::DevicePointer>> memory_;
   std::map<std::pair<std::string, int64_t>, cuda::DevicePointer> inputs_;
   std::vector<cuda::DevicePointer> outputs_;
-  cuda::DevicePointer fault_word_ = 0;
   std::vector<std::vector<std::byte>> references_;
 };
 
@@ -158,6 +157,8 @@ class GpuBench {
 Times run_gpu_job(const KernelJob& job, const Blobs& blobs, Sandbox& sandbox) {
   const std::array<std::string, 2> names = {"the baseline", "the candidate"};
   sandbox.begin(names[0], false, job.effort.time_limit);
+  // This keeps the context for the process's next job.
+  static const cuda::Gpu lasting(0);
   GpuBench bench(job, blobs);
   sandbox.name_device(bench.device_kind());
   GpuBench::Contestant baseline = bench.load(job.baseline);

@@ -14,6 +14,7 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
+#include <tuple>
 
 #include "runtime/platform/error.h"
 
@@ -71,23 +72,30 @@ void prepare_child(pid_t parent) {
 }
 
 Outcome last_report(const engine::Descriptor& reports) {
+  Outcome last{"crash", "the measuring process"};
   std::string text;
   std::array<char, 1 << 14> buffer{};
-  while (true) {
+  while (last.stage == "crash") {
     std::array<pollfd, 2> sources = {{{reports.get(), POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}}};
     if (poll(sources.data(), sources.size(), -1) <= 0) continue;
     if (sources[1].revents != 0) exit_if_abandoned(0);
     const ssize_t size = read(reports.get(), buffer.data(), buffer.size());
     if (size <= 0) break;
     text.append(buffer.data(), size);
-  }
-  Outcome last{"crash", "the measuring process"};
-  for (size_t start = 0, end = 0; (end = text.find('\n', start)) != std::string::npos;
-       start = end + 1) {
-    const Message message = decode(std::string_view(text).substr(start, end - start));
-    if (const auto* outcome = std::get_if<Outcome>(&message)) last = *outcome;
+    for (size_t end = 0; (end = text.find('\n')) != std::string::npos; text.erase(0, end + 1)) {
+      const Message message = decode(std::string_view(text).substr(0, end));
+      if (const auto* outcome = std::get_if<Outcome>(&message)) last = *outcome;
+    }
   }
   return last;
+}
+
+/// The end to read, and the end to write.
+std::pair<engine::Descriptor, engine::Descriptor> make_pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    throw JobFailure{"load", "the worker cannot make a pipe: " + engine::system_error_text()};
+  return {engine::Descriptor(ends[0]), engine::Descriptor(ends[1])};
 }
 
 /// Completes `outcome`, which names the part that was running, with why its process ended.
@@ -161,35 +169,43 @@ void Sandbox::run(const std::function<Times(Sandbox&)>& job) {
     }
     outcome.error += std::string(": ") + error.what();
   }
+  const itimerval never{};
+  setitimer(ITIMER_REAL, &never, nullptr);
+  subject_.clear();
   outcome.device = device_;
   send(report_, outcome);
 }
 
-Outcome run_isolated(const std::function<Times(Sandbox&)>& job, int64_t memory_limit) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
-    return {"load", "the worker cannot make a pipe: " + engine::system_error_text()};
-  }
-  const engine::Descriptor reports(ends[0]);
-  engine::Descriptor report(ends[1]);
-  const int64_t resident = memory_use().resident;
+JobProcess::JobProcess(const std::function<void(Sandbox&)>& work)
+    : resident_bytes_(memory_use().resident) {
+  engine::Descriptor source;
+  engine::Descriptor report;
+  std::tie(source, input_) = make_pipe();
+  std::tie(reports_, report) = make_pipe();
   const pid_t parent = getpid();
-  const pid_t child = fork();
-  if (child < 0) return {"load", "the worker cannot fork: " + engine::system_error_text()};
-  if (child == 0) {
-    prepare_child(parent);
-    Sandbox(std::move(report)).run(job);
-    _exit(0);
-  }
-  report = engine::Descriptor();
+  child_ = fork();
+  if (child_ < 0) throw JobFailure{"load", "the worker cannot fork: " + engine::system_error_text()};
+  if (child_ > 0) return;
+  prepare_child(parent);
+  dup2(source.get(), STDIN_FILENO);
+  Sandbox sandbox(std::move(report));
+  work(sandbox);
+  _exit(0);
+}
 
-  Outcome outcome = last_report(reports);
+JobProcess::~JobProcess() {
+  if (child_ < 0) return;
+  kill(child_, SIGKILL);
+  waitpid(child_, nullptr, 0);
+}
+
+Outcome JobProcess::await(int64_t memory_limit) {
+  Outcome outcome = last_report(reports_);
+  if (outcome.stage != "crash") return outcome;
   int status = 0;
   rusage usage{};
-  wait4(child, &status, 0, &usage);
-  if (outcome.stage == "crash") {
-    explain_death(outcome, status, (usage.ru_maxrss * 1024) - resident, memory_limit);
-  }
+  wait4(std::exchange(child_, -1), &status, 0, &usage);
+  explain_death(outcome, status, (usage.ru_maxrss * 1024) - resident_bytes_, memory_limit);
   return outcome;
 }
 

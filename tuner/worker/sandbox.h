@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <vector>
+#include <sys/types.h>
 
 #include "runtime/platform/memory.h"
 #include "tuner/worker/protocol.h"
@@ -41,9 +42,26 @@ class Sandbox {
   int64_t memory_limit_ = 0;
 };
 
-/// Runs `job` in a process of its own, so that nothing it does can harm this one. Exits if standard
-/// input closes meanwhile. `memory_limit` is the cap that the job will set, or 0 for none.
-Outcome run_isolated(const std::function<Times(Sandbox&)>& job, int64_t memory_limit);
+/// A child process for jobs, so that nothing they do can harm this one. It ends with this object.
+class JobProcess {
+ public:
+  /// The child runs `work`, and reads what send() writes as its standard input. Throws JobFailure.
+  explicit JobProcess(const std::function<void(Sandbox&)>& work);
+  JobProcess(const JobProcess&) = delete;
+  JobProcess& operator=(const JobProcess&) = delete;
+  ~JobProcess();
+
+  void send(engine::Bytes bytes) const { input_.write(bytes); }
+  /// How the child's next job ends. Exits if standard input closes meanwhile. `memory_limit` is the
+  /// cap that the job will set, or 0 for none.
+  Outcome await(int64_t memory_limit);
+
+ private:
+  engine::Descriptor input_;
+  engine::Descriptor reports_;
+  int64_t resident_bytes_;
+  pid_t child_ = -1;
+};
 
 /// Waits up to that long for standard input to close, and exits if it does.
 void exit_if_abandoned(int milliseconds);

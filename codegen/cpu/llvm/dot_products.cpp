@@ -12,6 +12,10 @@ enum class Form : uint8_t {
   Products,
   /// (sums, rows, columns), all as vectors of the sums' type.
   Words,
+  /// The same with the rows last.
+  WordsExchanged,
+  /// (columns, rows), giving pairs of products as int16. They saturate unless the columns are small.
+  Pairs,
   /// (sums, rows, columns), each as its own type.
   Elements,
   /// The same, with the types of the sums and the operands in its name.
@@ -36,13 +40,17 @@ constexpr DType kI8 = DType::Int8;
 constexpr DType kI16 = DType::Int16;
 constexpr DType kB16 = DType::BFloat16;
 
-// vpmaddubsw is not among them: it saturates.
 constexpr auto kInstructions = std::to_array<Instruction>({
     {"llvm.x86.avx512.vpdpbusd.512", "avx512vnni", kU8, kI8, 4, 16, Form::Words},
     {"llvm.x86.avx512.vpdpbusd.256", "avx512vnni", kU8, kI8, 4, 8, Form::Words},
     {"llvm.x86.avx512.vpdpbusd.128", "avx512vnni", kU8, kI8, 4, 4, Form::Words},
     {"llvm.x86.avx512.vpdpbusd.256", "avxvnni", kU8, kI8, 4, 8, Form::Words},
     {"llvm.x86.avx512.vpdpbusd.128", "avxvnni", kU8, kI8, 4, 4, Form::Words},
+    {"llvm.x86.avx512.vpdpbusd.512", "avx512vnni", kI8, kU8, 4, 16, Form::WordsExchanged},
+    {"llvm.x86.avx512.vpdpbusd.256", "avx512vnni", kI8, kU8, 4, 8, Form::WordsExchanged},
+    {"llvm.x86.avx512.vpdpbusd.256", "avxvnni", kI8, kU8, 4, 8, Form::WordsExchanged},
+    {"llvm.x86.avx512.pmaddubs.w.512", "avx512bw", kI8, kU8, 4, 16, Form::Pairs},
+    {"llvm.x86.avx2.pmadd.ub.sw", "avx2", kI8, kU8, 4, 8, Form::Pairs},
     {"llvm.x86.avx512.vpdpwssd.512", "avx512vnni", kI16, kI16, 2, 16, Form::Words},
     {"llvm.x86.avx512.vpdpwssd.256", "avxvnni", kI16, kI16, 2, 8, Form::Words},
     {"llvm.x86.avx512.pmaddw.d.512", "avx512bw", kI16, kI16, 2, 16, Form::Products},
@@ -57,12 +65,20 @@ constexpr auto kInstructions = std::to_array<Instruction>({
     {"llvm.aarch64.neon.bfmmla", "bf16", kB16, kB16, 4, 4, Form::Elements, 2},
 });
 
+bool has_seven_bits(const Expr& bytes) {
+  if (bytes.op() != Op::And) return false;
+  const Expr& mask = bytes.operand(1);
+  const auto bits = (mask.op() == Op::Broadcast ? mask.operand(0) : mask).as_integer();
+  return bits && *bits <= INT8_MAX;
+}
+
 const Instruction* instruction_for(const Expr& dot, const Target& target) {
   const auto* found = std::ranges::find_if(kInstructions, [&](const Instruction& known) {
     return known.row_type == dot.operand(0).dtype() &&
            known.rows * known.depth == dot.operand(0).lanes() &&
            known.column_type == dot.operand(1).dtype() && known.depth == depth_of_dot(dot) &&
-           known.lanes == dot.lanes() && target.has_feature(known.feature);
+           known.lanes == dot.lanes() && target.has_feature(known.feature) &&
+           (known.form != Form::Pairs || has_seven_bits(dot.operand(1)));
   });
   return found != kInstructions.end() ? found : nullptr;
 }
@@ -101,11 +117,23 @@ LLVMValueRef emit_instruction(const LlvmModule& module, const ArithmeticEmitter&
   if (instruction.rows == 1) {
     rows = module.splat(as_word(module, rows), instruction.lanes);
   }
-  LLVMTypeRef type = instruction.form == Form::Words ? LLVMTypeOf(sums) : LLVMTypeOf(columns);
+  const bool takes_words =
+      instruction.form == Form::Words || instruction.form == Form::WordsExchanged;
+  LLVMTypeRef type = takes_words ? LLVMTypeOf(sums) : LLVMTypeOf(columns);
   if (instruction.row_type == kB16)
     type = LLVMVectorType(LLVMBFloatTypeInContext(module.context()), lanes_of(columns));
   rows = LLVMBuildBitCast(builder, rows, type, "");
   columns = LLVMBuildBitCast(builder, columns, type, "");
+  if (instruction.form == Form::WordsExchanged) std::swap(rows, columns);
+  if (instruction.form == Form::Pairs) {
+    LLVMValueRef pairs = module.call_intrinsic(instruction.intrinsic, {}, {columns, rows});
+    LLVMValueRef ones =
+        module.splat(LLVMConstInt(module.register_type(kI16), 1, 0), lanes_of(pairs));
+    const char* add_pairs =
+        instruction.lanes == 16 ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd";
+    LLVMValueRef products = module.call_intrinsic(add_pairs, {}, {pairs, ones});
+    return in_this_order(module, LLVMBuildAdd(builder, sums, products, ""));
+  }
   if (instruction.form == Form::Products) {
     LLVMValueRef products = module.call_intrinsic(instruction.intrinsic, {}, {rows, columns});
     return in_this_order(module, LLVMBuildAdd(builder, sums, products, ""));

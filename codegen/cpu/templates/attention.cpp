@@ -46,6 +46,24 @@ Expr interleaved(const std::vector<Expr>& vectors, DType type) {
   return shuffle(all, all, pattern);
 }
 
+// Whether `score` only rises, or only falls, as `product` does. Masks, scales and caps are so.
+bool is_monotonic(const Expr& score, const Expr& product) {
+  if (score == product || !depends_on(score, product)) return true;
+  const auto moves = [&](const Expr& operand) { return depends_on(operand, product); };
+  const Op op = score.op();
+  const bool has_one_way = std::ranges::count_if(score.operands(), moves) == 1;
+  const bool keeps_order =
+      op == Op::Select || op == Op::Guard
+          ? !moves(score.operand(0))
+          : has_one_way && is_float(score.dtype()) &&
+                (op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Neg ||
+                 op == Op::Cast || op == Op::Tanh || op == Op::Min || op == Op::Max ||
+                 (op == Op::Div && moves(score.operand(0))));
+  return keeps_order && std::ranges::all_of(score.operands(), [&](const Expr& operand) {
+           return is_monotonic(operand, product);
+         });
+}
+
 class AttentionKernel {
  public:
   AttentionKernel(TemplateContext& context, const Attention& attention)
@@ -106,6 +124,12 @@ class AttentionKernel {
   /// The matrix unit multiplies whole tiles, so it may read this many rows too far.
   int64_t spare_rows() const { return on_matrices_ ? tile_.rows : 0; }
 
+  bool may_be_causal() const {
+    return depends_on(product_.score, product_.key.variable) &&
+           depends_on(product_.score, product_.query.variable) &&
+           is_monotonic(product_.score, product_.product);
+  }
+
   void choose_tiling() {
     // A last block of a run-time number of queries is mostly idle, so such blocks are narrow.
     constexpr int64_t kMostRunTimeQueries = 32;
@@ -128,7 +152,8 @@ class AttentionKernel {
     };
     const int64_t cache = context_.target.l1_cache_bytes;
     block_keys_ = context_.chooser.choose(
-        "block_keys", {keys_in(cache / 4), keys_in(cache), keys_in(2 * cache)}, keys_in(cache / 2));
+        "block_keys", {keys_in(cache / 4), keys_in(cache / 2), keys_in(cache), keys_in(2 * cache)},
+        keys_in(may_be_causal() ? cache / 6 : cache / 2));
     if (!on_matrices_) unroll_ = tile_.choose_unroll(context_.chooser, micro_kernel_);
   }
 
@@ -216,9 +241,15 @@ class AttentionKernel {
 
     const Item item{query, here(builder_.lower(product_.score)), here(position_in(product_.batch))};
     const auto emit_keys = [&](const Expr& first, const Expr& count) {
-      emit_scores(item, first, count);
-      emit_powers(count);
-      emit_weighted_values(item, first, count);
+      const Axis key("key", Dim::of(count));
+      const Expr score = with_masks_staged(
+          substitute(item.score, {{product_.key.variable, first + key.index()}}), {key, query});
+      const bool may_skip = may_be_causal() && keys() > block_keys_;
+      builder_.when(may_skip ? !is_masked_out(item, first, key, score) : boolean(true), [&] {
+        emit_scores(item, first, key, score);
+        emit_powers(count);
+        emit_weighted_values(item, first, count);
+      });
     };
     const Axis& all_keys = product_.key;
     if (all_keys.is_static()) {
@@ -289,11 +320,46 @@ class AttentionKernel {
     return sums;
   }
 
-  void emit_scores(const Item& item, const Expr& first_key, const Expr& count) {
-    const Axis key("key", Dim::of(count));
-    const Expr score = with_masks_staged(
-        substitute(item.score, {{product_.key.variable, first_key + key.index()}}),
-        {key, item.query});
+  // Whether a block of keys adds nothing for any query: the mask leaves each power 0 whatever the
+  // product is, and no operand is so large, or a NaN, as to show through that.
+  Expr is_masked_out(const Item& item, const Expr& first_key, const Axis& key, const Expr& score) {
+    constexpr double kLargestOperand = 1e12;
+    constexpr double kLargestProduct = 1e30;
+    constexpr double kVanishingExponent = -200;
+    const Expr result = builder_.local("masked", boolean(true));
+    const Value faults = builder_.private_scratch("faults", kFloat, 1);
+    const auto require = [&](const std::vector<Axis>& axes, const Expr& condition) {
+      builder_.when(result, [&] {
+        const Expr fault = select(condition, literal(kFloat, 0), literal(kFloat, 1));
+        emit_nest(context_, {{}, faults, 0, reduce(Op::Add, axes, fault)});
+        builder_.assign(result, eq(faults({0}), literal(kFloat, 0)));
+      });
+    };
+    const auto vanishes_at = [&](double product) {
+      const Expr value = substitute(score, {{product_.product, literal(kFloat, product)}});
+      const Expr largest = state_({item.query.index() + kLargest * width()});
+      return lt(value - largest, literal(kFloat, kVanishingExponent)) |
+             eq(value, literal(kFloat, kMinusInfinity));
+    };
+    const auto is_modest = [&](const Expr& operand) {
+      return lt(unary(Op::Abs, cast(kFloat, operand)), literal(kFloat, kLargestOperand));
+    };
+    const Expr vanishes = vanishes_at(kLargestProduct) & vanishes_at(-kLargestProduct);
+    // The first key alone settles it for most blocks that count.
+    require({item.query}, substitute(vanishes, {{key.variable, 0}}));
+    require({key, item.query}, vanishes);
+    const Axis k("k", padded(depth()));
+    const Axis& feature = attention_.feature();
+    const Expr row = first_key + key.index();
+    require({k, item.query}, is_modest(queries_({position_in({k, item.query})})));
+    require({key, k}, is_modest(keys_({(item.batch_number * keys() + row) * k.bound() + k.index()})));
+    require({key, feature},
+            is_modest(values_({position_of_value(item.batch_number, row, feature.index())})));
+    return result;
+  }
+
+  void emit_scores(const Item& item, const Expr& first_key, const Axis& key, const Expr& score) {
+    const Expr& count = key.extent;
     for_each_piece(builder_, "piece", count, tile_.rows, [&](const Expr& first, int64_t rows) {
       const int64_t pitch = padded(depth());
       const Expr data =

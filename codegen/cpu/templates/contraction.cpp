@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <deque>
-#include <memory>
+#include <functional>
 
 #include "codegen/cpu/templates/bilinear/algorithms.h"
 #include "codegen/cpu/templates/block_weights.h"
@@ -25,17 +25,17 @@ namespace {
 class ContractionKernel {
  public:
   ContractionKernel(TemplateContext& context, const Contraction& contraction,
-                    const Value& destination, const BlockWeights* blocks)
+                    const BlockWeights* blocks)
       : context_(context),
         builder_(context.builder),
         plan_(plan_contraction(context, contraction)),
         c_(plan_.contraction),
-        epilogue_(make_epilogue(context, contraction, destination).at(plan_.flattened_rows)),
+        epilogue_(make_epilogue(context, contraction, context.task.outputs()[0]).at(plan_.flattened_rows)),
         weights_(blocks != nullptr ? PackedWeights(builder_, *blocks, plan_.panels)
                                    : PackedWeights(context, plan_.micro_kernel, contraction,
                                                    c_.depth, plan_.panels)) {}
 
-  Region region() const {
+  Region region() {
     const Expr column_blocks = ceil_div(plan_.panels.true_count(), plan_.true_block_panels);
     // Neighbouring items share the larger operand, so that each thread reads only a part of it.
     return {
@@ -43,7 +43,8 @@ class ContractionKernel {
         .rows = plan_.blocks,
         .column_blocks = column_blocks,
         .overlaps = plan_.blocks.overlap() || (column_blocks != Expr(1) && plan_.panels.overlap()),
-        .columns_outermost = typical(c_.column) > typical_points(c_.rows)};
+        .columns_outermost = typical(c_.column) > typical_points(c_.rows),
+        .emit = std::bind_front(&ContractionKernel::emit_item, this)};
   }
 
   void emit_item(const Region::Item& item) {
@@ -430,32 +431,39 @@ class ContractionKernel {
   PackedWeights weights_;
 };
 
-}  // namespace
-
-Region contraction_region(TemplateContext& context, const Contraction& contraction,
-                          const Value& destination, const BlockWeights* blocks) {
-  const auto kernel =
-      std::make_shared<ContractionKernel>(context, contraction, destination, blocks);
-  Region region = kernel->region();
-  region.emit = [kernel](const Region::Item& item) { kernel->emit_item(item); };
-  return region;
+void emit_direct(TemplateContext& context, const Contraction& contraction,
+                 const BlockWeights* blocks = nullptr) {
+  ContractionKernel kernel(context, contraction, blocks);
+  emit_phase(context.builder, kernel.region());
 }
+
+void emit_with_block_weights(TemplateContext& context, const Contraction& contraction) {
+  BlockWeights blocks(context, contraction);
+  if (emit_block_bytes(context, contraction, blocks)) return;
+  blocks.pack(DType::UInt32);
+  // Up to here, decoding the codes again for each row costs less than a panel of floats.
+  constexpr int64_t kFewRows = 3;
+  context.builder.variants(
+      gt(product_of(sizes_of(contraction.rows)), kFewRows),
+      [&] { emit_direct(context, contraction, &blocks); },
+      [&] { blocks.emit_few_rows(context, contraction); });
+}
+
+}  // namespace
 
 bool emit_contraction(TemplateContext& context) {
   const auto* contraction = std::get_if<Contraction>(&context.task.structure);
   if (contraction == nullptr) return false;
-  if (emit_winograd(context, *contraction) || emit_strassen(context, *contraction)) return true;
-  const std::optional<BlockWeights> blocks = BlockWeights::pack(context, *contraction);
-  // Up to here, decoding the codes again for each row costs less than a panel of floats.
-  constexpr int64_t kFewRows = 3;
-  context.builder.variants(
-      blocks ? gt(product_of(sizes_of(contraction->rows)), kFewRows) : boolean(true),
-      [&] {
-        emit_phase(context.builder,
-                   contraction_region(context, *contraction, context.task.outputs()[0],
-                                      blocks ? &*blocks : nullptr));
-      },
-      [&] { blocks->emit_few_rows(context, *contraction); });
+  if (context.task.decodes_weights) {
+    emit_with_block_weights(context, *contraction);
+  } else if (context.task.has_tied_weights) {
+    const Packing fixed = {{"panel_vectors", context.target.vector_registers / 8}};
+    TemplateContext tied{context.task,    context.target,  context.limits,
+                         context.chooser, context.builder, fixed};
+    emit_direct(tied, *contraction);
+  } else if (!emit_winograd(context, *contraction) && !emit_strassen(context, *contraction)) {
+    emit_direct(context, *contraction);
+  }
   return true;
 }
 

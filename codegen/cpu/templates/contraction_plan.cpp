@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "codegen/cpu/block_codes.h"
 #include "codegen/cpu/templates/matrix_loop.h"
 #include "codegen/cpu/templates/staging.h"
 #include "codegen/cpu/templates/tile_shape.h"
@@ -166,7 +165,10 @@ class Planner {
     const Target& target = context_.target;
     const Shape shape = shape_of(c_.rows);
     const int64_t rows = typical_points(c_.rows);
-    const int64_t fit = target.l2_cache_bytes / 3 / (data_per_row() * data_bytes());
+    // Each block reads all the weights, and large ones come from memory.
+    const bool has_far_weights = typical(c_.column) * depth() * data_bytes() > 2 * target.l2_cache_bytes;
+    const int64_t room = target.l2_cache_bytes / 3 * (has_far_weights ? 2 : 1);
+    const int64_t fit = room / (data_per_row() * data_bytes());
     const int64_t block_rows = std::min(
         {std::max<int64_t>(fit, 24), std::max(rows / items, kFewestBlockRows), int64_t{512}});
 
@@ -241,7 +243,7 @@ class Planner {
                           (plan_.on_matrices && weight_bytes <= target.l2_cache_bytes / 2 &&
                            typical(c_.column) > depth());
     plan_.rows_outer =
-        !has_block_codes(context_.task) && (plan_.block_panels == 1 || plan_.tiles.count() == 1 ||
+        !context_.task.decodes_weights && (plan_.block_panels == 1 || plan_.tiles.count() == 1 ||
                                             chooser.choose_flag("rows_outer", are_near));
   }
 
@@ -270,7 +272,7 @@ class Planner {
     plan_.prefetch_output = chooser.choose_flag("prefetch_output", !plan_.overlaps_epilogue);
     plan_.prefetch_weights = (!plan_.rows_outer || plan_.block_panels == 1) &&
                              plan_.tiles.count() > 1 && are_static(c_.depth) &&
-                             !has_block_codes(context_.task) &&
+                             !context_.task.decodes_weights &&
                              chooser.choose_flag("prefetch_weights", !plan_.rows_outer);
     // A tile of vectors asks for its rows at every step, which narrow operands take too many of.
     const bool streams_in_place =
@@ -292,7 +294,7 @@ class Planner {
 }  // namespace
 
 ContractionPlan plan_contraction(const TemplateContext& context, const Contraction& contraction) {
-  MicroKernel micro_kernel = has_block_codes(context.task)
+  MicroKernel micro_kernel = context.task.decodes_weights
                                  ? plain_micro_kernel(context, DType::Float32)
                                  : choose_micro_kernel(context, contraction);
   const ColumnPanels panels(contraction.column.dim(), micro_kernel.lanes, 1);

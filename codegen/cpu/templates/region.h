@@ -7,9 +7,7 @@
 
 namespace ingot::cpu {
 
-/// A tiled reduction whose choices are made, for a caller that owns the parallel loop. Its results
-/// go wherever the builder locates its destination, so a caller can keep them in scratch memory and
-/// feed them to the next region while they are in the cache.
+/// The work items of a tiled reduction whose choices are made.
 struct Region {
   /// One block of the result.
   struct Item {

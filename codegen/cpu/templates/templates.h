@@ -6,8 +6,6 @@
 // The CPU's templates. codegen/cpu/backend.cpp lists them.
 namespace ingot::cpu {
 
-class BlockWeights;
-
 /// Two products with a softmax between them.
 bool emit_attention(TemplateContext& context);
 /// Its variant for a run with only a few queries.
@@ -17,14 +15,11 @@ bool attention_pays(const Attention& attention);
 
 /// Matrix products and convolutions.
 bool emit_contraction(TemplateContext& context);
-/// The direct form of one, whose results go to `destination`. Weights that stay codes need
-/// `blocks`.
-Region contraction_region(TemplateContext& context, const Contraction& contraction,
-                          const Value& destination, const BlockWeights* blocks = nullptr);
 
 /// Pooling and depthwise convolutions.
 bool emit_window(TemplateContext& context);
-Region window_region(TemplateContext& context, const Window& window, const Value& destination);
+/// Several of those two kinds, a band of rows at a time.
+bool emit_chain(TemplateContext& context);
 
 /// Stages over shared rows, such as softmax and layer normalisation.
 bool emit_rows(TemplateContext& context);

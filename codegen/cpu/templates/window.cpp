@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <deque>
-#include <memory>
+#include <functional>
 
 #include "codegen/cpu/templates/narrow/epilogue.h"
 #include "codegen/cpu/templates/nest_loops.h"
@@ -43,11 +43,11 @@ int64_t register_lanes(const TemplateContext& context, DType type) {
 
 class WindowKernel {
  public:
-  WindowKernel(TemplateContext& context, Window window, const Value& destination)
+  WindowKernel(TemplateContext& context, Window window)
       : context_(context),
         builder_(context.builder),
         w_(std::move(window)),
-        epilogue_(make_epilogue(context, w_, destination)),
+        epilogue_(make_epilogue(context, w_, context.task.outputs()[0])),
         channels_(w_.column.bound()),
         lanes_(
             static_cast<int>(std::min(register_lanes(context, w_.reduction.dtype()), channels_))),
@@ -58,11 +58,12 @@ class WindowKernel {
     choose_tiling();
   }
 
-  Region region() const {
+  Region region() {
     return {.batch = sizes_of(w_.batch),
             .rows = blocks_,
             .column_blocks = ceil_div(channels_, block_channels_),
-            .overlaps = blocks_.overlap() || channels_ % block_channels_ != 0};
+            .overlaps = blocks_.overlap() || channels_ % block_channels_ != 0,
+            .emit = std::bind_front(&WindowKernel::emit_item, this)};
   }
 
   void emit_item(const Region::Item& item) {
@@ -290,17 +291,11 @@ class WindowKernel {
 
 }  // namespace
 
-Region window_region(TemplateContext& context, const Window& window, const Value& destination) {
-  const auto kernel = std::make_shared<WindowKernel>(context, window, destination);
-  Region region = kernel->region();
-  region.emit = [kernel](const Region::Item& item) { kernel->emit_item(item); };
-  return region;
-}
-
 bool emit_window(TemplateContext& context) {
   const auto* window = std::get_if<Window>(&context.task.structure);
   if (window == nullptr) return false;
-  emit_phase(context.builder, window_region(context, *window, context.task.outputs()[0]));
+  WindowKernel kernel(context, *window);
+  emit_phase(context.builder, kernel.region());
   return true;
 }
 

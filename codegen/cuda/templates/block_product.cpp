@@ -1,5 +1,5 @@
-// Each step moves a slice of both operands from global memory through registers into shared
-// memory. The next slice is on its way while the threads multiply the present one.
+// Each step multiplies a slice of both operands in shared memory. Later slices are on their way
+// meanwhile: the next in registers or, with asynchronous copies, several in shared memory.
 
 #include "codegen/cuda/templates/block_product.h"
 
@@ -16,8 +16,36 @@ namespace {
 // The side of the matrices that Collective::Kind::MultiplyFragments takes.
 constexpr int64_t kFragment = 16;
 
-// Lines in shared memory are 16 bytes longer than their content, so they start in other banks.
-int64_t line_padding(DType type) { return 16 / size_of(type); }
+// The elements in 16 bytes. Eight such chunks span the banks of shared memory.
+int64_t chunk_of(DType type) { return 16 / size_of(type); }
+
+// A line of that many more elements starts in other banks than the last. For tensor cores, the
+// chunks of each line are rotated instead, which keeps stores free of conflicts too.
+int64_t line_padding(const ProductTile& tile) { return tile.tensor_cores ? 0 : chunk_of(tile.type); }
+
+/// How threads read an operand.
+struct Direction {
+  bool along_depth = true;
+  int lanes = 1;
+};
+
+// Neighbouring threads, and the lanes of each, go the way in which the elements are neighbours.
+Direction direction_of(const Operand& operand) {
+  Direction direction;
+  const Expr load = largest_load(operand.element);
+  if (!load.has_value()) return direction;
+  const Expr& index = load.operand(0);
+  const Axis& deepest = operand.depth.back();
+  if (!operand.across.empty()) {
+    const double across = mean_stride(index, operand.across.back());
+    const bool is_short = deepest.bound() < 4 && across <= 2;
+    direction.along_depth = !is_short && mean_stride(index, deepest) <= across;
+  }
+  const Axis& axis = direction.along_depth ? deepest : operand.across.back();
+  if (stride_along(index, axis.variable) == 1)
+    direction.lanes = vector_lanes(load.dtype(), axis.bound());
+  return direction;
+}
 
 int64_t interleaved_columns(const ProductTile& tile) {
   return std::min<int64_t>(tile.part_columns, 32);
@@ -28,14 +56,14 @@ class Staging {
  public:
   Staging(KernelBuilder& builder, const ProductTile& tile, const Expr& thread,
           const Operand& operand, const Expr& first, int64_t width, const std::string& name)
-      : builder_(builder), tile_(tile), operand_(operand) {
-    choose_direction();
+      : builder_(builder), tile_(tile), operand_(operand),
+        along_depth_(direction_of(operand).along_depth), lanes_(direction_of(operand).lanes) {
     // Tensor cores read either layout. Other threads want their rows and columns as vectors.
     depth_is_inner_ = tile.tensor_cores && along_depth_;
-    pitch_ = (depth_is_inner_ ? tile.depth : width) + line_padding(tile.operand_type());
+    pitch_ = (depth_is_inner_ ? tile.depth : width) + line_padding(tile);
     size_ = pitch_ * (depth_is_inner_ ? width : tile.depth);
     buffer_ =
-        builder.private_scratch(name, tile.operand_type(), size_ * (tile.double_buffer ? 2 : 1));
+        builder.private_scratch(name, tile.operand_type(), size_ * tile.copies());
 
     const int64_t per_line = (along_depth_ ? tile.depth : width) / lanes_;
     const int64_t vectors = width * tile.depth / lanes_;
@@ -47,26 +75,25 @@ class Staging {
       // Past the end the last row is read again, which needs no test in the loop.
       const int64_t last = count_points(operand.across) - (along_depth_ ? 1 : lanes_);
       share.source = builder.let("source", minimum(first + share.across, last));
-      share.data = builder.local("fetched", literal(operand.element.dtype(), 0, lanes_));
+      if (tile.stages == 0) share.data = builder.local("fetched", literal(operand.element.dtype(), 0, lanes_));
       shares_.push_back(share);
     }
   }
 
-  /// Starts loading the slice from `first` on. Past the end of the depth it is zero.
+  /// Starts loading the slice from `first` on into registers.
   void fetch(const Expr& first) const {
+    for (const Share& share : shares_) builder_.assign(share.data, vector_of(share, first));
+  }
+
+  /// Starts copying that slice into copy number `side`.
+  void start_copies(const Expr& first, const Expr& side) const {
     for (const Share& share : shares_) {
-      const Expr depth = first + share.depth;
-      Substitution position = position_in(operand_.across, share.source);
-      position.merge(position_in(operand_.depth, depth));
-      Lanes lanes{index_variable("none", 1), 0, 1};
-      if (lanes_ > 1) {
-        const Expr& variable = (along_depth_ ? operand_.depth : operand_.across).back().variable;
-        lanes = {variable, position.extract(variable).mapped(), lanes_};
-      }
-      const Expr element =
-          guard(share.exists & lt(depth, count_points(operand_.depth)),
-                substitute(operand_.element, position), literal(operand_.element.dtype(), 0));
-      builder_.assign(share.data, vectorize(element, lanes));
+      builder_.when(share.exists, [&] {
+        builder_.together({Collective::Kind::StartCopy,
+                           {},
+                           {load_lanes(buffer_, offset(side, share.across, share.depth), lanes_),
+                            vector_of(share, first)}});
+      });
     }
   }
 
@@ -86,13 +113,14 @@ class Staging {
     return builder_.let("operand", load_lanes(buffer_, offset(side, across, depth), lanes));
   }
 
-  Expr load_fragment(const Expr& side, const Expr& across, const Expr& depth,
-                     const Expr& lane) const {
+  /// The quarters of a right operand go depth first.
+  Expr load_fragment(const Expr& side, const Expr& across, const Expr& depth, const Expr& lane,
+                     bool is_right) const {
     const Expr line = floor_mod(lane, 8);
-    const Expr quarter = floor_div(lane, 8);
+    const Indices quarter = unflatten(floor_div(lane, 8), {2, 2});
     const Expr index =
-        offset(side, across + floor_mod(quarter, 2) * 8 + (depth_is_inner_ ? line : 0),
-               depth + floor_div(quarter, 2) * 8 + (depth_is_inner_ ? 0 : line));
+        offset(side, across + quarter[is_right ? 0 : 1] * 8 + (depth_is_inner_ ? line : 0),
+               depth + quarter[is_right ? 1 : 0] * 8 + (depth_is_inner_ ? 0 : line));
     Expr fragment = builder_.local("fragment", literal(DType::Float16, 0, 8));
     builder_.together({depth_is_inner_ ? Collective::Kind::LoadFragment
                                        : Collective::Kind::LoadTransposedFragment,
@@ -113,30 +141,39 @@ class Staging {
     Expr data;
   };
 
-  // Neighbouring threads, and the lanes of each, go the way in which the elements are neighbours.
-  void choose_direction() {
-    const Expr load = largest_load(operand_.element);
-    if (!load.has_value()) return;
-    const Expr& index = load.operand(0);
-    const Axis& deepest = operand_.depth.back();
-    if (!operand_.across.empty()) {
-      const double across = mean_stride(index, operand_.across.back());
-      const bool is_short = deepest.bound() < 4 && across <= 2;
-      along_depth_ = !is_short && mean_stride(index, deepest) <= across;
+  // Of the slice from `first` on. Past the end of the depth it is zero.
+  Expr vector_of(const Share& share, const Expr& first) const {
+    const Expr depth = first + share.depth;
+    Substitution position = position_in(operand_.across, share.source);
+    position.merge(position_in(operand_.depth, depth));
+    Lanes lanes{index_variable("none", 1), 0, 1};
+    if (lanes_ > 1) {
+      const Expr& variable = (along_depth_ ? operand_.depth : operand_.across).back().variable;
+      lanes = {variable, position.extract(variable).mapped(), lanes_};
     }
-    const Axis& axis = along_depth_ ? deepest : operand_.across.back();
-    if (stride_along(index, axis.variable) == 1) lanes_ = vector_lanes(load.dtype(), axis.bound());
+    return vectorize(guard(share.exists & lt(depth, count_points(operand_.depth)),
+                           substitute(operand_.element, position),
+                           literal(operand_.element.dtype(), 0)),
+                     lanes);
   }
 
   Expr offset(const Expr& side, const Expr& across, const Expr& depth) const {
-    return side * size_ + (depth_is_inner_ ? across * pitch_ + depth : depth * pitch_ + across);
+    const Expr& line = depth_is_inner_ ? across : depth;
+    Expr within = depth_is_inner_ ? depth : across;
+    if (tile_.tensor_cores) {
+      const int64_t chunk = chunk_of(DType::Float16);
+      const int64_t chunks = pitch_ / chunk;
+      const Expr turn = floor_div(floor_mod(line, 8) * std::min<int64_t>(chunks, 8), 8);
+      within = floor_mod(floor_div(within, chunk) + turn, chunks) * chunk + floor_mod(within, chunk);
+    }
+    return side * size_ + line * pitch_ + within;
   }
 
   KernelBuilder& builder_;
   const ProductTile& tile_;
   const Operand& operand_;
-  bool along_depth_ = true;
-  int lanes_ = 1;
+  bool along_depth_;
+  int lanes_;
   bool depth_is_inner_ = false;
   int64_t pitch_ = 0;
   int64_t size_ = 0;
@@ -239,10 +276,10 @@ class WarpSums : public Sums {
     builder_.loop("k", tile_.depth / kFragment, [&](const Expr& k) {
       std::vector<Expr> factors;
       for (size_t j = 0; j < sums_[0].size(); ++j) {
-        factors.push_back(right.load_fragment(side, column_ + j * kFragment, k * kFragment, lane_));
+        factors.push_back(right.load_fragment(side, column_ + j * kFragment, k * kFragment, lane_, true));
       }
       for (size_t i = 0; i < sums_.size(); ++i) {
-        const Expr rows = left.load_fragment(side, row_ + i * kFragment, k * kFragment, lane_);
+        const Expr rows = left.load_fragment(side, row_ + i * kFragment, k * kFragment, lane_, false);
         for (size_t j = 0; j < factors.size(); ++j) {
           builder_.together({Collective::Kind::MultiplyFragments, sums_[i][j], {rows, factors[j]}});
         }
@@ -277,7 +314,55 @@ class WarpSums : public Sums {
   std::vector<std::vector<Expr>> sums_;
 };
 
+void emit_fetched_steps(KernelBuilder& builder, const ProductTile& tile,
+                        const TilePosition& position, const Staging& a, const Staging& b,
+                        Sums& sums) {
+  const auto fetch = [&](const Expr& step) {
+    for (const Staging* operand : {&a, &b}) operand->fetch(position.depth + step * tile.depth);
+  };
+  fetch(0);
+  builder.loop("step", position.steps, [&](const Expr& step) {
+    const Expr side = tile.double_buffer ? builder.let("side", floor_mod(step, 2)) : Expr(0);
+    for (const Staging* operand : {&a, &b}) operand->commit(side);
+    barrier(builder);
+    builder.when(lt(step + 1, position.steps),
+                 [&] { fetch(builder.let("next", minimum(step + 1, position.steps - 1))); });
+    sums.add_products(a, b, side);
+    if (!tile.double_buffer) barrier(builder);
+  });
+}
+
+// Each step closes one group of copies, even an empty one, so that counting groups counts steps.
+void emit_copied_steps(KernelBuilder& builder, const ProductTile& tile,
+                       const TilePosition& position, const Staging& a, const Staging& b,
+                       Sums& sums) {
+  const auto start = [&](const Expr& wanted) {
+    builder.when(lt(wanted, position.steps), [&] {
+      const Expr step = builder.let("next", minimum(wanted, position.steps - 1));
+      const Expr side = builder.let("side", floor_mod(step, tile.stages));
+      for (const Staging* operand : {&a, &b})
+        operand->start_copies(position.depth + step * tile.depth, side);
+    });
+    builder.together({Collective::Kind::CloseCopies});
+  };
+  for (int64_t step = 0; step + 1 < tile.stages; ++step) start(step);
+  builder.loop("step", position.steps, [&](const Expr& step) {
+    builder.together({Collective::Kind::AwaitCopies, {}, {tile.stages - 2}});
+    // It shows this step's copies to all, and frees the last step's for the next.
+    barrier(builder);
+    start(step + tile.stages - 1);
+    sums.add_products(a, b, builder.let("side", floor_mod(step, tile.stages)));
+  });
+}
+
 }  // namespace
+
+bool can_copy_directly(const Operand& operand) {
+  const Expr& element = operand.element;
+  const Expr& inner = element.op() == Op::Guard ? element.operand(1) : element;
+  return inner.op() == Op::Load && inner.dtype() == DType::Float16 &&
+         direction_of(operand).lanes == chunk_of(DType::Float16);
+}
 
 int64_t ProductTile::threads() const {
   return rows / part_rows * (columns / part_columns) * (tensor_cores ? kWarp : 1);
@@ -285,9 +370,7 @@ int64_t ProductTile::threads() const {
 
 int64_t ProductTile::shared_bytes() const {
   const auto bytes_for = [&](int64_t width) {
-    const int64_t lines = tensor_cores ? std::max(width, depth) : depth;
-    const int64_t count = width * depth + lines * line_padding(operand_type());
-    return round_up(count * size_of(operand_type()) * (double_buffer ? 2 : 1), 64);
+    return round_up((width + line_padding(*this)) * depth * size_of(operand_type()) * copies(), 64);
   };
   return bytes_for(rows) + bytes_for(columns);
 }
@@ -311,20 +394,7 @@ void emit_block_product(KernelBuilder& builder, const ProductTile& tile, const E
   } else {
     sums = std::make_unique<ThreadSums>(builder, tile, thread);
   }
-  const auto fetch = [&](const Expr& step) {
-    for (const Staging* operand : {&a, &b}) operand->fetch(position.depth + step * tile.depth);
-  };
-
-  fetch(0);
-  builder.loop("step", position.steps, [&](const Expr& step) {
-    const Expr side = tile.double_buffer ? builder.let("side", floor_mod(step, 2)) : Expr(0);
-    for (const Staging* operand : {&a, &b}) operand->commit(side);
-    barrier(builder);
-    builder.when(lt(step + 1, position.steps),
-                 [&] { fetch(builder.let("next", minimum(step + 1, position.steps - 1))); });
-    sums->add_products(a, b, side);
-    if (!tile.double_buffer) barrier(builder);
-  });
+  (tile.stages > 0 ? emit_copied_steps : emit_fetched_steps)(builder, tile, position, a, b, *sums);
 
   sums->hand_over([&](const Expr& tile_row, const Expr& tile_column, const Expr& vector) {
     const Expr row = position.row + tile_row;

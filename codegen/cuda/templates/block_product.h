@@ -24,8 +24,11 @@ struct ProductTile {
   /// With tensor cores: whether the right operand's columns are in the order of column_at(), so
   /// that a thread's sums are neighbours and can be stored as wide vectors.
   bool interleaved = false;
+  /// If not 0, the operands go straight to shared memory, which holds this many steps of them.
+  int64_t stages = 0;
 
   DType operand_type() const { return tensor_cores ? DType::Float16 : type; }
+  int64_t copies() const { return stages > 0 ? stages : double_buffer ? 2 : 1; }
   int64_t threads() const;
   /// At most.
   int64_t shared_bytes() const;
@@ -57,6 +60,9 @@ using SumsHandler = std::function<void(const Expr& row, const Expr& column, cons
 void emit_block_product(KernelBuilder& builder, const ProductTile& tile, const Expr& thread,
                         const Operand& left, const Operand& right, const TilePosition& position,
                         int64_t columns, const SumsHandler& finish);
+
+/// Whether `operand` lies in memory as the vectors of float16 that can be copied without registers.
+bool can_copy_directly(const Operand& operand);
 
 /// Whether a reduction of `type` over the product of two loads goes to the tensor cores.
 bool uses_tensor_cores(const Target& target, DType type, DType left, DType right);

@@ -15,6 +15,7 @@ namespace {
 
 constexpr int64_t kSmallestSide = 16;
 constexpr int64_t kMostSplits = 16;
+constexpr int64_t kMostCounters = 4096;
 constexpr int64_t kLargestWorkspace = int64_t{1} << 24;
 
 struct Problem {
@@ -30,12 +31,12 @@ struct Problem {
 
 class TileChooser {
  public:
-  TileChooser(const TemplateContext& context, const Problem& problem, const ProductTile& kind)
+  TileChooser(const TemplateContext& context, const Problem& problem, const ProductTile& kind, bool may_copy)
       : context_(context),
         chooser_(context.chooser),
         gpu_(*context.target.gpu),
         problem_(problem),
-        tile_(kind) {}
+        tile_(kind), may_copy_(may_copy) {}
 
   ProductTile choose() {
     choose_sides();
@@ -123,8 +124,25 @@ class TileChooser {
     }
     tile_.depth =
         chooser_.choose("block_depth", powers_of_two(least, most), std::min(2 * least, most));
-    tile_.double_buffer = problem_.depth > tile_.depth && fits(tile_.depth, true) &&
-                          chooser_.choose_flag("double_buffer", true);
+    if (may_copy_ && problem_.depth > tile_.depth) choose_stages();
+    tile_.double_buffer = tile_.stages == 0 && problem_.depth > tile_.depth &&
+                          fits(tile_.depth, true) && chooser_.choose_flag("double_buffer", true);
+  }
+
+  void choose_stages() {
+    constexpr int64_t kUsualStages = 4;
+    std::vector<int64_t> options = {0};
+    int64_t preferred = 0;
+    ProductTile trial = tile_;
+    for (const int64_t stages : {3, 4, 6}) {
+      trial.stages = stages;
+      if (trial.shared_bytes() > most_requested_shared_bytes(gpu_)) break;
+      options.push_back(stages);
+      if (stages <= kUsualStages && trial.shared_bytes() <= most_shared_bytes(gpu_))
+        preferred = stages;
+      if (stages > ceil_div(problem_.depth, tile_.depth)) break;
+    }
+    tile_.stages = chooser_.choose("stages", options, preferred);
   }
 
   const TemplateContext& context_;
@@ -132,6 +150,7 @@ class TileChooser {
   const Gpu& gpu_;
   Problem problem_;
   ProductTile tile_;
+  bool may_copy_;
 };
 
 class ContractionKernel {
@@ -155,7 +174,11 @@ class ContractionKernel {
     kind.tensor_cores = uses_tensor_cores(context.target, kind.type, contraction_.data.dtype(),
                                           contraction_.weight.dtype());
     kind.interleaved = kind.tensor_cores && contraction_.weight.source().is_constant();
-    tile_ = TileChooser(context, problem_, kind).choose();
+    const bool may_copy =
+        kind.tensor_cores && context.target.gpu->architectures.front() >= 80 &&
+        can_copy_directly({data_, contraction_.rows, contraction_.depth}) &&
+        (contraction_.weight.source().is_constant() || can_copy_directly(weight_operand()));
+    tile_ = TileChooser(context, problem_, kind, may_copy).choose();
     choose_splits();
   }
 
@@ -185,8 +208,13 @@ class ContractionKernel {
               finish(block[1], row, column, sums);
             }
           });
+      if (!partial) return;
+      const Expr is_last = builder_.local("last", boolean(false));
+      const Expr tile = flatten({block[1], block[2], block[3]},
+                                row_major_strides({blocks.begin() + 1, blocks.end()}));
+      builder_.together({Collective::Kind::Arrive, is_last, {tile, splits_}});
+      builder_.when(is_last, [&] { add_up_splits(partial, strides, block, thread); });
     });
-    if (partial) add_up_splits(partial, strides);
   }
 
  private:
@@ -194,8 +222,9 @@ class ContractionKernel {
   void choose_splits() {
     const int64_t steps = ceil_div(problem_.depth, tile_.depth);
     const int64_t room = kLargestWorkspace / (problem_.batch * problem_.rows * problem_.columns);
-    const int64_t most = std::max<int64_t>(std::min({kMostSplits, steps / 2, room}), 1);
     const int64_t blocks = problem_.blocks(tile_.rows, tile_.columns);
+    const int64_t most =
+        blocks > kMostCounters ? 1 : std::max<int64_t>(std::min({kMostSplits, steps / 2, room}), 1);
     int64_t preferred = 1;
     while (2 * preferred <= most && preferred * blocks <= context_.target.gpu->multiprocessors &&
            steps / preferred >= 16) {
@@ -205,19 +234,27 @@ class ContractionKernel {
     splits_ = ceil_div(steps, steps_);
   }
 
-  // In a fixed order, so that a result never depends on which block was first.
-  void add_up_splits(const Value& partial, const Extents& strides) {
+  // The tile's last block does this, in a fixed order, so that no result depends on which it is.
+  void add_up_splits(const Value& partial, const Extents& strides, const Indices& block,
+                     const Expr& thread) {
     const int lanes = vector_lanes(tile_.type, problem_.columns);
-    for_each_thread(context_, "sum_threads",
-                    {problem_.batch, problem_.rows, problem_.columns / lanes},
-                    [&](const Indices& at) {
-                      const Expr sums = builder_.local("sums", literal(tile_.type, 0, lanes));
-                      builder_.loop("split", splits_, [&](const Expr& split) {
-                        const Expr index = flatten({split, at[0], at[1], at[2] * lanes}, strides);
-                        builder_.assign(sums, sums + load_lanes(partial, index, lanes));
-                      });
-                      finish(at[0], at[1], at[2] * lanes, sums);
-                    });
+    const Extents vectors = {tile_.rows, tile_.columns / lanes};
+    builder_.loop("round", ceil_div(product(vectors), tile_.threads()), [&](const Expr& round) {
+      const Expr number = round * tile_.threads() + thread;
+      const Indices at = unflatten(minimum(number, product(vectors) - 1), vectors);
+      const Expr row = block[2] * tile_.rows + at[0];
+      const Expr column = block[3] * tile_.columns + at[1] * lanes;
+      const Expr exists =
+          lt(number, product(vectors)) & lt(row, problem_.rows) & lt(column, problem_.columns);
+      builder_.when(exists, [&] {
+        const Expr sums = builder_.local("sums", literal(tile_.type, 0, lanes));
+        builder_.loop("split", splits_, [&](const Expr& split) {
+          const Expr index = flatten({split, block[1], row, column}, strides);
+          builder_.assign(sums, sums + load_lanes(partial, index, lanes));
+        });
+        finish(block[1], row, column, sums);
+      });
+    });
   }
 
   void finish(const Expr& batch, const Expr& row, const Expr& column, const Expr& sums) const {

@@ -151,6 +151,11 @@ int64_t most_shared_bytes(const Gpu& gpu) {
   return std::min<int64_t>(gpu.max_shared_memory_per_block, 48 << 10);
 }
 
+int64_t most_requested_shared_bytes(const Gpu& gpu) {
+  const bool is_unlimited = gpu.max_shared_memory_per_block >= Gpu().max_shared_memory_per_block;
+  return is_unlimited && gpu.architectures.front() >= 80 ? 96 << 10 : most_shared_bytes(gpu);
+}
+
 int64_t next_power_of_two(int64_t value) {
   return static_cast<int64_t>(std::bit_ceil<uint64_t>(value));
 }

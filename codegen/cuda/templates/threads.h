@@ -16,6 +16,8 @@ inline constexpr int64_t kWarp = 32;
 int64_t most_threads(const Gpu& gpu);
 /// The shared memory that a kernel may declare.
 int64_t most_shared_bytes(const Gpu& gpu);
+/// What it may ask for at its launch, on this and every later architecture.
+int64_t most_requested_shared_bytes(const Gpu& gpu);
 
 int64_t next_power_of_two(int64_t value);
 /// From `least` to `most`, both powers of two.

@@ -18,7 +18,8 @@ namespace ingot {
 /// How an image input takes a camera's frames: as uint8, with the channels last. The model gets
 /// (byte * scale - mean) / std.
 struct ImageInput {
-  /// The bytes of a pixel: "rgb", "bgr", "rgba", "bgra" or "gray".
+  /// The bytes of a pixel: "rgb", "bgr", "rgba", "bgra" or "gray". Or a video format: "nv12",
+  /// "i420" or "yuyv".
   std::string frame = "rgb";
   /// The model's channels: "rgb", "bgr" or "gray". Empty means "rgb", or "gray" for one channel.
   std::string model;
@@ -28,6 +29,17 @@ struct ImageInput {
   std::vector<double> std;
   /// The model's own layout: "nchw" or "nhwc". Empty leaves it to the input's shape.
   std::string layout;
+  /// The frame's size in pixels, if it is not the model's.
+  int64_t width = 0;
+  int64_t height = 0;
+  /// The bytes from one row to the next, if rows are padded.
+  int64_t stride = 0;
+  /// How a frame of another size becomes the model's: "letterbox", "stretch" or "crop".
+  std::string fit = "letterbox";
+  /// The byte that a letterbox's bars have.
+  int64_t fill = 114;
+  /// For video formats: "bt601" or "bt709", with "-full" after it if luma spans 0 to 255.
+  std::string colors = "bt601";
 };
 
 /// The sizes low, low + step and so on, up to high.

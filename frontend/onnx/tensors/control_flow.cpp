@@ -104,6 +104,7 @@ class Crossing {
       if (varies_[axis] != 0) shape[axis] = b.dimension((*next++)({}), shape[axis].bound);
     }
     const Value& stored = *next++;
+    if (stored.shape() == shape && stored.dtype() == type_) return stored;
     return b.compute(shape, [&](const Indices& i) { return cast(type_, stored(i)); });
   }
 
@@ -175,6 +176,38 @@ Block packing(TensorBuilder& b, Block block, const Crossings& crossings) {
   return {{}, chain(std::move(block.nodes), tail.nodes), tail.results};
 }
 
+/// The shape that is that of `if_true` or of `if_false`, as `condition` says. None unless all their
+/// sizes are known before `first`, a value from just before the branches.
+std::optional<Shape> chosen_shape(TensorBuilder& b, const Expr& condition, const Value& if_true,
+                                  const Value& if_false, const Value& first) {
+  if (if_true.rank() != if_false.rank()) return std::nullopt;
+  Shape shape = if_true.shape();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Dim& other = if_false.shape()[axis];
+    if (has_symbol_newer_than(shape[axis], first) || has_symbol_newer_than(other, first))
+      return std::nullopt;
+    if (shape[axis] == other) continue;
+    shape[axis] = b.dimension(select(condition, shape[axis].extent(), other.extent()),
+                              std::max(shape[axis].bound, other.bound));
+  }
+  return shape;
+}
+
+/// Gives a result of `block` a `shape` whose true sizes are its own whenever the block runs.
+void restate_result(TensorBuilder& b, Block& block, size_t position, const Shape& shape) {
+  const Value x = block.results[position];
+  const Block tail = b.block({}, [&] {
+    const auto element = [&](Indices i) {
+      if (x.count() == 0) return integer_literal(x.dtype(), 0);
+      for (size_t d = 0; d < i.size(); ++d) i[d] = minimum(i[d], x.extents()[d] - 1);
+      return x(i);
+    };
+    return std::vector{b.compute(shape, element)};
+  });
+  block.nodes = chain(std::move(block.nodes), tail.nodes);
+  block.results[position] = tail.results[0];
+}
+
 /// True, in a run that fails unless `is_taken`. The check has a block of its own, or it would be
 /// fused with the branch that fits, and the error would list the nodes of that one.
 Expr check_branch(TensorBuilder& b, const Expr& is_taken) {
@@ -200,6 +233,7 @@ Items branch_at_run_time(TensorBuilder& b, const Expr& condition,
                          const std::function<Items()>& if_false) {
   const std::string origin = b.graph().origin();
   const std::string name = b.graph().value_name();
+  const Value before = b.declare(DType::Int64, {});
   Attempt first = attempt(b, if_true);
   Attempt second = attempt(b, if_false);
   if (first.error && second.error) std::rethrow_exception(first.error);
@@ -214,6 +248,13 @@ Items branch_at_run_time(TensorBuilder& b, const Expr& condition,
   const std::vector<Value>& others = second.block.results;
   if (first.block.results.size() != others.size()) {
     refuse("the two branches differ in their number of outputs.");
+  }
+  // Sizes that are known beforehand spare a result from being padded to its bounds.
+  for (size_t i = 0; i < others.size(); ++i) {
+    const auto shape = chosen_shape(b, condition, first.block.results[i], others[i], before);
+    for (Block* block : {&first.block, &second.block}) {
+      if (shape && *shape != block->results[i].shape()) restate_result(b, *block, i, *shape);
+    }
   }
   Crossings crossings(first.block.results.begin(), first.block.results.end());
   for (size_t i = 0; i < others.size(); ++i) crossings[i].admit(others[i]);

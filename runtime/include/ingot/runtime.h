@@ -238,8 +238,8 @@ INGOT_API IngotStatus ingot_executor_set_input(IngotExecutor* executor, size_t i
                                                const IngotTensor* tensor);
 
 /* The same without a copy: each run reads `tensor->data`, and never writes it, until this input is
- * set or bound again. The data must be aligned to its element's size. For CUDA, each run
- * starts by copying it into the executor's arena on the GPU. */
+ * set or bound again. The data must be aligned to its element's size. A GPU copies host
+ * memory at the start of each run. */
 INGOT_API IngotStatus ingot_executor_bind_input(IngotExecutor* executor, size_t index,
                                                 const IngotTensor* tensor);
 
@@ -248,6 +248,9 @@ INGOT_API IngotStatus ingot_executor_bind_input(IngotExecutor* executor, size_t 
  * the element's size, and overlap no input or other output. */
 INGOT_API IngotStatus ingot_executor_bind_output(IngotExecutor* executor, size_t index, void* data,
                                                  size_t bytes, IngotMemory memory);
+
+/* For CUDA: leaves this output in the executor's own memory on the GPU, until it is bound again. */
+INGOT_API IngotStatus ingot_executor_keep_output_on_device(IngotExecutor* executor, size_t index);
 
 /* Describes an output of the next run, for the inputs' present shapes. Only a size that depends on
  * data is still a bound. The shape is valid until this is called for that output again. */
@@ -291,6 +294,13 @@ INGOT_API IngotStatus ingot_executor_run(IngotExecutor* executor);
  * shorter run never calls it. `poll` may use the executor only to cancel it. */
 INGOT_API IngotStatus ingot_executor_run_with_poll(IngotExecutor* executor, IngotPoll poll,
                                                    void* data);
+
+/* A run in two halves. On a GPU the first returns once the work is in the stream, so work that you
+ * queue there next sees the outputs in device memory. It waits only where the host must decide or
+ * compute something. On a CPU it does all the work. Until the second half, bound buffers must stay
+ * as they are and the executor takes no other call. Without a started run, that returns at once. */
+INGOT_API IngotStatus ingot_executor_start(IngotExecutor* executor);
+INGOT_API IngotStatus ingot_executor_wait(IngotExecutor* executor);
 
 /* Makes the run in progress fail with INGOT_ERROR_CANCELLED before its next kernel or its loop's
  * next iteration, if it has one. It does not wait for that. Returns 0 if no run is in progress, and

@@ -260,6 +260,11 @@ class Executor {
     bind_output(model_.find_output(name), data, bytes, memory);
   }
 
+  /// Leaves the output in the executor's own memory on the GPU.
+  void keep_output_on_device(size_t index) {
+    check(ingot_executor_keep_output_on_device(get(), index));
+  }
+
   /// An output of the next run, for the inputs' present shapes.
   Port next_output(size_t index) {
     IngotPort port{};
@@ -291,6 +296,9 @@ class Executor {
   void set_seed(uint64_t seed) { check(ingot_executor_set_seed(handle_.get(), seed)); }
 
   void run() { check(ingot_executor_run(handle_.get())); }
+  /// A run in two halves, between which a GPU works and the host is free.
+  void start() { check(ingot_executor_start(get())); }
+  void wait() { check(ingot_executor_wait(get())); }
   /// Asks `should_stop()` about ten times a second, on this thread. True cancels the run, and so
   /// does an exception, which is passed on.
   template <typename ShouldStop>

@@ -35,6 +35,10 @@ struct Launch {
   std::function<bool(const void*, size_t)> is_allocated;
   /// Decides the order of blocks and threads.
   uint64_t seed = 0;
+  /// Beyond what the kernel declares.
+  unsigned shared_bytes = 0;
+  /// Makes it a fault if threads of a warp wait for each other at a bank of shared memory.
+  bool forbids_bank_conflicts = false;
 };
 
 struct Outcome {

@@ -2,7 +2,8 @@
 // shared memory are found from its shadow, whichever order happens to be taken.
 //
 // The warp's operations follow the PTX ISA: "shfl.sync", "ldmatrix", and "Matrix Fragments for
-// mma.m16n8k8" and "for mma.m16n8k16 with floating point type".
+// mma.m16n8k8" and "for mma.m16n8k16 with floating point type". So does "cp.async": a copy lands
+// only when its thread waits for it, and until then nothing may touch its destination.
 
 #include <ucontext.h>
 
@@ -17,6 +18,7 @@
 #include <utility>
 
 #include "cuda/emulator/emulator.h"
+#include "cuda/emulator/banks.h"
 
 namespace ingot::emulator {
 namespace {
@@ -25,12 +27,22 @@ constexpr unsigned kWarp = 32;
 constexpr size_t kStackBytes = size_t{1} << 20;
 constexpr short kSeveral = -1;
 
+struct Copy {
+  Buffer buffer;
+  long long at;
+  const void* source;
+  /// How many groups its thread had closed before it.
+  int group;
+};
+
 // swapcontext makes a system call, so it only starts a fiber, and jumps do the rest.
 struct Fiber {
   std::unique_ptr<std::array<char, kStackBytes>> stack{new std::array<char, kStackBytes>};
   jmp_buf start{};
   jmp_buf paused{};
   bool is_running = false;
+  std::vector<Copy> copies;
+  int closed_groups = 0;
 };
 
 /// What each thread of a warp brings to an operation.
@@ -63,6 +75,7 @@ struct Machine {
   unsigned finished = 0;
   unsigned at_barrier = 0;
   int barrier_line = 0;
+  BankWatch banks;
 };
 
 Machine machine;
@@ -85,6 +98,8 @@ void pause_thread() {
 void fiber_main() {
   if (_setjmp(machine.fibers.back()->start) != 0) {
     machine.launch->entry.call(machine.launch->parameters.data());
+    if (const auto& left = machine.fibers[machine.thread]->copies; !left.empty())
+      fault("nothing waits for the copy to shared element", left[0].at);
     ++machine.finished;
   }
   _longjmp(machine.scheduler, 1);
@@ -108,6 +123,8 @@ void resume_thread() {
 
 void check_shared(Shadow& shadow, long long at, bool is_write) {
   const auto thread = static_cast<short>(machine.thread);
+  if (shadow.copied_in >= machine.first_period_of_block)
+    fault("race: no wait for the copy to shared element", at);
   if (shadow.written_in == machine.period && shadow.writer != thread) {
     fault("race: no barrier since another thread wrote shared element", at);
   }
@@ -136,9 +153,41 @@ void access(const Buffer& buffer, long long at, int bytes, int alignment, bool i
     fault("misaligned access at element", at);
   if (buffer.shadow != nullptr) {
     for (int i = 0; i < count; ++i) check_shared(buffer.shadow[at + i], at + i, is_write);
+    if (machine.launch->forbids_bank_conflicts &&
+        machine.banks.conflicts(machine.thread, buffer.data, at * buffer.element_bytes, bytes,
+                                is_write)) {
+      fault("bank conflict at shared element", at);
+    }
   } else if (!machine.launch->is_allocated(address, bytes)) {
     fault("unallocated memory at element", at);
   }
+}
+
+void start_copy(const Buffer& buffer, long long at, const void* source) {
+  access(buffer, at, 16, 16, true);
+  for (int i = 0; i < 16 / buffer.element_bytes; ++i) buffer.shadow[at + i].copied_in = machine.period;
+  Fiber& fiber = *machine.fibers[machine.thread];
+  fiber.copies.push_back({buffer, at, source, fiber.closed_groups});
+}
+
+void await_copies(int pending) {
+  Fiber& fiber = *machine.fibers[machine.thread];
+  std::erase_if(fiber.copies, [&](const Copy& copy) {
+    if (copy.group >= fiber.closed_groups - pending) return false;
+    const auto& [data, shadows, size, element_bytes] = copy.buffer;
+    constexpr std::array<char, 16> kZeros{};
+    std::memcpy(static_cast<char*>(const_cast<void*>(data)) + copy.at * element_bytes,
+                copy.source != nullptr ? copy.source : kZeros.data(), kZeros.size());
+    for (int i = 0; i < 16 / element_bytes; ++i) {
+      shadows[copy.at + i].copied_in = 0;
+      check_shared(shadows[copy.at + i], copy.at + i, true);
+    }
+    return true;
+  });
+}
+
+void need_shared(long long bytes) {
+  if (bytes > machine.launch->shared_bytes) fault("the launch lacks shared bytes:", bytes);
 }
 
 void barrier(int line) {
@@ -224,13 +273,17 @@ std::vector<unsigned> shuffled(unsigned count) {
 }
 
 void run_block(unsigned threads) {
-  for (unsigned i = 0; i < threads; ++i) machine.fibers[i]->is_running = false;
+  for (unsigned i = 0; i < threads; ++i) {
+    machine.fibers[i]->is_running = false;
+    machine.fibers[i]->copies.clear();
+  }
   machine.warps.assign((threads + kWarp - 1) / kWarp, {});
   machine.finished = 0;
   machine.first_period_of_block = machine.period + 1;
   do {
     ++machine.period;
     machine.at_barrier = 0;
+    machine.banks.start_period();
     machine.ready = shuffled(threads);
     while (!machine.ready.empty()) {
       machine.thread = machine.ready.back();
@@ -265,7 +318,7 @@ const Hooks& hooks() {
                               barrier,
                               shuffle_xor,
                               ldmatrix_x4,
-                              mma};
+mma, start_copy, [] { ++machine.fibers[machine.thread]->closed_groups; }, await_copies, need_shared};
   return table;
 }
 

@@ -10,6 +10,8 @@ struct Shadow {
   unsigned read_in;
   short writer;
   short reader;
+  /// The period in which a copy to it started that has not been awaited, or 0.
+  unsigned copied_in;
 };
 
 struct Buffer {
@@ -30,6 +32,12 @@ struct Hooks {
   void (*ldmatrix_x4)(unsigned* result, const void* row, bool transposed);
   /// m16n8k8 or m16n8k16, by `depth`.
   void (*mma)(int depth, float* sums, const unsigned* a, const unsigned* b);
+  /// Of 16 bytes. A null `source` gives zeros.
+  void (*start_copy)(const Buffer& buffer, long long at, const void* source);
+  void (*close_copies)();
+  void (*await_copies)(int pending);
+  /// Checks that the launch has asked for so much shared memory.
+  void (*need_shared)(long long bytes);
 };
 
 }  // namespace ingot::emulator

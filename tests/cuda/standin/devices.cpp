@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <fstream>
 
 #include "cuda/standin/state.h"
 
@@ -96,7 +97,7 @@ Report report() {
   Report result = counters();
   for (const CUctx_st& each : primary_contexts) {
     result.live_objects +=
-        each.references + std::ssize(each.objects) + std::ssize(each.allocations);
+        each.references + std::ssize(each.objects) + std::ssize(each.allocations) + std::ssize(each.locked);
   }
   return result;
 }
@@ -111,6 +112,14 @@ char* host_address(CUdeviceptr address, size_t bytes) {
   const auto* found = allocation_with(address, bytes);
   require(found != nullptr, CUDA_ERROR_INVALID_VALUE, "the range is not within device memory");
   return found->second.data.get() + (address - found->first);
+}
+
+bool is_locked(const void* host, size_t bytes) {
+  const auto* first = static_cast<const char*>(host);
+  auto found = context().locked.upper_bound(first);
+  if (found == context().locked.begin()) return false;
+  --found;
+  return first + bytes <= found->first + found->second.bytes;
 }
 
 bool is_allocated(const void* host, size_t bytes) {
@@ -167,7 +176,9 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* retained, CUdevice device) {
   return guarded([&] {
     require_device(device);
     *retained = &primary_contexts.at(device);
-    ++(*retained)->references;
+    const char* log = std::getenv("INGOT_STANDIN_LOG");
+    if (++(*retained)->references == 1 && log != nullptr)
+      std::ofstream(log, std::ios::app) << "context\n";
   });
 }
 
@@ -225,6 +236,21 @@ CUresult cuMemFree(CUdeviceptr address) {
   return guarded([&] {
     require(context().allocations.erase(address) == 1, CUDA_ERROR_INVALID_VALUE,
             "not an allocation");
+  });
+}
+
+CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
+  return in_context([&] {
+    const std::shared_ptr<char> data(static_cast<char*>(std::malloc(bytes)), std::free);
+    context().locked.emplace(data.get(), Allocation{data, bytes});
+    *address = data.get();
+  });
+}
+
+CUresult cuMemFreeHost(void* address) {
+  return guarded([&] {
+    require(context().locked.erase(static_cast<char*>(address)) == 1, CUDA_ERROR_INVALID_VALUE,
+            "not locked memory");
   });
 }
 

@@ -22,6 +22,7 @@ struct CUfunc_st : Object {
   CUmodule module = nullptr;
   size_t number = 0;
   emulator::Declaration declaration;
+  unsigned most_shared_bytes = 48 << 10;
 };
 
 namespace {
@@ -53,6 +54,7 @@ void run(CUfunction function, emulator::Launch launch) {
   static uint64_t launches = 0;
   launch.seed = ++launches;
   const CUmod_st& module = *checked(function).module;
+  launch.forbids_bank_conflicts = is_marked(module, "INGOT_STANDIN_NO_CONFLICTS");
   while (is_marked(module, "INGOT_STANDIN_HANG")) pause();
   emulator::Outcome outcome = emulator::run(launch);
   advance_clock(outcome.accesses);
@@ -73,6 +75,9 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     std::istringstream(text) >> mark >> kind >> architecture;
     require(mark == "ingot-stand-in", CUDA_ERROR_INVALID_IMAGE,
             "compile with the stand-in for NVRTC");
+    const char* refused = std::getenv("INGOT_STANDIN_REFUSE");
+    require(refused == nullptr || text.find(refused) == std::string::npos, CUDA_ERROR_INVALID_IMAGE,
+            "");
     const int64_t own = setting("ARCHITECTURE", 86);
     require(architecture <= own && (kind == "ptx" || architecture / 10 == own / 10),
             CUDA_ERROR_NO_BINARY_FOR_GPU, "the image is for another architecture");
@@ -114,19 +119,29 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
   });
 }
 
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  return in_context([&] {
+    const int most = (setting("ARCHITECTURE", 86) >= 80 ? 99 : 64) << 10;
+    require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value <= most,
+            CUDA_ERROR_INVALID_VALUE, "that much shared memory cannot be had");
+    checked(function).most_shared_bytes = value;
+  });
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z,
                         unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void** parameters, void** extra) {
   return in_context([&] {
-    require(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1 && shared_bytes == 0 &&
+    require(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1 &&
                 extra == nullptr,
-            CUDA_ERROR_NOT_SUPPORTED, "the emulator has one dimension and static shared memory");
+            CUDA_ERROR_NOT_SUPPORTED, "the emulator has one dimension");
     require(blocks >= 1 && blocks < 1U << 31 && threads >= 1 && threads <= 1024 &&
-                threads <= checked(function).declaration.most_threads,
-            CUDA_ERROR_INVALID_VALUE, "the launch is beyond the limits");
+                threads <= checked(function).declaration.most_threads && shared_bytes <= function->most_shared_bytes,
+ CUDA_ERROR_INVALID_VALUE, "the launch is beyond the limits");
     CUmod_st& module = *function->module;
     if (module.entries.empty()) compile_waiting_modules(module.architecture);
     emulator::Launch launch{module.entries[function->number], blocks, threads, {}, is_allocated};
+    launch.shared_bytes = shared_bytes;
     require(launch.entry.parameter_count * sizeof(void*) <= 4096, CUDA_ERROR_INVALID_VALUE,
             "too many parameters");
     for (int i = 0; i < launch.entry.parameter_count; ++i) {

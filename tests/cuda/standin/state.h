@@ -50,6 +50,7 @@ struct CUctx_st {
   std::map<const void*, std::shared_ptr<ingot::standin::Object>> objects;
   /// By device address.
   std::map<CUdeviceptr, ingot::standin::Allocation> allocations;
+  std::map<const char*, ingot::standin::Allocation> locked;
 };
 
 namespace ingot::standin {
@@ -78,6 +79,7 @@ CUresult destroy(T* handle) {
 
 /// Where the host keeps device memory. Refuses a range that is not within one allocation.
 char* host_address(CUdeviceptr address, size_t bytes);
+bool is_locked(const void* host, size_t bytes);
 bool is_allocated(const void* host, size_t bytes);
 
 /// Adds to a stream's queue, or to the graph that it is capturing. Returns whether it was queued.

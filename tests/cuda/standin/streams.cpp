@@ -3,19 +3,59 @@
 #include <cstring>
 #include <optional>
 #include <utility>
+#include <algorithm>
+#include <set>
 
 #include "cuda/standin/state.h"
 
 using namespace ingot::standin;
 
+namespace {
+
+/// A graph while streams record it.
+struct Capture {
+  struct Node {
+    std::function<void()> work;
+    /// All the nodes that it waits for, directly or not.
+    std::set<size_t> before;
+    int64_t depth;
+  };
+
+  std::vector<Node> nodes;
+  CUstream origin = nullptr;
+  std::vector<CUstream> streams;
+
+  /// Each node goes as early as it may, the latest first, which shows a dependency that is missing.
+  Work in_running_order() const {
+    Work work;
+    std::set<size_t> done;
+    while (done.size() < nodes.size()) {
+      size_t next = nodes.size() - 1;
+      while (done.contains(next) || !std::ranges::includes(done, nodes[next].before)) --next;
+      done.insert(next);
+      work.push_back(nodes[next].work);
+    }
+    return work;
+  }
+};
+
+/// How far a stream or an event is within a capture.
+struct Progress {
+  std::shared_ptr<Capture> capture;
+  std::set<size_t> nodes;
+};
+
+}  // namespace
+
 struct CUstream_st : Object {
   Work queue;
-  std::optional<Work> captured;
+  std::optional<Progress> captured;
 };
 
 struct CUevent_st : Object {
   /// Set when the stream gets there.
   std::shared_ptr<std::optional<int64_t>> time;
+  std::optional<Progress> captured;
 };
 
 struct CUgraph_st : Object {
@@ -47,8 +87,16 @@ CUstream_st& outside_capture(CUstream stream) {
 
 bool enqueue(CUstream stream, std::function<void()> work) {
   CUstream_st& target = stream_at(stream);
-  (target.captured ? *target.captured : target.queue).push_back(std::move(work));
-  return !target.captured;
+  if (!target.captured) {
+    target.queue.push_back(std::move(work));
+    return true;
+  }
+  auto& [capture, before] = *target.captured;
+  int64_t depth = 1;
+  for (const size_t node : before) depth = std::max(depth, capture->nodes[node].depth + 1);
+  capture->nodes.push_back({std::move(work), before, depth});
+  before.insert(capture->nodes.size() - 1);
+  return false;
 }
 
 void advance_clock(int64_t ticks) { clock_ticks += ticks; }
@@ -75,6 +123,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
     host_address(to, bytes);
     outside_capture(stream).queue.emplace_back(
         [=] { std::memcpy(host_address(to, bytes), from, bytes); });
+    if (!is_locked(from, bytes)) counters().pageable_bytes += static_cast<int64_t>(bytes);
     counters().uploaded_bytes += static_cast<int64_t>(bytes);
   });
 }
@@ -84,6 +133,7 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
     host_address(from, bytes);
     outside_capture(stream).queue.emplace_back(
         [=] { std::memcpy(to, host_address(from, bytes), bytes); });
+    if (!is_locked(to, bytes)) counters().pageable_bytes += static_cast<int64_t>(bytes);
   });
 }
 
@@ -93,6 +143,7 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
     host_address(from, bytes);
     require(to + bytes <= from || from + bytes <= to, CUDA_ERROR_INVALID_VALUE,
             "the ranges overlap");
+    counters().copied_bytes += static_cast<int64_t>(bytes);
     enqueue(stream,
             [=] { std::memcpy(host_address(to, bytes), host_address(from, bytes), bytes); });
   });
@@ -109,7 +160,7 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
   return in_context([&] {
     require(stream != nullptr && stream != CU_STREAM_LEGACY, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
             "the default stream cannot be captured");
-    outside_capture(stream).captured.emplace();
+    outside_capture(stream).captured = {std::make_shared<Capture>(Capture{{}, stream, {stream}}), {}};
     ++context().captures;
   });
 }
@@ -117,9 +168,18 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   return in_context([&] {
     require(checked(stream).captured.has_value(), CUDA_ERROR_ILLEGAL_STATE, "no capture has begun");
-    *graph = create<CUgraph_st>();
-    (*graph)->work = *std::exchange(stream->captured, {});
+    const auto [capture, reached] = *stream->captured;
+    require(capture->origin == stream, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED,
+            "the capture began in another stream");
+    for (CUstream member : capture->streams) checked(member).captured.reset();
     --context().captures;
+    require(reached.size() == capture->nodes.size(), CUDA_ERROR_STREAM_CAPTURE_UNJOINED,
+            "a stream has not joined the capture's own again");
+    (*graph = create<CUgraph_st>())->work = capture->in_running_order();
+    counters().graph_nodes = std::ssize(capture->nodes);
+    counters().graph_depth = 0;
+    for (const Capture::Node& node : capture->nodes)
+      counters().graph_depth = std::max(counters().graph_depth, node.depth);
   });
 }
 
@@ -149,8 +209,25 @@ CUresult cuEventDestroy(CUevent event) { return destroy(event); }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   return in_context([&] {
-    const auto time = checked(event).time = std::make_shared<std::optional<int64_t>>();
+    checked(event).captured = stream_at(stream).captured;
+    if (event->captured) return;
+    const auto time = event->time = std::make_shared<std::optional<int64_t>>();
     outside_capture(stream).queue.emplace_back([time] { *time = ++clock_ticks; });
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+  return in_context([&] {
+    const std::optional<Progress>& point = checked(event).captured;
+    if (!point) throw Refusal{CUDA_ERROR_NOT_SUPPORTED, "the stand-in waits only in a capture"};
+    std::optional<Progress>& own = checked(stream).captured;
+    if (!own) {
+      own = {point->capture, {}};
+      point->capture->streams.push_back(stream);
+    }
+    require(own->capture == point->capture, CUDA_ERROR_STREAM_CAPTURE_MERGE,
+            "the event is of another capture");
+    own->nodes.insert(point->nodes.begin(), point->nodes.end());
   });
 }
 

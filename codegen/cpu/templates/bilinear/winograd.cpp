@@ -142,18 +142,17 @@ int64_t most_pixels_for(const Target& target, const Convolution& v, int smaller,
 }
 
 // Whether a condition that holds at two opposite corners of a rectangle holds all over it.
-bool holds_between_corners(const Expr& condition) {
+bool holds_between_corners(const Expr& condition, const Expr& y, const Expr& x) {
   if (condition.op() == Op::And) {
-    return holds_between_corners(condition.operand(0)) &&
-           holds_between_corners(condition.operand(1));
+    return holds_between_corners(condition.operand(0), y, x) &&
+           holds_between_corners(condition.operand(1), y, x);
   }
   if ((condition.op() != Op::Lt && condition.op() != Op::Le) ||
       condition.operand(0).dtype() != DType::Int64) {
     return false;
   }
   const LinearForm form(condition.operand(0) - condition.operand(1));
-  const auto moves = [](const LinearForm::Term& term) { return term.atom.op() == Op::Var; };
-  return form.is_affine() && std::ranges::count_if(form.terms(), moves) <= 1;
+  return form.is_affine() && (form.factor_of(y) == 0 || form.factor_of(x) == 0);
 }
 
 // The planes before those of the slot (a, b), with slots in row-major order.
@@ -254,7 +253,7 @@ class WinogradTransforms : public SlotProducts::Transforms {
     const Expr padded = substitute(builder_.load(v_.data.source(), index), place.others);
 
     // Only tiles at the border pay for the padding's conditions.
-    const bool is_padding = padded.op() == Op::Guard && holds_between_corners(padded.operand(0)) &&
+    const bool is_padding = padded.op() == Op::Guard && holds_between_corners(padded.operand(0), y, x) &&
                             !depends_on(padded.operand(0), v_.channel.variable);
     const Expr inside = is_padding ? exists & padded.operand(0) : exists;
     const auto at = [&](const Expr& expr, const Expr& i, const Expr& j) {

@@ -75,9 +75,25 @@ Value nbits_weights(Call& call, TensorBuilder& b, int64_t depth, int64_t width, 
   });
 }
 
+/// `x` rounded to int8, with a scale for each `block` of its last dimension.
+Value rounded_in_blocks(TensorBuilder& b, const Value& x, int64_t block) {
+  const size_t last = x.rank() - 1;
+  const Shape blocks = replaced(x.shape(), last, x.extents()[last] / block);
+  const Value scales = b.compute(blocks, [&](const Indices& i) {
+    const auto magnitude = [&](const Indices& member) {
+      return unary(Op::Abs, x(replaced(i, last, i[last] * block + member[0])));
+    };
+    return reduce(Op::Max, {block}, magnitude) / INT8_MAX;
+  });
+  const Parameter scale = in_blocks(b, scales, x, x.rank() - 1, block);
+  const Parameter zero = [](const Indices&) { return integer_literal(DType::Int8, 0); };
+  return dequantized(b, quantized(b, x, scale, zero), scale, zero);
+}
+
 Results import_matmul_nbits(Call& call, TensorBuilder& b) {
-  // It only permits less precision than this has.
-  call.ignore("accuracy_level");
+  // The levels between permit half types, which would gain nothing here.
+  constexpr int64_t kLevelOfInt8 = 4;
+  const bool permits_bytes = call.integer("accuracy_level", 0) == kLevelOfInt8;
   if (call.flag("weight_prepacked")) {
     refuse("its weights are packed for one GPU. Export the model without prepacking them.");
   }
@@ -86,7 +102,11 @@ Results import_matmul_nbits(Call& call, TensorBuilder& b) {
   const int64_t width = read_size(call, "N");
   Value y;
   if (call.input(1).count() > 0) {
-    y = matmul(b, x, nbits_weights(call, b, depth, width, x.dtype()));
+    const int64_t block = read_size(call, "block_size");
+    const bool rounds = permits_bytes && x.dtype() == DType::Float32 && !call.has_input(4) &&
+                        depth % block == 0 && x.rank() > 0 && x.shape().back() == Dim(depth);
+    y = matmul(b, rounds ? rounded_in_blocks(b, x, block) : x,
+               nbits_weights(call, b, depth, width, x.dtype()));
   } else {
     // Empty weights stand for a projection that is left out.
     call.items();
@@ -166,7 +186,7 @@ Operators block_quantized_operators() {
   return {
       {"com.microsoft.GatherBlockQuantized", 1, import_gather_block_quantized, "Integers only."},
       {"com.microsoft.MatMulNBits", 1, import_matmul_nbits,
-       "The data is not quantised at any `accuracy_level`. Not with `weight_prepacked`."},
+       "At `accuracy_level` 4, float32 data is rounded to int8 in blocks. Not with `weight_prepacked`."},
   };
 }
 

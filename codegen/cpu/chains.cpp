@@ -1,0 +1,136 @@
+#include "codegen/cpu/chains.h"
+
+#include <algorithm>
+
+#include "graph/analysis/inlining.h"
+#include "graph/ir/linear_form.h"
+#include "graph/tasks/memory_plan.h"
+#include "graph/ir/traverse.h"
+
+namespace ingot::cpu {
+namespace {
+
+constexpr size_t kMostLinks = 3;
+constexpr int64_t kFewestRows = 8;
+
+bool is_row(const TiledReduction& anchor, int dimension) {
+  return std::ranges::count(anchor.rows, anchor.output_index[dimension], &Axis::variable) > 0;
+}
+
+std::optional<Chain::Link> link_of(const Task& task, const Target& target) {
+  const auto* contraction = std::get_if<Contraction>(&task.structure);
+  if (anchor_of(task.structure) == nullptr || !symbols_of(task).empty() || task.decodes_weights ||
+      task.has_tied_weights) {
+    return std::nullopt;
+  }
+  const Value& output = task.outputs()[0];
+  Extents strides;
+  for (const Expr& stride : task.strides.at(output)) strides.push_back(stride.constant().as_integer());
+  if (contraction == nullptr) return Chain::Link{std::get<Window>(task.structure), output, strides};
+  // Each band reads all the weights again. And the products of a phase must agree on the shapes of
+  // the matrix unit's registers.
+  const Value& weights = contraction->weight.source();
+  const bool is_narrow = size_of(contraction->data.dtype()) < 4 || target.precision == Precision::BFloat16;
+  if (!weights.is_constant() || (is_narrow && target.plans_for("amx-tile")) ||
+      weights.count() * size_of(weights.dtype()) > target.l2_cache_bytes / 4) {
+    return std::nullopt;
+  }
+  return Chain::Link{*contraction, output, strides};
+}
+
+class Chainer {
+ public:
+  Chainer(Program& program, const Target& target)
+      : program_(program), target_(target), readers_(count_readers(program)) {}
+
+  void join(std::vector<Instruction>& body) {
+    std::vector<Instruction> joined;
+    for (Instruction& instruction : body) {
+      auto* first = joined.empty() ? nullptr : std::get_if<Task>(&joined.back().action);
+      const auto* second = std::get_if<Task>(&instruction.action);
+      std::optional<Chain> chain = first && second ? extended(*first, *second) : std::nullopt;
+      if (!chain) {
+        joined.push_back(std::move(instruction));
+        continue;
+      }
+      const bool needs_direct_sums = first->needs_direct_sums || second->needs_direct_sums;
+      *first = merge_tasks(*first, *second);
+      first->structure = std::move(*chain);
+      first->needs_direct_sums = needs_direct_sums;
+    }
+    body = std::move(joined);
+  }
+
+ private:
+  // A chain of one link, if `task` is an anchor. Its bands cut the first long axis of rows.
+  std::optional<Chain> as_chain(const Task& task) const {
+    if (const auto* chain = std::get_if<Chain>(&task.structure)) return *chain;
+    const std::optional<Chain::Link> link = link_of(task, target_);
+    if (!link) return std::nullopt;
+    const Extents& extents = link->output.extents();
+    for (int d = extents.size() > 2 ? 1 : 0; d < std::ssize(extents); ++d) {
+      if (is_row(link->reduction(), d) && extents[d] >= kFewestRows) return Chain{{*link}, d};
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Chain> extended(const Task& first, const Task& second) {
+    const Value& between = first.outputs()[0];
+    if (between.count() * size_of(between.dtype()) <= target_.l2_cache_bytes ||
+        readers_[between] != 1 || program_.placements.at(between).root != between ||
+        !second.strides.contains(between) || second.outputs()[0].rank() != between.rank()) {
+      return std::nullopt;
+    }
+    std::optional<Chain> chain = as_chain(first);
+    const std::optional<Chain::Link> link = link_of(second, target_);
+    if (!chain || !link || chain->links.size() == kMostLinks) return std::nullopt;
+
+    const auto reach = reach_of(second, link->reduction(), between, chain->dimension);
+    // Neighbouring bands both compute their halo, which only a first link is cheap enough for.
+    const bool may_have_halo = chain->links.size() == 1 && second.is<Window>();
+    if (!reach || (reach->last - reach->first >= reach->stride && !may_have_halo))
+      return std::nullopt;
+    if (chain->dimension > 0 && between.extents()[0] > 1) {
+      // A band lies within one sample.
+      const auto samples = reach_of(second, link->reduction(), between, 0);
+      if (!samples || samples->stride != 1 || samples->first != 0 || samples->last != 0 ||
+          link->output.extents()[0] != between.extents()[0] ||
+          !is_row(chain->links.back().reduction(), 0)) {
+        return std::nullopt;
+      }
+    }
+    chain->links.push_back(*link);
+    return chain;
+  }
+
+  const Program& program_;
+  const Target& target_;
+  std::unordered_map<Value, int> readers_;
+};
+
+}  // namespace
+
+std::optional<Reach> reach_of(const Task& task, const TiledReduction& reader, const Value& source,
+                              int dimension) {
+  if (!is_row(reader, dimension)) return std::nullopt;
+  Expr body = reader.body;
+  for (auto stage = task.stages.rbegin(); stage != task.stages.rend(); ++stage) {
+    if (is_map(*stage)) body = inline_into(body, *stage);
+  }
+  const std::vector<Expr> loads = loads_of(body, source);
+  if (loads.size() != 1) return std::nullopt;
+  const Expr& row = reader.output_index[dimension];
+  const Expr& index = loads[0].operand(dimension);
+  const std::optional<int64_t> stride = stride_along(index, row);
+  if (!stride || *stride < 1) return std::nullopt;
+  const Interval rest = substitute(index, {{row, 0}}).range();
+  return rest.is_bounded() ? std::optional(Reach{*stride, rest.low, rest.high}) : std::nullopt;
+}
+
+void form_chains(Program& program, const Target& target) {
+  Chainer chainer(program, target);
+  for_each_body(program.body, [&](std::vector<Instruction>& body) { chainer.join(body); });
+  plan_memory(program);
+}
+
+}  // namespace ingot::cpu
