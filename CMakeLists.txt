@@ -3,7 +3,7 @@ project(Ingot VERSION 0.1.0 LANGUAGES CXX)
 
 option(INGOT_BUILD_COMPILER "Build the compiler, and not only the runtime and ingot-worker" ON)
 option(INGOT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-option(INGOT_BUILD_EXAMPLES "Build the examples, which need stb" ${INGOT_BUILD_TESTS})
+option(INGOT_BUILD_EXAMPLES "Build the examples" ${INGOT_BUILD_TESTS})
 option(INGOT_INSTALL "Add Ingot's files to what `cmake --install` installs" ${PROJECT_IS_TOP_LEVEL})
 option(INGOT_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
@@ -19,11 +19,18 @@ include(cmake/Components.cmake)
 find_package(Threads REQUIRED)
 
 add_subdirectory(runtime)
+add_subdirectory(vision)
 add_subdirectory(tuner/worker)
 
 if(INGOT_BUILD_COMPILER)
   # LLVM's CMake package probes with the C compiler.
   enable_language(C)
+  if(INGOT_TOOLCHAIN)
+    include(cmake/BundledDependencies.cmake)
+  else()
+    include(cmake/Dependencies.cmake)
+  endif()
+  find_package(Eigen3 REQUIRED NO_MODULE)
   # The options as plain structures, which parts below the driver take too.
   add_library(ingot_public_header INTERFACE)
   target_include_directories(ingot_public_header INTERFACE compiler/include)
@@ -38,8 +45,8 @@ if(INGOT_BUILD_COMPILER)
   add_subdirectory(python)
   add_executable(Ingot::ingot ALIAS ingot)
 
-  # A wheel holds none of these.
-  if(NOT SKBUILD)
+  # No package holds any of these.
+  if(NOT SKBUILD AND NOT INGOT_TOOLCHAIN)
     add_subdirectory(models)
     add_subdirectory(bench)
     if(INGOT_BUILD_EXAMPLES)

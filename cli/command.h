@@ -62,6 +62,7 @@ Options join(const std::vector<Options>& lists);
 Command compile_command();
 Command tune_command();
 Command run_command();
+Command detect_command();
 Command bench_command();
 Command verify_command();
 Command profile_command();

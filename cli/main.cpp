@@ -16,8 +16,9 @@ constexpr std::string_view kBugAdvice =
     "This is a bug in Ingot. Please report it, with the command and, if you can, the model.";
 
 std::vector<Command> all_commands() {
-  return {compile_command(), tune_command(),    run_command(),     bench_command(),
-          verify_command(),  profile_command(), inspect_command(), doctor_command()};
+  return {compile_command(), tune_command(),    run_command(),
+          detect_command(),  bench_command(),   verify_command(),
+          profile_command(), inspect_command(), doctor_command()};
 }
 
 std::string overview() {

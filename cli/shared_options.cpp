@@ -176,8 +176,10 @@ Options model_options() {
        true},
       bind_option(),
       {"image-input", "[NAME=]FORMAT",
-       "make an image take uint8 frames, channels last: rgb, bgr, rgba, bgra or gray. Add what "
-       "differs from ,model=rgb,scale=1/255,mean=0:0:0,std=1:1:1",
+       "make an image take uint8 frames, channels last: rgb, bgr, rgba, bgra, gray, nv12, i420 or "
+       "yuyv. Add what differs from "
+       ",model=rgb,scale=1/255,mean=0:0:0,std=1:1:1,fit=letterbox,colors=bt601 and any "
+       ",size=1920x1080,stride=2048",
        true}};
 }
 

@@ -3,7 +3,8 @@ include(GNUInstallDirs)
 
 # Builds only what installing and packaging need.
 add_custom_target(installed-files)
-add_dependencies(installed-files ingot_runtime ingot_runtime_static ingot-worker)
+add_dependencies(installed-files ingot_runtime ingot_runtime_static ingot_vision_code
+                 ingot-worker)
 
 install(TARGETS ingot-worker COMPONENT worker)
 
@@ -24,6 +25,10 @@ endif()
 # leave the built files an empty entry, which searches the working directory.
 set_target_properties(ingot ingot_compiler_shared PROPERTIES
                       INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+if(INGOT_TOOLCHAIN)
+  set_target_properties(ingot ingot_compiler_shared PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF
+                        INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR}/ingot)
+endif()
 
 # A wheel cannot hold links, so the name for linkers would be a second copy of the library.
 if(SKBUILD)

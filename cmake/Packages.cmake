@@ -2,7 +2,7 @@
 set(CPACK_GENERATOR TGZ)
 # A Debian package's dependencies are read from this machine's libraries.
 find_program(INGOT_DPKG_SHLIBDEPS dpkg-shlibdeps)
-if(INGOT_DPKG_SHLIBDEPS AND NOT CMAKE_CROSSCOMPILING)
+if(INGOT_DPKG_SHLIBDEPS AND NOT CMAKE_CROSSCOMPILING AND NOT INGOT_TOOLCHAIN)
   list(APPEND CPACK_GENERATOR DEB)
 endif()
 

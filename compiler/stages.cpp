@@ -86,8 +86,7 @@ PreparedModel prepare_model(const ModelSource& model, const CompileOptions& opti
       for (size_t i = 0; const Value& input : plan.body.parameters) {
         const std::string& name = plan.input_names[i++];
         const Shape shape = static_shape(typical_extents(input.shape()));
-        const auto image = recorded_image_input({plan.metadata.begin(), plan.metadata.end()}, name);
-        shapes[name] = image ? shape_in_model(*image, shape) : shape;
+        shapes[name] = shape_in_model({plan.metadata.begin(), plan.metadata.end()}, name, shape);
       }
       return import_graphs(model, backend_for(target), reporter, {}, shapes).front();
     };

@@ -15,7 +15,7 @@ target_link_libraries(hello-c PRIVATE Ingot::runtime)
 add_subdirectory(detect)
 
 if(COMMAND ingot_set_warnings)
-  foreach(target IN ITEMS hello-cpp hello-c yolo detect)
+  foreach(target IN ITEMS hello-cpp hello-c detect)
     ingot_set_warnings(${target})
   endforeach()
 endif()

@@ -1,5 +1,3 @@
-find_package(Eigen3 REQUIRED NO_MODULE)
-
 ingot_add_component(ir PUBLIC ingot_support PRIVATE Eigen3::Eigen)
 ingot_add_component(analysis PUBLIC ingot_graph_ir)
 ingot_add_component(interpreter PUBLIC ingot_graph_analysis PRIVATE Eigen3::Eigen)

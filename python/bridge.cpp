@@ -61,6 +61,12 @@ ImageInput image_of(const Json& fields) {
   read(fields, "mean", image.mean);
   read(fields, "std", image.std);
   read(fields, "layout", image.layout);
+  read(fields, "width", image.width);
+  read(fields, "height", image.height);
+  read(fields, "stride", image.stride);
+  read(fields, "fit", image.fit);
+  read(fields, "fill", image.fill);
+  read(fields, "colors", image.colors);
   return image;
 }
 

@@ -1,6 +1,3 @@
-find_package(nlohmann_json REQUIRED)
-find_library(INGOT_MINIZIP minizip REQUIRED)
-
 # The driver reads tensor files too, so they do not depend on it.
 ingot_add_component(tensor_files PUBLIC ingot_frontend_onnx ingot_public_header
                     PRIVATE ${INGOT_MINIZIP})

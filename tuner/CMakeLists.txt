@@ -1,5 +1,2 @@
-find_package(nlohmann_json REQUIRED)
-find_library(INGOT_XGBOOST xgboost REQUIRED)
-
 ingot_add_component(. PUBLIC ingot_codegen ingot_worker_protocol
                     PRIVATE nlohmann_json::nlohmann_json ${INGOT_XGBOOST} EXCLUDE worker)

@@ -1,4 +1,4 @@
-"""Runs the built-in YOLO11n's ONNX file in eager PyTorch, where no ONNX package is installed."""
+"""Runs the built-in YOLO11n's ONNX file in PyTorch, where no ONNX package is installed."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -69,7 +69,10 @@ class TorchModel:
         for tensor in map(parse, graph[5]):
             if tensor[2] == [1]:
                 array = np.frombuffer(tensor[9][0], np.float32).reshape(tensor[1])
-                self.constants[tensor[8][0]] = torch.tensor(array, device=device, dtype=dtype)
+                constant = torch.tensor(array, device=device, dtype=dtype)
+                if array.ndim == 4:
+                    constant = constant.contiguous(memory_format=torch.channels_last)
+                self.constants[tensor[8][0]] = constant
             else:
                 self.constants[tensor[8][0]] = np.frombuffer(tensor[9][0], np.int64).tolist()
 

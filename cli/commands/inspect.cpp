@@ -1,3 +1,5 @@
+#include <nlohmann/json.hpp>
+
 #include "cli/commands/inspect_tuning.h"
 #include "cli/shared_options.h"
 #include "cli/terminal.h"
@@ -101,6 +103,26 @@ std::vector<std::string> counts_text(const std::map<std::string, int64_t>& count
   return items;
 }
 
+Json json_of(const std::vector<Declaration>& ports) {
+  Json list = Json::array();
+  for (const Declaration& port : ports) {
+    Json shape = port.dims ? Json::array() : Json();
+    for (const auto& [size, name] : port.dims.value_or(std::vector<DeclaredDim>()))
+      shape.push_back(size ? Json(*size) : name.empty() ? Json() : Json(name));
+    list.push_back({{"name", port.name}, {"type", port.type_name}, {"shape", shape}});
+  }
+  return list;
+}
+
+void print_summary_as_json(const ModelSummary& summary) {
+  print_json({{"header", summary.header},
+              {"opsets", summary.opsets},
+              {"inputs", json_of(summary.inputs)},
+              {"outputs", json_of(summary.outputs)},
+              {"operators", summary.operator_counts},
+              {"metadata", summary.metadata}});
+}
+
 void print_summary(const ModelSummary& summary) {
   print_fact("Producer", shortened(summary.producer));
   print_fact("Opsets", list_text(counts_text(summary.opsets)));
@@ -180,7 +202,9 @@ ExitStatus run(const Arguments& arguments) {
   const std::optional<std::string> level = arguments.text("level");
   if (level && !is_directory(path)) throw UsageError("--level is for a compiled folder");
   const auto pipe = OnnxModel::hold_pipe(path);
-  if (pipe || (!is_directory(path) && !looks_like_database(path))) {
+  if (arguments.has("json")) {
+    print_summary_as_json(OnnxModel::open(path).summary());
+  } else if (pipe || (!is_directory(path) && !looks_like_database(path))) {
     inspect_model(arguments);
   } else if (arguments.values.size() > (level ? 1 : 0)) {
     throw UsageError("the options are for a model, as in `ingot inspect MODEL --database FILE`");
@@ -203,6 +227,7 @@ Command inspect_command() {
           "For a database: each task's trials, failures and gain.",
           join({{task_option("show these tasks in full: choices, best schedules and loops"),
                  {"database", "FILE", "show what this database holds for the model's tasks"},
+                 {"json", "", "print only what an ONNX file declares, as one JSON object"},
                  level_option()},
                 model_options(),
                 target_options(),

@@ -3,15 +3,15 @@
 #include <array>
 
 #include "codegen/cpu/block_codes.h"
+#include "codegen/cpu/chains.h"
 #include "codegen/cpu/direct_sums.h"
 #include "codegen/cpu/llvm/compile_kernel.h"
 #include "codegen/cpu/matrix_emulation.h"
 #include "codegen/cpu/templates/algorithms/algorithms.h"
 #include "codegen/cpu/templates/micro_kernel.h"
 #include "codegen/cpu/templates/templates.h"
-#include "graph/precision/half_storage.h"
-#include "codegen/cpu/chains.h"
 #include "codegen/cpu/tied_embeddings.h"
+#include "graph/precision/half_storage.h"
 
 namespace ingot::cpu {
 namespace {
@@ -52,7 +52,7 @@ class CpuBackend : public Backend {
   }
 
   void adapt_tasks(Program& program, const Graph& graph, const Target& target,
-                      const AlgorithmLimits& limits) const override {
+                   const AlgorithmLimits& limits) const override {
     mark_direct_sums(program, graph, limits);
     keep_block_codes(program);
     tie_embeddings(program, target);

@@ -4,8 +4,8 @@
 
 #include "graph/analysis/inlining.h"
 #include "graph/ir/linear_form.h"
-#include "graph/tasks/memory_plan.h"
 #include "graph/ir/traverse.h"
+#include "graph/tasks/memory_plan.h"
 
 namespace ingot::cpu {
 namespace {
@@ -25,12 +25,14 @@ std::optional<Chain::Link> link_of(const Task& task, const Target& target) {
   }
   const Value& output = task.outputs()[0];
   Extents strides;
-  for (const Expr& stride : task.strides.at(output)) strides.push_back(stride.constant().as_integer());
+  for (const Expr& stride : task.strides.at(output))
+    strides.push_back(stride.constant().as_integer());
   if (contraction == nullptr) return Chain::Link{std::get<Window>(task.structure), output, strides};
   // Each band reads all the weights again. And the products of a phase must agree on the shapes of
   // the matrix unit's registers.
   const Value& weights = contraction->weight.source();
-  const bool is_narrow = size_of(contraction->data.dtype()) < 4 || target.precision == Precision::BFloat16;
+  const bool is_narrow =
+      size_of(contraction->data.dtype()) < 4 || target.precision == Precision::BFloat16;
   if (!weights.is_constant() || (is_narrow && target.plans_for("amx-tile")) ||
       weights.count() * size_of(weights.dtype()) > target.l2_cache_bytes / 4) {
     return std::nullopt;

@@ -14,7 +14,8 @@ namespace {
 // A smaller table is not worth its scattered reads.
 constexpr int64_t kFewestElements = int64_t{1} << 15;
 
-/// Packed weights, [panel][step][column of the panel][group], as a table with a row for each column.
+/// Packed weights, [panel][step][column of the panel][group], as a table with a row for each
+/// column.
 class PackedTable {
  public:
   PackedTable(Value packed, const Value& table, int register_lanes)
@@ -70,9 +71,10 @@ bool gathers_from(const Task& task, const Value& table) {
     return false;
   }
   return std::ranges::any_of(task.stages, [&](const Node& stage) {
-    return std::ranges::any_of(find_all(stage.as<Compute>()->body, Op::Load), [&](const Expr& load) {
-      return load.source() == table && depends_on_data(load.operand(0));
-    });
+    return std::ranges::any_of(find_all(stage.as<Compute>()->body, Op::Load),
+                               [&](const Expr& load) {
+                                 return load.source() == table && depends_on_data(load.operand(0));
+                               });
   });
 }
 

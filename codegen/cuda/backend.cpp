@@ -59,7 +59,7 @@ class CudaBackend : public Backend {
   }
 
   void adapt_tasks(Program& program, const Graph& /*graph*/, const Target& /*target*/,
-                      const AlgorithmLimits& /*limits*/) const override {
+                   const AlgorithmLimits& /*limits*/) const override {
     for_each_task(program.body, [&](Task& task) { mark_unaligned(task, program.placements); });
     plan_memory_for_overlap(program);
   }

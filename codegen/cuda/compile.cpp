@@ -1,15 +1,15 @@
 #include "codegen/cuda/compile.h"
 
+#include <algorithm>
 #include <cstring>
 #include <limits>
-#include <algorithm>
 
 #include "codegen/cuda/nvrtc.h"
 #include "codegen/cuda/source.h"
+#include "codegen/cuda/templates/threads.h"
 #include "ingot/cuda_abi.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
-#include "codegen/cuda/templates/threads.h"
 
 namespace ingot::cuda {
 namespace {

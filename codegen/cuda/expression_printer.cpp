@@ -158,17 +158,18 @@ void ExpressionPrinter::start_copy(const Expr& place, const Expr& value) {
   }
   // The address and the conditions are all worked out, so they must not read memory.
   const bool is_plain = load.op() == Op::Load && load.lanes() * size_of(load.dtype()) == 16 &&
-                        find_all(load, Op::Load).size() == 1 && find_all(exists, Op::Load).empty() &&
+                        find_all(load, Op::Load).size() == 1 &&
+                        find_all(exists, Op::Load).empty() &&
                         find_all(load, Op::CheckedIndex).empty();
   if (!is_plain || !is_aligned(load.source(), load.operand(0), load.lanes()) ||
       !is_aligned(place.source(), place.operand(0), load.lanes())) {
     return store(place.source(), place.operand(0), value);
   }
   start_statement({place.operand(0), load.operand(0), exists});
-  lines_.add(call_text("start_copy", {name_of(place.source()), lane(place.operand(0), 0),
-                                      name_of(load.source()), lane(load.operand(0), 0),
-                                      lane(exists, 0)}) +
-             ";");
+  lines_.add(
+      call_text("start_copy", {name_of(place.source()), lane(place.operand(0), 0),
+                               name_of(load.source()), lane(load.operand(0), 0), lane(exists, 0)}) +
+      ";");
 }
 
 ExpressionPrinter::Printed ExpressionPrinter::lanes_of(const std::string& name, const Expr& like) {

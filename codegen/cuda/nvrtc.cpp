@@ -35,7 +35,8 @@ std::vector<std::string> package_folders() {
   }
   std::vector<std::string> programs = split_text(environment("PATH"), ':');
   programs.push_back(environment("HOME") + "/.local/bin");
-  for (const std::string& folder : programs) folders.push_back(folder + "/../lib/python3*/*-packages");
+  for (const std::string& folder : programs)
+    folders.push_back(folder + "/../lib/python3*/*-packages");
   return folders;
 }
 

@@ -55,7 +55,8 @@ class PhasePrinter {
     return fmt::format(
         "// {} blocks\nextern \"C\" __global__ void __launch_bounds__({}{}) {}(\n{}"
         "    char* workspace, int* fault) {{\n{}}}\n",
-        phase_.items, phase_.threads, options_.may_take_all_registers ? ", 1" : "", name, parameters_, body);
+        phase_.items, phase_.threads, options_.may_take_all_registers ? ", 1" : "", name,
+        parameters_, body);
   }
 
   void operator()(const Define& s) {

@@ -137,9 +137,15 @@ void print(const Statements& body, int indent, Printer& printer, std::string& ou
       },
       [&](const MatrixStep& s) { line(describe(s, printer)); },
       [&](const Collective& s) {
-        constexpr std::array kNames = {"barrier", "exchange", "load_fragment",
-                                       "load_transposed_fragment", "multiply_fragments", "start_copy",
- "close_copies", "await_copies", "arrive"};
+        constexpr std::array kNames = {"barrier",
+                                       "exchange",
+                                       "load_fragment",
+                                       "load_transposed_fragment",
+                                       "multiply_fragments",
+                                       "start_copy",
+                                       "close_copies",
+                                       "await_copies",
+                                       "arrive"};
         std::string call = kNames.at(static_cast<size_t>(s.kind));
         for (const Expr& operand : s.operands) call += " " + text(operand);
         line(s.result.has_value() ? text(s.result) + " <- " + call : call);

@@ -1,5 +1,6 @@
 #include "codegen/loop/vectorize.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "graph/ir/linear_form.h"
@@ -61,10 +62,22 @@ class Vectorizer {
     if (stride == 1) return load_lanes(buffer, first, count);
     // Whole vectors and a shuffle, where no lane has to be kept from memory.
     std::vector<int> pattern(count);
-    if (stride == 2 && !is_masked_) {
-      for (int i = 0; i < count; ++i) pattern[i] = 2 * i < count ? 2 * i : 2 * i + 1;
-      return shuffle(load_lanes(buffer, first, count), load_lanes(buffer, first + count - 1, count),
-                     pattern);
+    if (stride >= 2 && stride <= kWidestShuffledStride && !is_masked_) {
+      // Each vector adds its lanes to those taken so far. The last ends with the last lane.
+      Expr taken = load_lanes(buffer, first, count);
+      const int span = (count - 1) * static_cast<int>(*stride) + 1;
+      for (int done = count; done < span; done += count) {
+        const int start = std::min(done, span - count);
+        for (int i = 0; i < count; ++i) {
+          const int element = i * static_cast<int>(*stride);
+          const bool is_new = element >= done && element < start + count;
+          pattern[i] = is_new                            ? count + element - start
+                       : done == count && element < done ? element
+                                                         : i;
+        }
+        taken = shuffle(taken, load_lanes(buffer, first + start, count), pattern);
+      }
+      return taken;
     }
     if (stride == -1 && !is_masked_) {
       std::iota(pattern.rbegin(), pattern.rend(), 0);

@@ -14,6 +14,9 @@ struct Lanes {
   int count = 1;
 };
 
+/// Lanes up to this far apart are loaded as whole vectors and shuffled, and others gathered.
+constexpr int kWidestShuffledStride = 4;
+
 /// The scalar expression `expr`, which loads buffers, for each of the lanes. `vectors` gives the
 /// lanes of other variables that differ among them.
 Expr vectorize(const Expr& expr, const Lanes& lanes, const Substitution& vectors = {});

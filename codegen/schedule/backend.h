@@ -34,7 +34,7 @@ class Backend {
   virtual bool attention_pays(const Attention& attention, const Target& target) const = 0;
   /// Adds to each task what its template cannot see for itself, and joins tasks that gain by it.
   virtual void adapt_tasks(Program& program, const Graph& graph, const Target& target,
-                              const AlgorithmLimits& limits) const = 0;
+                           const AlgorithmLimits& limits) const = 0;
   /// The most special first.
   virtual std::span<const Template> templates() const = 0;
   /// `kernel` without the statements that its template planned for and the target lacks.

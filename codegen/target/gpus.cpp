@@ -106,9 +106,22 @@ std::vector<int> read_architectures(const std::string& list) {
 
 // Of a common GPU of that architecture.
 int64_t usual_multiprocessors(int architecture) {
-  constexpr auto kCounts = std::to_array<std::pair<int, int>>(
-      {{53, 1}, {60, 56}, {61, 28}, {62, 2}, {70, 80}, {72, 8}, {80, 108}, {86, 72}, {87, 8},
-       {89, 58}, {90, 132}, {100, 148}, {103, 148}, {110, 20}, {120, 84}, {121, 48}});
+  constexpr auto kCounts = std::to_array<std::pair<int, int>>({{53, 1},
+                                                               {60, 56},
+                                                               {61, 28},
+                                                               {62, 2},
+                                                               {70, 80},
+                                                               {72, 8},
+                                                               {80, 108},
+                                                               {86, 72},
+                                                               {87, 8},
+                                                               {89, 58},
+                                                               {90, 132},
+                                                               {100, 148},
+                                                               {103, 148},
+                                                               {110, 20},
+                                                               {120, 84},
+                                                               {121, 48}});
   const auto* found = std::ranges::find(kCounts, architecture, &std::pair<int, int>::first);
   return found != kCounts.end() ? found->second : Gpu().multiprocessors;
 }

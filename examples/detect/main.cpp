@@ -1,23 +1,21 @@
-// Finds the objects in a photo. yolo/ has the part that a product would reuse.
+// Finds the objects in a photo. `ingot detect` does the same.
 
 #include <getopt.h>
 
-#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <cstdlib>
+#include <ingot/vision/photo.hpp>
+#include <ingot/vision/report.hpp>
 #include <iostream>
 
-#include "drawing.h"
-#include "json_report.h"
-#include "photo.h"
-#include "yolo/detector.h"
+namespace vision = ingot::vision;
 
 namespace {
 
 constexpr const char* kHelp = R"(Usage: detect DIR PHOTO [OPTION...]
 Finds the objects in a JPEG or PNG, and prints them and each stage's time as JSON.
-DIR is an Ultralytics detection or segmentation model, as `ingot compile` wrote it.
+DIR is an Ultralytics model, as `ingot compile` wrote it.
 
   -o, --output FILE     also write the photo with labelled boxes and masks (.png or .jpg)
   --confidence SCORE    keep what scores above this (0.25)
@@ -33,15 +31,10 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct Request {
+struct Request : vision::PhotoRequest {
   bool wants_help = false;
   std::string model;
-  std::string photo;
-  std::string output;
-  yolo::Settings settings;
-  bool with_mask_runs = false;
   int threads = 0;
-  int runs = 1;
 };
 
 template <typename Number>
@@ -70,7 +63,7 @@ Request read_command_line(int argc, char** argv) {
                             {}};
   constexpr int kMany = 1'000'000;
   Request request;
-  yolo::Settings& settings = request.settings;
+  vision::Settings& settings = request.settings;
   for (int letter = 0; (letter = getopt_long(argc, argv, "ho:", options, nullptr)) != -1;) {
     switch (letter) {
       case 'o': request.output = optarg; break;
@@ -89,66 +82,19 @@ Request read_command_line(int argc, char** argv) {
   if (argc - optind != 2) throw UsageError("give a compiled model's folder and a photo");
   request.model = argv[optind];
   request.photo = argv[optind + 1];
-  if (!request.output.empty() && !has_photo_extension(request.output)) {
+  if (!request.output.empty() && !vision::has_photo_extension(request.output)) {
     throw UsageError("--output must end in .png or .jpg");
   }
   return request;
 }
 
-/// Adds the time until its own end to `stages`.
-class Timed {
- public:
-  Timed(Stages& stages, const char* name) : milliseconds_(stages.emplace_back(name, 0).second) {}
-  Timed(const Timed&) = delete;
-  Timed& operator=(const Timed&) = delete;
-  ~Timed() {
-    milliseconds_ = std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
-  }
-
- private:
+std::string detect(Request request) {
   using Clock = std::chrono::steady_clock;
-  double& milliseconds_;
-  Clock::time_point start_ = Clock::now();
-};
-
-template <typename Work>
-auto timed(Stages& stages, const char* name, const Work& work) {
-  const Timed timer(stages, name);
-  return work();
-}
-
-double median(const std::vector<yolo::StageTimes>& runs, double yolo::StageTimes::* stage) {
-  std::vector<double> times;
-  for (const yolo::StageTimes& run : runs) times.push_back(run.*stage);
-  std::sort(times.begin(), times.end());
-  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
-}
-
-std::string detect(const Request& request) {
-  Stages stages;
-  yolo::Detector detector = timed(stages, "load_model", [&] {
-    return yolo::Detector(ingot::runtime::Model(request.model), request.threads);
-  });
-  Photo photo = timed(stages, "read_photo", [&] { return read_photo(request.photo); });
-
-  std::vector<yolo::Detection> detections;
-  std::vector<yolo::StageTimes> runs;
-  for (int i = 0; i < request.runs; ++i) {
-    detections =
-        detector.detect({photo.pixels.data(), photo.width, photo.height}, request.settings);
-    runs.push_back(detector.times());
-  }
-  stages.emplace_back("letterbox", median(runs, &yolo::StageTimes::letterbox));
-  stages.emplace_back("inference", median(runs, &yolo::StageTimes::inference));
-  stages.emplace_back("decode", median(runs, &yolo::StageTimes::decode));
-  stages.emplace_back("nms", median(runs, &yolo::StageTimes::nms));
-  if (detector.has_masks()) stages.emplace_back("masks", median(runs, &yolo::StageTimes::masks));
-
-  if (!request.output.empty()) {
-    timed(stages, "draw", [&] { draw_detections(photo, detections, detector); });
-    timed(stages, "write_photo", [&] { write_photo(photo, request.output); });
-  }
-  return json_report(photo, detections, detector, request.with_mask_runs, stages);
+  const Clock::time_point start = Clock::now();
+  vision::Detector detector(ingot::runtime::Model(request.model), request.threads);
+  request.load_milliseconds =
+      std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+  return vision::report_on_photo(detector, request);
 }
 
 }  // namespace

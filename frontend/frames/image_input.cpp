@@ -3,64 +3,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
-#include <set>
+#include <cstdio>
+#include <utility>
 
+#include "frontend/frames/resampling.h"
 #include "support/error.h"
-#include "support/spelling.h"
 
 namespace ingot {
 namespace {
 
 constexpr std::string_view kMetadataPrefix = "ingot.image.";
-constexpr const char* kExample = "bgr,model=rgb,scale=1/255,mean=0.485:0.456:0.406,std=0.225";
+// The model's own width and height, where frames are resampled.
+constexpr std::string_view kSizePrefix = "ingot.image_size.";
 
 int64_t channels_of(const std::string& format) { return format == "gray" ? 1 : std::ssize(format); }
-
-/// A decimal number or a fraction.
-double read_number(const std::string& text) {
-  const std::vector<std::string> parts = split_text(text, '/');
-  std::vector<double> numbers;
-  for (const std::string& part : parts) {
-    const char* end = part.data() + part.size();
-    const auto read = std::from_chars(part.data(), end, numbers.emplace_back());
-    if (read.ec != std::errc() || read.ptr != end || parts.size() > 2) {
-      refuse("'{}' is not a number; describe an image as in {}", text, kExample);
-    }
-  }
-  return numbers.size() == 1 ? numbers[0] : numbers[0] / numbers[1];
-}
-
-std::vector<double> read_numbers(const std::string& text) {
-  std::vector<double> numbers;
-  for (const std::string& part : split_text(text, ':')) numbers.push_back(read_number(part));
-  return numbers;
-}
-
-void require_choice(const std::string& what, const std::string& word,
-                    const std::vector<std::string>& choices) {
-  if (std::find(choices.begin(), choices.end(), word) != choices.end()) return;
-  refuse("an image's {} cannot be '{}'; write one of {}", what, word, fmt::join(choices, ", "));
-}
-
-void check(const ImageInput& image) {
-  require_choice("format", image.frame, {"rgb", "bgr", "rgba", "bgra", "gray"});
-  if (!image.model.empty()) require_choice("model=", image.model, {"rgb", "bgr", "gray"});
-  if (!image.layout.empty()) require_choice("layout=", image.layout, {"nchw", "nhwc"});
-  const auto is_finite = [](double x) { return std::isfinite(static_cast<float>(x)); };
-  const auto is_factor = [&](double x) { return is_finite(x) && is_finite(1 / x); };
-  if (!is_factor(image.scale) || !std::all_of(image.std.begin(), image.std.end(), is_factor) ||
-      !std::all_of(image.mean.begin(), image.mean.end(), is_finite)) {
-    refuse("an image's scale, mean and std must be finite, and its scale and std not zero");
-  }
-}
-
-std::string describe(const ImageInput& image) {
-  return fmt::format("{},model={},scale={},mean={},std={},layout={}", image.frame, image.model,
-                     image.scale, fmt::join(image.mean, ":"), fmt::join(image.std, ":"),
-                     image.layout);
-}
 
 /// The layout in which `input` is an image, if it is one.
 std::optional<std::string> layout_of(const Value& input, const std::string& wanted) {
@@ -102,6 +58,34 @@ size_t find_input(const Graph& graph, const std::string& name, const ImageInput&
       name.empty() ? "" : " '" + name + "'", inputs_text(graph));
 }
 
+/// Of the model's own input.
+std::pair<Dim, Dim> height_and_width(const Value& input, const ImageInput& image) {
+  const auto height = input.shape().end() - (image.layout == "nchw" ? 2 : 3);
+  return {height[0], height[1]};
+}
+
+void complete_frame_size(ImageInput& image, const Value& input, const std::string& name) {
+  const auto [height, width] = height_and_width(input, image);
+  if (!height.is_static() || !width.is_static() || height.bound * width.bound == 0) {
+    refuse(
+        "input '{}' needs one height and width to take frames with a size, a stride or a video "
+        "format",
+        name);
+  }
+  if (image.width == 0) std::tie(image.height, image.width) = std::pair(height.bound, width.bound);
+  const vision::Camera camera = camera_of(image);
+  if (camera.is_yuv() &&
+      (image.width % 2 != 0 || (image.frame != "yuyv" && image.height % 2 != 0) ||
+       (image.frame == "i420" && image.stride % 2 != 0))) {
+    refuse("{} frames of {}x{} cannot be: pairs of pixels share their colour, so sizes are even",
+           image.frame, image.width, image.height);
+  }
+  if (image.stride != 0 && image.stride < camera.row_bytes()) {
+    refuse("a stride of {} is less than the {} bytes of a row of {} pixels", image.stride,
+           camera.row_bytes(), image.width);
+  }
+}
+
 /// `image` with nothing left to a default.
 ImageInput completed(ImageInput image, const Value& input, const std::string& name) {
   image.layout = layout_of(input, image.layout).value_or("");
@@ -111,7 +95,7 @@ ImageInput completed(ImageInput image, const Value& input, const std::string& na
     refuse("input '{}' is {}, so model={} does not describe it", name,
            channels == 1 ? "gray" : "in colour", image.model);
   }
-  if (channels == 1 && image.frame != "gray") {
+  if (channels == 1 && image.frame != "gray" && !camera_of(image).is_yuv()) {
     refuse("input '{}' has one channel; give it gray frames, not {}", name, image.frame);
   }
   for (auto [numbers, neutral] : {std::pair(&image.mean, 0.0), std::pair(&image.std, 1.0)}) {
@@ -122,6 +106,7 @@ ImageInput completed(ImageInput image, const Value& input, const std::string& na
              name);
     }
   }
+  if (is_resampled(image)) complete_frame_size(image, input, name);
   return image;
 }
 
@@ -133,8 +118,52 @@ Expr per_channel(const std::string& name, const std::vector<double>& numbers, co
   return Value(name, Tensor::of_floats(DType::Float32, {std::ssize(numbers)}, numbers))({channel});
 }
 
-/// Puts frames in the place of `input`, and returns the node that now computes it.
-Node convert_frames(Value& input, const ImageInput& image, const std::string& name) {
+/// Frames, and the byte of theirs that one element of the model's input comes from.
+struct Source {
+  Value frames;
+  Expr byte;
+  std::vector<Node> nodes;
+};
+
+// In both, `shape` and `index` are the model's with the channels last.
+
+Source read_directly(Shape shape, Indices index, const ImageInput& image, const std::string& name) {
+  shape.back() = channels_of(image.frame);
+  if (image.frame == "gray") {
+    index.back() = 0;
+  } else if (!image.frame.starts_with(image.model)) {
+    index.back() = 2 - index.back();
+  }
+  const Value frames(name + " (frames)", DType::UInt8, shape);
+  return {frames, frames(index), {}};
+}
+
+Source read_resampled(Shape shape, Indices index, const ImageInput& image,
+                      const std::string& name) {
+  const vision::Camera camera = camera_of(image);
+  const vision::Letterbox letterbox(
+      camera.width, camera.height, static_cast<int>(shape.end()[-2].bound),
+      static_cast<int>(shape.end()[-3].bound), vision::fit_named(image.fit));
+  shape.resize(shape.size() - 3);
+  for (const int64_t extent : camera.shape()) shape.emplace_back(extent);
+  const Value frames(name + " (frames)", DType::UInt8, shape);
+  std::vector<Node> nodes =
+      resample_frames(frames, camera, letterbox, image.model == "gray", name + " (image input)");
+
+  std::rotate(index.end() - 3, index.end() - 1, index.end());
+  if (image.model == "bgr") index.end()[-3] = 2 - index.end()[-3];
+  Expr is_shown = boolean(true);
+  for (const auto& [position, span] :
+       {std::pair(&index.end()[-2], letterbox.y), std::pair(&index.back(), letterbox.x)}) {
+    *position = *position - span.first_shown();
+    is_shown = is_shown & le(0, *position) & lt(*position, span.shown());
+  }
+  const Expr fill = integer_literal(DType::UInt8, image.fill);
+  return {frames, guard(is_shown, nodes.back().output()(index), fill), nodes};
+}
+
+/// Puts frames in the place of `input`, and returns the nodes that now compute it.
+std::vector<Node> convert_frames(Value& input, const ImageInput& image, const std::string& name) {
   const std::vector<Axis> axes = make_axes("i", input.shape());
   Indices index = indices_of(axes);
   Shape shape = input.shape();
@@ -143,12 +172,8 @@ Node convert_frames(Value& input, const ImageInput& image, const std::string& na
     std::rotate(shape.end() - 3, shape.end() - 2, shape.end());
   }
   const Expr channel = index.back();
-  shape.back() = channels_of(image.frame);
-  if (image.frame == "gray") {
-    index.back() = 0;
-  } else if (!image.frame.starts_with(image.model)) {
-    index.back() = 2 - channel;
-  }
+  auto [frames, byte, nodes] =
+      (is_resampled(image) ? read_resampled : read_directly)(shape, index, image, name);
 
   std::vector<double> factors;
   std::vector<double> offsets;
@@ -156,43 +181,29 @@ Node convert_frames(Value& input, const ImageInput& image, const std::string& na
     factors.push_back(image.scale / image.std[c]);
     offsets.push_back(-image.mean[c] / image.std[c]);
   }
-  const Value frames(name + " (frames)", DType::UInt8, shape);
-  Expr element =
-      cast(DType::Float32, frames(index)) * per_channel(name + " (scale)", factors, channel);
+  Expr element = cast(DType::Float32, byte) * per_channel(name + " (scale)", factors, channel);
   if (std::any_of(offsets.begin(), offsets.end(), [](double offset) { return offset != 0; })) {
     element = element + per_channel(name + " (offset)", offsets, channel);
   }
   const Value converted = std::exchange(input, frames);
-  return {Compute{axes, cast(converted.dtype(), element)}, {converted}, {name + " (image input)"}};
+  nodes.push_back(
+      {Compute{axes, cast(converted.dtype(), element)}, {converted}, {name + " (image input)"}});
+  return nodes;
+}
+
+std::string recorded(const Metadata& metadata, std::string_view prefix, const std::string& name) {
+  const auto found =
+      std::ranges::find(metadata, std::string(prefix) + name, &Metadata::value_type::first);
+  return found != metadata.end() ? found->second : "";
 }
 
 }  // namespace
 
-ImageInput parse_image_input(const std::string& text) {
-  const std::vector<std::string> parts = split_text(text, ',');
-  ImageInput image{.frame = parts[0]};
-  std::set<std::string> seen;
-  for (auto part = parts.begin() + 1; part != parts.end(); ++part) {
-    const std::vector<std::string> sides = split_text(*part, '=');
-    if (sides.size() != 2)
-      refuse("'{}' is not KEY=VALUE; describe an image as in {}", *part, kExample);
-    const std::string& key = sides[0];
-    require_choice("setting", key, {"model", "scale", "mean", "std", "layout"});
-    if (!seen.insert(key).second) refuse("an image's {} is given twice", key);
-    if (key == "model") image.model = sides[1];
-    if (key == "scale") image.scale = read_number(sides[1]);
-    if (key == "mean") image.mean = read_numbers(sides[1]);
-    if (key == "std") image.std = read_numbers(sides[1]);
-    if (key == "layout") image.layout = sides[1];
-  }
-  check(image);
-  return image;
-}
-
 void take_frames(Graph& graph, const std::map<std::string, ImageInput>& images) {
   // Programs trust these keys, so a model's own cannot stay.
-  std::erase_if(graph.metadata,
-                [](const auto& entry) { return entry.first.starts_with(kMetadataPrefix); });
+  std::erase_if(graph.metadata, [](const auto& entry) {
+    return entry.first.starts_with(kMetadataPrefix) || entry.first.starts_with(kSizePrefix);
+  });
   std::map<size_t, ImageInput> by_position;
   for (const auto& [name, image] : images) {
     check(image);
@@ -205,24 +216,41 @@ void take_frames(Graph& graph, const std::map<std::string, ImageInput>& images) 
     const std::string& name = graph.input_names[position];
     Value& input = graph.body.parameters[position];
     const ImageInput image = completed(given, input, name);
-    graph.body.nodes.insert(graph.body.nodes.begin(), convert_frames(input, image, name));
+    if (const auto [height, width] = height_and_width(input, image); is_resampled(image))
+      graph.metadata[std::string(kSizePrefix) + name] =
+          fmt::format("{}x{}", width.bound, height.bound);
+    const std::vector<Node> nodes = convert_frames(input, image, name);
+    graph.body.nodes.insert(graph.body.nodes.begin(), nodes.begin(), nodes.end());
     graph.metadata[std::string(kMetadataPrefix) + name] = describe(image);
   }
 }
 
-std::optional<ImageInput> recorded_image_input(
-    const std::vector<std::pair<std::string, std::string>>& metadata, const std::string& name) {
-  for (const auto& [key, value] : metadata) {
-    if (key == std::string(kMetadataPrefix) + name) return parse_image_input(value);
-  }
-  return std::nullopt;
+std::optional<ImageInput> recorded_image_input(const Metadata& metadata, const std::string& name) {
+  const std::string text = recorded(metadata, kMetadataPrefix, name);
+  return text.empty() ? std::nullopt : std::optional(parse_image_input(text));
 }
 
-Shape shape_in_model(const ImageInput& image, Shape frames) {
-  if (frames.size() < 3) refuse("frames of the shape {} hold no image", to_string(frames));
-  frames.back() = channels_of(image.model);
-  if (image.layout == "nchw") std::rotate(frames.end() - 3, frames.end() - 1, frames.end());
-  return frames;
+Shape shape_in_model(const Metadata& metadata, const std::string& name, Shape given) {
+  const std::optional<ImageInput> image = recorded_image_input(metadata, name);
+  if (!image) return given;
+  const size_t frame_rank = camera_of(*image).shape().size();
+  if (given.size() < frame_rank) refuse("frames of the shape {} hold no image", to_string(given));
+  int width = 0;
+  int height = 0;
+  if (std::sscanf(recorded(metadata, kSizePrefix, name).c_str(), "%dx%d", &width, &height) == 2) {
+    given.resize(given.size() - frame_rank);
+    given.insert(given.end(), {height, width, 0});
+  }
+  given.back() = channels_of(image->model);
+  if (image->layout == "nchw") std::rotate(given.end() - 3, given.end() - 1, given.end());
+  return given;
+}
+
+vision::Camera camera_of(const ImageInput& image, const Extents& shape) {
+  const bool shows_size = !is_resampled(image) && shape.size() >= 3;
+  return {image.frame, static_cast<int>(shows_size ? shape.end()[-2] : image.width),
+          static_cast<int>(shows_size ? shape.end()[-3] : image.height), image.stride,
+          image.colors};
 }
 
 }  // namespace ingot

@@ -101,7 +101,8 @@ ModelSummary OnnxModel::summary() const {
                           .opsets = model_->opsets,
                           .inputs = model_->graph.inputs,
                           .outputs = model_->graph.outputs,
-                          .metadata = model_->metadata};
+                          .metadata = model_->metadata,
+                          .header = model_->header};
   add_up(model_->graph, summary);
   for (const auto& [key, function] : model_->functions) add_up(function.body, summary);
   return summary;

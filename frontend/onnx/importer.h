@@ -34,6 +34,9 @@ struct ModelSummary {
   std::map<std::string, int64_t> operator_counts;
   int64_t weight_bytes = 0;
   std::map<std::string, std::string> metadata;
+  /// The file's other words about itself: "producer_name", "domain", "version", "description",
+  /// "graph_name" and "graph_description".
+  std::map<std::string, std::string> header;
 };
 
 /// A parsed ONNX file. Copies share it, and so do the weights of the graphs made from it.

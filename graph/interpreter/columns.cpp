@@ -71,7 +71,8 @@ void wrap(DType type, Column from, Column to) {
   if (is_signed_integer(type)) {
     combine(from, from, to, [=](int64_t x, int64_t) { return x << spare >> spare; });
   } else {
-    combine(from, from, to, [=](uint64_t x, int64_t) { return static_cast<int64_t>(x << spare >> spare); });
+    combine(from, from, to,
+            [=](uint64_t x, int64_t) { return static_cast<int64_t>(x << spare >> spare); });
   }
 }
 
@@ -81,7 +82,8 @@ bool apply_to_narrow_integers(Op op, DType type, Column a, Column b, Column resu
     combine(a, b, result, [&](int64_t x, int64_t y) { return x << count(y); });
   } else if (op == Op::Shr) {
     combine(a, b, result, [&](int64_t x, int64_t y) { return x >> count(y); });
-  } else if ((op > Op::Mul && op != Op::And && op != Op::Or) || !apply_to_indices(op, a, b, result)) {
+  } else if ((op > Op::Mul && op != Op::And && op != Op::Or) ||
+             !apply_to_indices(op, a, b, result)) {
     return false;
   }
   wrap(type, result, result);
@@ -139,7 +141,8 @@ bool apply_quickly(Op op, DType type, Column a, Column b, Column result) {
     case DType::Float32: return apply_to_floats<float>(op, a, b, result);
     case DType::Float64: return apply_to_floats<double>(op, a, b, result);
     default:
-      return is_integer(type) && size_of(type) < 8 && apply_to_narrow_integers(op, type, a, b, result);
+      return is_integer(type) && size_of(type) < 8 &&
+             apply_to_narrow_integers(op, type, a, b, result);
   }
 }
 

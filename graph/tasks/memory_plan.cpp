@@ -1,9 +1,9 @@
 #include "graph/tasks/memory_plan.h"
 
 #include <algorithm>
+#include <bitset>
 #include <tuple>
 #include <unordered_set>
-#include <bitset>
 
 #include "support/arithmetic.h"
 
@@ -198,7 +198,8 @@ std::vector<int64_t> last_companions(const Program& program) {
       if (!awaited[i]) companions[i] = companions[number];
     }
     awaited.set(number);
-    for (const Value& output : task->outputs()) makers[program.placements.at(output).root] |= awaited;
+    for (const Value& output : task->outputs())
+      makers[program.placements.at(output).root] |= awaited;
   }
   return companions;
 }

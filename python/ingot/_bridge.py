@@ -21,8 +21,7 @@ _log = logging.getLogger("ingot")
 @functools.cache
 def _entry() -> Any:
     """Loaded at the first use, so that a program that only runs models needs no LLVM."""
-    remedy = "Compiling needs the system libraries that docs/python.md lists; running does not."
-    function = load_library("libingot_python.so", remedy).ingot_python_call
+    function = load_library("libingot_python.so").ingot_python_call
     function.restype = None
     function.argtypes = (ctypes.c_char_p, ctypes.POINTER(ctypes.c_bool), _Listener)
     return function

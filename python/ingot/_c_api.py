@@ -7,7 +7,7 @@ from typing import Any
 from ingot._errors import Error
 from ingot._installation import load_library
 
-MEMORY_HOST = 0
+MEMORY_HOST, MEMORY_CUDA = 0, 1
 # Parameters that start at a multiple of this are read in place.
 PARAMETER_ALIGNMENT = 64
 
@@ -63,7 +63,7 @@ class ExecutorOptions(ctypes.Structure):
     )
 
 
-_library = load_library("libingot_runtime.so.0", "Install the package again.")
+_library = load_library("libingot_runtime.so.0")
 
 
 def text(raw: bytes) -> str:
@@ -89,6 +89,7 @@ def _checked(name: str, *arguments: Any) -> Any:
 
 _last_error = _function("last_error", c_char_p)
 _version = _function("version", c_char_p)
+default_threads = _function("default_threads", c_int32)
 dtype_name = _function("dtype_name", c_char_p, c_int32)
 
 model_load = _checked("model_load", c_char_p, POINTER(ModelOptions), POINTER(c_void_p))
@@ -118,6 +119,7 @@ executor_bind_input = _checked("executor_bind_input", c_void_p, c_size_t, POINTE
 executor_bind_output = _checked(
     "executor_bind_output", c_void_p, c_size_t, c_void_p, c_size_t, c_int32
 )
+executor_keep_output_on_device = _checked("executor_keep_output_on_device", c_void_p, c_size_t)
 executor_next_output = _checked("executor_next_output", c_void_p, c_size_t, POINTER(Port))
 model_state = _checked("model_state", c_void_p, c_size_t, c_size_t, POINTER(Port))
 model_find_state = _checked("model_find_state", c_void_p, c_char_p, POINTER(c_size_t))

@@ -23,9 +23,9 @@ def prefix() -> Path:
     )
 
 
-def load_library(name: str, remedy: str) -> ctypes.CDLL:
+def load_library(name: str) -> ctypes.CDLL:
     """Calls into it release the GIL."""
     try:
         return ctypes.CDLL(str(prefix() / "lib" / name))
     except OSError as error:
-        raise ImportError(f"cannot load {name}: {error}. {remedy}") from None
+        raise ImportError(f"cannot load {name}: {error}. Install the package again.") from None

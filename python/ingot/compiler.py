@@ -8,13 +8,16 @@ import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol, SupportsIndex, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsIndex, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ingot import _bridge
 from ingot._bridge import Progress
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class Serializable(Protocol):
@@ -32,7 +35,7 @@ ModelSource = FilePath | bytes | Serializable
 class ImageInput:
     """An input of uint8 frames, channels last. The model gets (byte * scale - mean) / std."""
 
-    frame: Literal["rgb", "bgr", "rgba", "bgra", "gray"] = "rgb"
+    frame: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv"] = "rgb"
     # The model's channels. None means "rgb", or "gray" if it has one.
     model: Literal["rgb", "bgr", "gray"] | None = None
     scale: float = 1 / 255
@@ -41,6 +44,15 @@ class ImageInput:
     std: float | Sequence[float] = ()
     # The model's own. None leaves it to the input's shape.
     layout: Literal["nchw", "nhwc"] | None = None
+    # The frame's size in pixels if it is not the model's, and the bytes of a padded row.
+    width: int = 0
+    height: int = 0
+    stride: int = 0
+    # How a frame of another size becomes the model's, and the byte that a letterbox's bars have.
+    fit: Literal["letterbox", "stretch", "crop"] = "letterbox"
+    fill: int = 114
+    # For video formats. "-full" means that luma spans 0 to 255.
+    colors: Literal["bt601", "bt709", "bt601-full", "bt709-full"] = "bt601"
 
 
 @dataclass(frozen=True)
@@ -103,7 +115,7 @@ def compile(
     *,
     database: FilePath | None = None,
     progress: Progress | None = None,
-    **options: Unpack[Options],
+    **options: "Unpack[Options]",
 ) -> Path:
     """Writes the three files into the folder `output`, and returns its path.
 
@@ -127,7 +139,7 @@ def tune(
     random_search: bool = False,
     seed: int | None = None,
     progress: Progress | None = None,
-    **options: Unpack[Options],
+    **options: "Unpack[Options]",
 ) -> TuneSummary:
     """Searches for faster schedules, and compiles the tuned model into `output` if that is given.
 
@@ -154,9 +166,7 @@ def tune(
 def _call(
     request: Mapping[str, Any], model: ModelSource, options: Options, progress: Progress | None
 ) -> Any:
-    if unknown := options.keys() - Options.__annotations__.keys():
-        known = ", ".join(Options.__annotations__)
-        raise TypeError(f"there is no option {min(unknown)!r}; the options are {known}")
+    _check_names(options)
     # The compiler reads files, so what is in memory goes through these.
     with tempfile.TemporaryDirectory(prefix="ingot-") as scratch:
         spelled_out = {
@@ -175,6 +185,12 @@ def _call(
             "emit": _strings(options.get("emit") or ()),
         }
         return _bridge.call({**request, **options, **spelled_out}, progress)
+
+
+def _check_names(options: Mapping[str, object]) -> None:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        known = ", ".join(Options.__annotations__)
+        raise TypeError(f"there is no option {min(unknown)!r}; the options are {known}")
 
 
 def _path(path: FilePath | None) -> str | None:
@@ -252,14 +268,18 @@ def _images(given: str | ImageInput | Mapping[str, str | ImageInput]) -> dict[st
     return {name: fields(image) for name, image in by_name.items()}
 
 
-def _model_file(model: ModelSource, spare: Path) -> str:
-    if isinstance(model, str | os.PathLike):
-        return os.fspath(model)
+def _model_bytes(model: bytes | Serializable) -> bytes:
     if not isinstance(model, bytes) and not hasattr(model, "SerializeToString"):
         raise TypeError(
             f"the model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}"
         )
-    spare.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+    return model if isinstance(model, bytes) else model.SerializeToString()
+
+
+def _model_file(model: ModelSource, spare: Path) -> str:
+    if isinstance(model, str | os.PathLike):
+        return os.fspath(model)
+    spare.write_bytes(_model_bytes(model))
     return str(spare)
 
 

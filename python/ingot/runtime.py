@@ -9,17 +9,18 @@ import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ingot import _c_api as c
+from ingot._dlpack import DeviceArray, borrow, is_on_gpu
 from ingot._errors import Error
 from ingot._interrupts import run_interruptibly
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
+    from typing_extensions import Buffer, Self
 
 Array = NDArray[Any]
 # By name, or a list or tuple in the model's order, or the array alone for a model with one input.
@@ -30,7 +31,10 @@ Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | ArrayLike
 def _dtype(code: int) -> np.dtype[Any]:
     name = c.text(c.dtype_name(code))
     if name == "bfloat16":
-        import ml_dtypes  # noqa: F401  It teaches NumPy that name.
+        try:
+            import ml_dtypes  # noqa: F401  It teaches NumPy that name.
+        except ImportError:
+            raise Error("a port of bfloat16 needs the package ml_dtypes; install it") from None
     return np.dtype(name)
 
 
@@ -79,7 +83,7 @@ class Model:
         *,
         device: int = 0,
         level: str | None = None,
-    ) -> Self:
+    ) -> "Self":
         """From the contents of deploy_graph.json, deploy_lib.so and deploy_param.params.
 
         Each is any buffer. Read-only parameters that are aligned, such as an `mmap`, are held and
@@ -93,7 +97,7 @@ class Model:
         return model
 
     def _load(self, loader: Any, source: object, device: int, level: str | None) -> None:
-        self._handle = ctypes.c_void_p()
+        self._handle, self._device = ctypes.c_void_p(), device
         name = None if level is None else level.encode()
         loader(source, c.ModelOptions(ctypes.sizeof(c.ModelOptions), device, name), self._handle)
         # It goes with the handle, which copies share. At exit a daemon thread may still use it.
@@ -183,19 +187,23 @@ class Executor:
         self._shapes: list[tuple[int, ...]] | None = None
         self._outputs: list[Port] = []
 
-    def run(self, inputs: Inputs = (), *, out: Sequence[Array | None] | None = None) -> list[Array]:
+    def run(self, inputs: Inputs = (), *, out: Sequence[Any] | None = None) -> list[Any]:
         """The outputs, in the model's order, as arrays that later runs leave alone.
 
         Dense inputs are read in place. `out` gives arrays to write into instead of new ones, each
         of its port's type and of the shape that follows from the inputs'. Where a size depends on
         data, that has its bound, and what is returned is a view at the true shape.
         Ctrl-C cancels a run on the main thread.
+
+        A model for a GPU also takes tensors that are there, by DLPack. After such an input, each
+        output that `out` does not give is a DeviceArray, which the next run overwrites.
         """
         given = in_order(inputs, [port.name for port in self._inputs])
-        arrays = [_as_input(value, port) for value, port in zip(given, self._inputs, strict=True)]
+        arrays = list(map(self._input, given, self._inputs))
+        stays_on_gpu = any(isinstance(array, DeviceArray) for array in arrays)
         with self._own_turn():
             self._bind_inputs(arrays)
-            targets = self._bind_outputs(out)
+            targets = self._bind_outputs(out, stays_on_gpu)
             run_interruptibly(self._handle)
             return list(itertools.starmap(self._output, enumerate(targets)))
 
@@ -248,7 +256,7 @@ class Executor:
         with self._turn, self._lifetime:
             self._release()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -268,7 +276,12 @@ class Executor:
         c.model_find_state(self.model._handle, name.encode(), index)
         return index.value
 
-    def _bind_inputs(self, arrays: list[Array]) -> None:
+    def _input(self, value: ArrayLike, port: Port) -> Array | DeviceArray:
+        if is_on_gpu(value):
+            return borrow(value, port.name, port.dtype, self.model._device)
+        return _as_input(value, port)
+
+    def _bind_inputs(self, arrays: list[Array | DeviceArray]) -> None:
         for index, (array, code) in enumerate(zip(arrays, self._codes, strict=True)):
             c.executor_bind_input(self._handle, index, _tensor_of(array, code))
         if (shapes := [array.shape for array in arrays]) != self._shapes or self._has_states:
@@ -277,23 +290,35 @@ class Executor:
                 c.executor_next_output(self._handle, index, port)
             self._shapes, self._outputs = shapes, [_port(port) for port in ports]
 
-    def _bind_outputs(self, out: Sequence[Array | None] | None) -> list[Array | None]:
+    def _bind_outputs(self, out: Sequence[Any] | None, stays_on_gpu: bool) -> list[Any]:
         ports = self._outputs
         if out is not None and len(out) != len(ports):
             raise Error(f"out has {len(out)} arrays, and the model has {len(ports)} outputs")
-        targets = list(map(_as_target, [None] * len(ports) if out is None else out, ports))
-        for index, target in enumerate(targets):
-            data, size = (None, 0) if target is None else (target.ctypes.data, target.nbytes)
-            c.executor_bind_output(self._handle, index, data, size, c.MEMORY_HOST)
+        targets = [None] * len(ports) if out is None else list(out)
+        for index, (given, port) in enumerate(zip(targets, ports, strict=True)):
+            if is_on_gpu(given):
+                lent = borrow(given, port.name, port.dtype, self.model._device)
+                c.executor_bind_output(
+                    self._handle, index, lent.address, lent.nbytes, c.MEMORY_CUDA
+                )
+            elif given is None and stays_on_gpu:
+                c.executor_keep_output_on_device(self._handle, index)
+            else:
+                target = targets[index] = _as_target(given, port)
+                data, size = (None, 0) if target is None else (target.ctypes.data, target.nbytes)
+                c.executor_bind_output(self._handle, index, data, size, c.MEMORY_HOST)
         return targets
 
-    def _output(self, index: int, target: Array | None) -> Array:
+    def _output(self, index: int, target: Any) -> Any:
         tensor = c.Tensor()
         c.executor_get_output(self._handle, index, tensor)
-        if target is None:
-            return _copy_of(tensor)
         shape = tuple(tensor.shape[: tensor.rank])
-        return target if shape == target.shape else np.ndarray(shape, target.dtype, target)
+        if target is not None and shape == tuple(target.shape):
+            return target
+        if tensor.memory == c.MEMORY_CUDA:
+            owner = self if target is None else target
+            return DeviceArray(tensor.data, shape, _dtype(tensor.dtype), self.model._device, owner)
+        return _copy_of(tensor) if target is None else np.ndarray(shape, target.dtype, target)
 
 
 def load(
@@ -320,9 +345,12 @@ def _port(raw: c.Port, dimensions: tuple[Dimension, ...] = ()) -> Port:
     return Port(c.text(raw.name), _dtype(raw.dtype), shape, bool(raw.data_dependent), dimensions)
 
 
-def _tensor_of(array: Array, code: int) -> c.Tensor:
-    shape = (ctypes.c_int64 * array.ndim)(*array.shape)
-    return c.Tensor(array.ctypes.data, shape, array.ndim, code, c.MEMORY_HOST)
+def _tensor_of(array: Array | DeviceArray, code: int) -> c.Tensor:
+    rank = len(array.shape)
+    shape = (ctypes.c_int64 * rank)(*array.shape)
+    if isinstance(array, DeviceArray):
+        return c.Tensor(array.address, shape, rank, code, c.MEMORY_CUDA)
+    return c.Tensor(array.ctypes.data, shape, rank, code, c.MEMORY_HOST)
 
 
 def _copy_of(tensor: c.Tensor) -> Array:

@@ -280,30 +280,25 @@ int32_t ingot_executor_threads(const IngotExecutor* executor) {
 
 IngotStatus ingot_executor_set_input(IngotExecutor* executor, size_t index,
                                      const IngotTensor* tensor) {
-  return guarded([&] {
-    idle(executor).set_input(executor->given_input(index), required(tensor, "tensor"));
-  });
+  return guarded(
+      [&] { idle(executor).set_input(executor->given_input(index), required(tensor, "tensor")); });
 }
 
 IngotStatus ingot_executor_bind_input(IngotExecutor* executor, size_t index,
                                       const IngotTensor* tensor) {
-  return guarded([&] {
-    idle(executor).bind_input(executor->given_input(index), required(tensor, "tensor"));
-  });
+  return guarded(
+      [&] { idle(executor).bind_input(executor->given_input(index), required(tensor, "tensor")); });
 }
 
 IngotStatus ingot_executor_bind_output(IngotExecutor* executor, size_t index, void* data,
                                        size_t bytes, IngotMemory memory) {
-  return guarded([&] {
-    idle(executor).bind_output(executor->given_output(index), data, bytes, memory);
-  });
+  return guarded(
+      [&] { idle(executor).bind_output(executor->given_output(index), data, bytes, memory); });
 }
 
 IngotStatus ingot_executor_next_output(IngotExecutor* executor, size_t index, IngotPort* port) {
-  return guarded([&] {
-    required(port, "port") =
-        idle(executor).next_output(executor->given_output(index));
-  });
+  return guarded(
+      [&] { required(port, "port") = idle(executor).next_output(executor->given_output(index)); });
 }
 
 IngotStatus ingot_executor_set_seed(IngotExecutor* executor, uint64_t seed) {
@@ -346,10 +341,8 @@ int32_t ingot_executor_cancel(IngotExecutor* executor) {
 
 IngotStatus ingot_executor_get_output(const IngotExecutor* executor, size_t index,
                                       IngotTensor* tensor) {
-  return guarded([&] {
-    required(tensor, "tensor") =
-        idle(executor).output(executor->given_output(index));
-  });
+  return guarded(
+      [&] { required(tensor, "tensor") = idle(executor).output(executor->given_output(index)); });
 }
 
 IngotStatus ingot_executor_reset_states(IngotExecutor* executor) {
@@ -362,8 +355,7 @@ IngotStatus ingot_executor_get_state(IngotExecutor* executor, size_t index, Ingo
 
 IngotStatus ingot_executor_set_state(IngotExecutor* executor, size_t index,
                                      const IngotTensor* tensor) {
-  return guarded(
-      [&] { idle(executor).set_state(index, required(tensor, "tensor")); });
+  return guarded([&] { idle(executor).set_state(index, required(tensor, "tensor")); });
 }
 
 IngotStatus ingot_executor_truncate_states(IngotExecutor* executor, const char* dimension,

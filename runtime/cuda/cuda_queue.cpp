@@ -1,13 +1,13 @@
 #include "runtime/cuda/cuda_queue.h"
 
 #include <algorithm>
-#include <span>
 #include <bit>
 #include <numeric>
+#include <span>
 
+#include "runtime/cuda/lanes.h"
 #include "runtime/device/workspace.h"
 #include "runtime/platform/error.h"
-#include "runtime/cuda/lanes.h"
 
 namespace ingot::engine::cuda {
 namespace {

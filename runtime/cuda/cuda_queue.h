@@ -1,8 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 #include <vector>
-#include <optional>
 
 #include "runtime/cuda/cuda_device.h"
 #include "runtime/cuda/host_transfers.h"
@@ -10,7 +10,8 @@
 namespace ingot::engine::cuda {
 
 /// The GPU's side of an executor: its memory, its stream, and a graph for each stretch of steps
-/// that needs no decision by the host. Each call enters the GPU's context, and gives the caller's back.
+/// that needs no decision by the host. Each call enters the GPU's context, and gives the caller's
+/// back.
 class CudaQueue final : public Queue {
  public:
   /// Needs a ContextScope. `stream` may be null.

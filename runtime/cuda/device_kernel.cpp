@@ -9,7 +9,8 @@ namespace {
 
 // The cubins of Jetson and desktop GPUs do not run on each other.
 bool is_jetson(uint32_t architecture) {
-  return architecture == 53 || architecture == 62 || architecture == 72 || architecture == 87 || architecture == 110;
+  return architecture == 53 || architecture == 62 || architecture == 72 || architecture == 87 ||
+         architecture == 110;
 }
 
 // A cubin runs on later minor versions of its architecture, under any driver of its toolkit's
@@ -23,8 +24,8 @@ const IngotCudaImage& choose_image(std::span<const IngotCudaImage> images, int t
   const IngotCudaImage* best = nullptr;
   std::string compiled;
   for (const IngotCudaImage& image : images) {
-    const bool is_relative = image.architecture / 10 == own / 10 && !is_jetson(own) &&
-                             !is_jetson(image.architecture);
+    const bool is_relative =
+        image.architecture / 10 == own / 10 && !is_jetson(own) && !is_jetson(image.architecture);
     const bool runs = image.architecture == own ||
                       (image.architecture < own && (image.is_ptx != 0 || is_relative));
     if (runs && (best == nullptr || rank(*best) < rank(image))) best = &image;
@@ -80,8 +81,8 @@ DeviceKernel::DeviceKernel(const Gpu& gpu, const IngotCudaKernel& packaged)
 
 void DeviceKernel::launch(const Stream& stream, void** parameters) const {
   for (const Launch& next : launches_) {
-    check(driver().launch(next.function, next.blocks, 1, 1, next.threads, 1, 1, next.shared_bytes, stream.get(),
-                          parameters, nullptr),
+    check(driver().launch(next.function, next.blocks, 1, 1, next.threads, 1, 1, next.shared_bytes,
+                          stream.get(), parameters, nullptr),
           "launch a kernel");
   }
 }

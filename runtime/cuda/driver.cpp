@@ -66,7 +66,7 @@ Driver open_driver() {
   find(library, "cuDriverGetVersion", get_version);
   require_started(get_version(&opened.version));
   require_driver(opened.version, kOldestDriver,
- ", which on a Jetson Xavier takes NVIDIA's CUDA upgrade package");
+                 ", which on a Jetson Xavier takes NVIDIA's CUDA upgrade package");
 #define INGOT_FIND(name, symbol, parameters) find(library, #symbol, opened.name);
   INGOT_CUDA_FUNCTIONS(INGOT_FIND)
 #undef INGOT_FIND

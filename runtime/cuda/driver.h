@@ -28,9 +28,9 @@ using DevicePointer = unsigned long long;
   X(unload_module, cuModuleUnload, (Handle))                                                       \
   X(get_function, cuModuleGetFunction, (Handle*, Handle, const char*))                             \
   X(function_attribute, cuFuncGetAttribute, (int*, int, Handle))                                   \
-  X(set_function_attribute, cuFuncSetAttribute, (Handle, int, int)) \
-  X(allocate_locked, cuMemHostAlloc, (void**, size_t, unsigned)) \
-  X(free_locked, cuMemFreeHost, (void*)) \
+  X(set_function_attribute, cuFuncSetAttribute, (Handle, int, int))                                \
+  X(allocate_locked, cuMemHostAlloc, (void**, size_t, unsigned))                                   \
+  X(free_locked, cuMemFreeHost, (void*))                                                           \
   X(memory_info, cuMemGetInfo_v2, (size_t*, size_t*))                                              \
   X(allocate, cuMemAlloc_v2, (DevicePointer*, size_t))                                             \
   X(free, cuMemFree_v2, (DevicePointer))                                                           \
@@ -51,30 +51,30 @@ using DevicePointer = unsigned long long;
   X(create_event, cuEventCreate, (Handle*, unsigned))                                              \
   X(destroy_event, cuEventDestroy_v2, (Handle))                                                    \
   X(record_event, cuEventRecord, (Handle, Handle))                                                 \
-  X(await_event, cuStreamWaitEvent, (Handle, Handle, unsigned)) \
+  X(await_event, cuStreamWaitEvent, (Handle, Handle, unsigned))                                    \
   X(elapsed_time, cuEventElapsedTime, (float*, Handle, Handle))                                    \
   X(launch, cuLaunchKernel,                                                                        \
     (Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**, \
      void**))
 
 // X(our name, the driver's, value)
-#define INGOT_CUDA_CONSTANTS(X)                                           \
-  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                            \
-  X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                       \
-  X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                            \
-  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                 \
-  X(kDriverMismatch, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803)              \
-  X(kMaxThreadsPerBlock, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1)    \
-  X(kMaxSharedMemory, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8) \
-  X(kMaxRegisters, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, 12)       \
-  X(kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)       \
-  X(kHasWatchdog, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, 17)            \
-  X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)   \
-  X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)   \
-  X(kFunctionMaxThreads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)      \
+#define INGOT_CUDA_CONSTANTS(X)                                                \
+  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                 \
+  X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                            \
+  X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                                 \
+  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                      \
+  X(kDriverMismatch, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803)                   \
+  X(kMaxThreadsPerBlock, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1)         \
+  X(kMaxSharedMemory, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8)      \
+  X(kMaxRegisters, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, 12)            \
+  X(kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)            \
+  X(kHasWatchdog, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, 17)                 \
+  X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)        \
+  X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)        \
+  X(kFunctionMaxThreads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)           \
   X(kFunctionLaunchShared, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
-  X(kEventWithoutTime, CU_EVENT_DISABLE_TIMING, 2) \
-  X(kStreamNonBlocking, CU_STREAM_NON_BLOCKING, 1)                        \
+  X(kEventWithoutTime, CU_EVENT_DISABLE_TIMING, 2)                             \
+  X(kStreamNonBlocking, CU_STREAM_NON_BLOCKING, 1)                             \
   X(kCaptureThreadLocal, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)
 
 #define INGOT_DECLARE(name, theirs, value) inline constexpr int name = value;

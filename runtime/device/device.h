@@ -2,8 +2,8 @@
 
 #include <memory>
 #include <optional>
-#include <string>
 #include <span>
+#include <string>
 
 #include "runtime/loading/manifest.h"
 

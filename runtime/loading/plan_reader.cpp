@@ -213,7 +213,8 @@ class PlanReader {
     require(copies.empty() || copies.size() == step.addresses.size(),
             "copies do not match their step");
     const std::vector<size_t>& spans = kernels_[step.kernel].spans;
-    require(spans.empty() || spans.size() == step.addresses.size(), "spans do not match their step");
+    require(spans.empty() || spans.size() == step.addresses.size(),
+            "spans do not match their step");
     manifest_.max_arguments = std::max(manifest_.max_arguments, step.addresses.size());
     return step;
   }

@@ -242,7 +242,8 @@ TEST_F(GpuRuntime, LetsIndependentBranchesOverlap) {
   const Value trunk = net.silu(net.convolve(net.input({1, 8, 6, 6}), 16, 3));
   std::vector<Value> heads;
   for (const int64_t channels : {8, 16, 24}) {
-    heads.push_back(net.convolve(net.silu(net.convolve(net.silu(net.convolve(trunk, channels, 3)), 8, 3)), 4, 1));
+    heads.push_back(net.convolve(
+        net.silu(net.convolve(net.silu(net.convolve(trunk, channels, 3)), 8, 3)), 4, 1));
   }
   EXPECT_TRUE(emulates_correctly(finish(net.builder, heads), {.fixed = {{"splits", 2}}}));
   EXPECT_EQ(standin::report().graph_nodes, 10);
@@ -453,7 +454,8 @@ TEST(GpuTarget, ReadsEverySpelling) {
   EXPECT_EQ(parse_target("nvidia/jetson-orin-nano").triple(), "aarch64-linux-gnu");
   EXPECT_EQ(canonical("cuda -arch=sm_90a"), "cuda -arch=sm_90");
   EXPECT_EQ(parse_target("cuda -arch=sm_90").gpu->multiprocessors, 132);
-  EXPECT_EQ(canonical("cuda -arch=sm_90 -multiprocessors=40"), "cuda -arch=sm_90 -multiprocessors=40");
+  EXPECT_EQ(canonical("cuda -arch=sm_90 -multiprocessors=40"),
+            "cuda -arch=sm_90 -multiprocessors=40");
   EXPECT_EQ(canonical("nvidia/geforce-rtx-5090"), "cuda -arch=sm_120 -multiprocessors=170");
   EXPECT_REFUSAL(parse_target("nvidia/jetson-tx2"), "ends at CUDA 10.2");
   EXPECT_REFUSAL(parse_target("cuda"), "needs an architecture");

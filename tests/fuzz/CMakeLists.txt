@@ -24,8 +24,6 @@ if(INGOT_LIBFUZZER)
   target_compile_definitions(ingot_frontend_onnx PRIVATE INGOT_TABLE_BITS=17)
 endif()
 
-find_package(Protobuf REQUIRED)
-find_package(ONNX REQUIRED CONFIG)
 ingot_add_fuzz_target(importer ingot_frontend_onnx ingot_codegen onnx_proto)
 target_sources(fuzz_importer PRIVATE parsers/model_mutator.cpp)
 ingot_add_fuzz_target(loader ingot_engine ingot_support)

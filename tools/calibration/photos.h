@@ -21,8 +21,7 @@ class PhotoFitter {
   Tensor read(const std::string& path) const;
 
  private:
-  /// As ImageInput::frame.
-  std::string format_;
+  ImageInput image_;
   /// From one frame to one item of the input. It has no node where the input takes frames itself.
   Graph conversion_;
 };

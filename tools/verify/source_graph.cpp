@@ -93,7 +93,7 @@ Graph import_for(const engine::Manifest& manifest, const engine::Plan& plan, Mod
       shape[d] = Dim(input.shape[d], size_of(input.true_shape[d], dimensions));
     }
     const auto image = recorded_image_input(manifest.model_metadata, input.name);
-    shapes[input.name] = image ? shape_in_model(*image, shape) : shape;
+    shapes[input.name] = shape_in_model(manifest.model_metadata, input.name, shape);
     if (image) model.image_inputs[input.name] = *image;
   }
   const auto check = [&](const auto& declared) { require_same_inputs(declared, plan, model); };

@@ -54,7 +54,7 @@ class GpuBench {
     for (const cuda::DevicePointer output : outputs_) loaded.parameters[count++] = output + kMargin;
     loaded.parameters[count] = loaded.scratch;
     loaded.parameters[count + 1] = loaded.status =
- reserve(loaded.kernel.status_words() * sizeof(int32_t));
+        reserve(loaded.kernel.status_words() * sizeof(int32_t));
     return loaded;
   }
 

@@ -5,9 +5,9 @@
 #include <iostream>
 #include <optional>
 
+#include "runtime/cuda/resources.h"
 #include "tuner/worker/machine.h"
 #include "tuner/worker/sandbox.h"
-#include "runtime/cuda/resources.h"
 
 namespace ingot::worker {
 namespace {
@@ -128,7 +128,8 @@ int describe_gpu() {
 }  // namespace ingot::worker
 
 int main(int argc, char** argv) {
-  if (argc == 2 && std::string_view(argv[1]) == "--describe-gpu") return ingot::worker::describe_gpu();
+  if (argc == 2 && std::string_view(argv[1]) == "--describe-gpu")
+    return ingot::worker::describe_gpu();
   if (argc > 1 || isatty(STDIN_FILENO) != 0) {
     std::cerr
         << "ingot-worker " << ingot_version()

@@ -184,7 +184,8 @@ JobProcess::JobProcess(const std::function<void(Sandbox&)>& work)
   std::tie(reports_, report) = make_pipe();
   const pid_t parent = getpid();
   child_ = fork();
-  if (child_ < 0) throw JobFailure{"load", "the worker cannot fork: " + engine::system_error_text()};
+  if (child_ < 0)
+    throw JobFailure{"load", "the worker cannot fork: " + engine::system_error_text()};
   if (child_ > 0) return;
   prepare_child(parent);
   dup2(source.get(), STDIN_FILENO);

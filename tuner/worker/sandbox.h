@@ -1,10 +1,10 @@
 #pragma once
 
+#include <sys/types.h>
 #include <functional>
 #include <map>
 #include <string>
 #include <vector>
-#include <sys/types.h>
 
 #include "runtime/platform/memory.h"
 #include "tuner/worker/protocol.h"

@@ -14,7 +14,8 @@ enum class Form : uint8_t {
   Words,
   /// The same with the rows last.
   WordsExchanged,
-  /// (columns, rows), giving pairs of products as int16. They saturate unless the columns are small.
+  /// (columns, rows), giving pairs of products as int16. They saturate unless the columns are
+  /// small.
   Pairs,
   /// (sums, rows, columns), each as its own type.
   Elements,

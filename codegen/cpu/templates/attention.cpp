@@ -352,7 +352,8 @@ class AttentionKernel {
     const Axis& feature = attention_.feature();
     const Expr row = first_key + key.index();
     require({k, item.query}, is_modest(queries_({position_in({k, item.query})})));
-    require({key, k}, is_modest(keys_({(item.batch_number * keys() + row) * k.bound() + k.index()})));
+    require({key, k},
+            is_modest(keys_({(item.batch_number * keys() + row) * k.bound() + k.index()})));
     require({key, feature},
             is_modest(values_({position_of_value(item.batch_number, row, feature.index())})));
     return result;

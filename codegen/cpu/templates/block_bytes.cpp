@@ -114,7 +114,8 @@ class BlockBytesKernel {
           broadcast(totals_({(first_row + r) * weights_.blocks() + block}), columns_.lanes);
       for (const Expr& vector : vectors) {
         const Expr offsets = cast(DType::Int32, weights_.offsets(vector, block));
-        sums[r].push_back(builder_.local("sum", weights_.common_offset() ? total : total * offsets));
+        sums[r].push_back(
+            builder_.local("sum", weights_.common_offset() ? total : total * offsets));
       }
     }
     const auto emit_word = [&](const Expr& word) {
@@ -123,8 +124,8 @@ class BlockBytesKernel {
       for (int half = 0; half < weights_.per_word() / kGroup; ++half) {
         const Expr k = block * weights_.block_size() + word * weights_.per_word() + half * kGroup;
         for (int64_t r = 0; r < rows; ++r) {
-          const Expr data =
-              builder_.let("data", load_lanes(bytes_, (first_row + r) * weights_.depth() + k, kGroup));
+          const Expr data = builder_.let(
+              "data", load_lanes(bytes_, (first_row + r) * weights_.depth() + k, kGroup));
           for (size_t v = 0; v < vectors.size(); ++v) {
             const Expr part =
                 weights_.bits() == 8 ? codes[v] : binary(Op::Shr, codes[v], 4 * half) & 15;

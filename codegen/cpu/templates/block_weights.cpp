@@ -106,8 +106,7 @@ void BlockWeights::for_each_step(
     const Expr& vector, const Expr& block,
     const std::function<void(const Expr&, int, const Expr&)>& take) const {
   const int64_t words = block_size_ / per_word();
-  const Expr offset =
-      builder_.let("offset", offsets(vector, block) - literal(kFloat, kCarrier));
+  const Expr offset = builder_.let("offset", offsets(vector, block) - literal(kFloat, kCarrier));
   builder_.loop("word", words, [&](const Expr& word) {
     const Expr codes = load_codes(vector, block, word);
     for (int i = 0; i < per_word(); ++i) {
@@ -138,8 +137,8 @@ Expr BlockWeights::emit_sum(const Expr& vector, const Value& row) const {
       const Expr& sum = sums[member % kSums];
       builder_.assign(sum, mul_add(row({k}), steps, sum));
     });
-    builder_.assign(total, mul_add((sums[0] + sums[1]) + (sums[2] + sums[3]),
-                                   scales(vector, block), total));
+    builder_.assign(
+        total, mul_add((sums[0] + sums[1]) + (sums[2] + sums[3]), scales(vector, block), total));
   });
   return total;
 }

@@ -34,8 +34,9 @@ void narrow(KernelBuilder& builder, TiledReduction& anchor, const Cut& cut) {
   Indices offsets;
   for (const Expr& index : anchor.data.operands())
     offsets.push_back(cut.start * stride_along(index, row).value());
-  const Expr data = substitute(builder.shifted(anchor.data.source(), offsets)(anchor.data.operands()),
-                               {{row, part.index()}});
+  const Expr data =
+      substitute(builder.shifted(anchor.data.source(), offsets)(anchor.data.operands()),
+                 {{row, part.index()}});
   const Expr reduction = substitute(anchor.reduction, {{anchor.data, data}});
   Substitution in_body = from_start;
   in_body.emplace(anchor.reduction, reduction);
@@ -47,7 +48,8 @@ void narrow(KernelBuilder& builder, TiledReduction& anchor, const Cut& cut) {
   for (WindowAxis& window_axis : anchor.window_axes) {
     if (window_axis.position.variable == row) window_axis.position = part;
   }
-  if (cut.count == 1) std::erase_if(anchor.rows, [](const Axis& axis) { return axis.bound() == 1; });
+  if (cut.count == 1)
+    std::erase_if(anchor.rows, [](const Axis& axis) { return axis.bound() == 1; });
 }
 
 class ChainKernel {
@@ -118,7 +120,8 @@ class ChainKernel {
       const int64_t line = output.count() / samples_ / height_of(i);
       const auto elements = static_cast<double>(line * (band > 0 ? rows[i] : height_of(i)));
       const auto size = static_cast<double>(size_of(output.dtype()));
-      cost += elements * (static_cast<double>(count_points(links_[i].reduction().depth)) + kAnyElement);
+      cost +=
+          elements * (static_cast<double>(count_points(links_[i].reduction().depth)) + kAnyElement);
       bytes += elements * size;
       if (i + 1 < links_.size()) between += elements * size / 4;
     }

@@ -30,7 +30,8 @@ class ContractionKernel {
         builder_(context.builder),
         plan_(plan_contraction(context, contraction)),
         c_(plan_.contraction),
-        epilogue_(make_epilogue(context, contraction, context.task.outputs()[0]).at(plan_.flattened_rows)),
+        epilogue_(make_epilogue(context, contraction, context.task.outputs()[0])
+                      .at(plan_.flattened_rows)),
         weights_(blocks != nullptr ? PackedWeights(builder_, *blocks, plan_.panels)
                                    : PackedWeights(context, plan_.micro_kernel, contraction,
                                                    c_.depth, plan_.panels)) {}

@@ -166,7 +166,8 @@ class Planner {
     const Shape shape = shape_of(c_.rows);
     const int64_t rows = typical_points(c_.rows);
     // Each block reads all the weights, and large ones come from memory.
-    const bool has_far_weights = typical(c_.column) * depth() * data_bytes() > 2 * target.l2_cache_bytes;
+    const bool has_far_weights =
+        typical(c_.column) * depth() * data_bytes() > 2 * target.l2_cache_bytes;
     const int64_t room = target.l2_cache_bytes / 3 * (has_far_weights ? 2 : 1);
     const int64_t fit = room / (data_per_row() * data_bytes());
     const int64_t block_rows = std::min(
@@ -244,7 +245,7 @@ class Planner {
                            typical(c_.column) > depth());
     plan_.rows_outer =
         !context_.task.decodes_weights && (plan_.block_panels == 1 || plan_.tiles.count() == 1 ||
-                                            chooser.choose_flag("rows_outer", are_near));
+                                           chooser.choose_flag("rows_outer", are_near));
   }
 
   // A size below the typical may leave too few blocks of rows, and the columns are then cut finer.

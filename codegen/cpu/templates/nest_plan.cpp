@@ -43,7 +43,8 @@ double cost_of(const Expr& expr, const Expr& variable = {}, int lanes = 1) {
     if (part.op() != Op::Load) return;
     const auto stride = stride_along(part.operand(0), variable);
     if (stride == 0 || stride == 1) return;
-    cost += stride == 2 || stride == -1 ? kShuffledLoad : kGatheredLane * lanes;
+    const bool is_shuffled = stride >= -1 && stride <= kWidestShuffledStride;
+    cost += is_shuffled ? kShuffledLoad * std::max<double>(*stride - 1, 1) : kGatheredLane * lanes;
   });
   return cost;
 }

@@ -21,7 +21,9 @@ int64_t chunk_of(DType type) { return 16 / size_of(type); }
 
 // A line of that many more elements starts in other banks than the last. For tensor cores, the
 // chunks of each line are rotated instead, which keeps stores free of conflicts too.
-int64_t line_padding(const ProductTile& tile) { return tile.tensor_cores ? 0 : chunk_of(tile.type); }
+int64_t line_padding(const ProductTile& tile) {
+  return tile.tensor_cores ? 0 : chunk_of(tile.type);
+}
 
 /// How threads read an operand.
 struct Direction {
@@ -56,14 +58,16 @@ class Staging {
  public:
   Staging(KernelBuilder& builder, const ProductTile& tile, const Expr& thread,
           const Operand& operand, const Expr& first, int64_t width, const std::string& name)
-      : builder_(builder), tile_(tile), operand_(operand),
-        along_depth_(direction_of(operand).along_depth), lanes_(direction_of(operand).lanes) {
+      : builder_(builder),
+        tile_(tile),
+        operand_(operand),
+        along_depth_(direction_of(operand).along_depth),
+        lanes_(direction_of(operand).lanes) {
     // Tensor cores read either layout. Other threads want their rows and columns as vectors.
     depth_is_inner_ = tile.tensor_cores && along_depth_;
     pitch_ = (depth_is_inner_ ? tile.depth : width) + line_padding(tile);
     size_ = pitch_ * (depth_is_inner_ ? width : tile.depth);
-    buffer_ =
-        builder.private_scratch(name, tile.operand_type(), size_ * tile.copies());
+    buffer_ = builder.private_scratch(name, tile.operand_type(), size_ * tile.copies());
 
     const int64_t per_line = (along_depth_ ? tile.depth : width) / lanes_;
     const int64_t vectors = width * tile.depth / lanes_;
@@ -75,7 +79,8 @@ class Staging {
       // Past the end the last row is read again, which needs no test in the loop.
       const int64_t last = count_points(operand.across) - (along_depth_ ? 1 : lanes_);
       share.source = builder.let("source", minimum(first + share.across, last));
-      if (tile.stages == 0) share.data = builder.local("fetched", literal(operand.element.dtype(), 0, lanes_));
+      if (tile.stages == 0)
+        share.data = builder.local("fetched", literal(operand.element.dtype(), 0, lanes_));
       shares_.push_back(share);
     }
   }
@@ -151,10 +156,10 @@ class Staging {
       const Expr& variable = (along_depth_ ? operand_.depth : operand_.across).back().variable;
       lanes = {variable, position.extract(variable).mapped(), lanes_};
     }
-    return vectorize(guard(share.exists & lt(depth, count_points(operand_.depth)),
-                           substitute(operand_.element, position),
-                           literal(operand_.element.dtype(), 0)),
-                     lanes);
+    return vectorize(
+        guard(share.exists & lt(depth, count_points(operand_.depth)),
+              substitute(operand_.element, position), literal(operand_.element.dtype(), 0)),
+        lanes);
   }
 
   Expr offset(const Expr& side, const Expr& across, const Expr& depth) const {
@@ -164,7 +169,8 @@ class Staging {
       const int64_t chunk = chunk_of(DType::Float16);
       const int64_t chunks = pitch_ / chunk;
       const Expr turn = floor_div(floor_mod(line, 8) * std::min<int64_t>(chunks, 8), 8);
-      within = floor_mod(floor_div(within, chunk) + turn, chunks) * chunk + floor_mod(within, chunk);
+      within =
+          floor_mod(floor_div(within, chunk) + turn, chunks) * chunk + floor_mod(within, chunk);
     }
     return side * size_ + line * pitch_ + within;
   }
@@ -276,10 +282,12 @@ class WarpSums : public Sums {
     builder_.loop("k", tile_.depth / kFragment, [&](const Expr& k) {
       std::vector<Expr> factors;
       for (size_t j = 0; j < sums_[0].size(); ++j) {
-        factors.push_back(right.load_fragment(side, column_ + j * kFragment, k * kFragment, lane_, true));
+        factors.push_back(
+            right.load_fragment(side, column_ + j * kFragment, k * kFragment, lane_, true));
       }
       for (size_t i = 0; i < sums_.size(); ++i) {
-        const Expr rows = left.load_fragment(side, row_ + i * kFragment, k * kFragment, lane_, false);
+        const Expr rows =
+            left.load_fragment(side, row_ + i * kFragment, k * kFragment, lane_, false);
         for (size_t j = 0; j < factors.size(); ++j) {
           builder_.together({Collective::Kind::MultiplyFragments, sums_[i][j], {rows, factors[j]}});
         }

@@ -31,12 +31,14 @@ struct Problem {
 
 class TileChooser {
  public:
-  TileChooser(const TemplateContext& context, const Problem& problem, const ProductTile& kind, bool may_copy)
+  TileChooser(const TemplateContext& context, const Problem& problem, const ProductTile& kind,
+              bool may_copy)
       : context_(context),
         chooser_(context.chooser),
         gpu_(*context.target.gpu),
         problem_(problem),
-        tile_(kind), may_copy_(may_copy) {}
+        tile_(kind),
+        may_copy_(may_copy) {}
 
   ProductTile choose() {
     choose_sides();

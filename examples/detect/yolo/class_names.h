@@ -1,13 +1,10 @@
+// The earlier names of Ingot::vision.
 #pragma once
 
-#include <map>
-#include <string>
-#include <string_view>
+#include <ingot/vision/class_names.hpp>
 
 namespace yolo {
 
-/// Reads the metadata "names", which Ultralytics writes as a Python dictionary:
-/// {0: 'person', 1: "potter's wheel"}. Empty if the text is something else.
-std::map<int, std::string> parse_class_names(std::string_view text);
+using ingot::vision::parse_class_names;
 
 }  // namespace yolo

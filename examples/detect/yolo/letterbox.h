@@ -1,54 +1,15 @@
+// The earlier names of Ingot::vision.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include <ingot/vision/letterbox.hpp>
 
 namespace yolo {
 
-enum class ChannelOrder { Rgb, Bgr };
-
-/// Three bytes a pixel, which someone else owns. For a cv::Mat of type CV_8UC3:
-/// {mat.data, mat.cols, mat.rows, mat.step, ChannelOrder::Bgr}.
-struct Frame {
-  const uint8_t* pixels = nullptr;
-  int width = 0;
-  int height = 0;
-  /// From one row to the next. 0 means 3 * width.
-  size_t row_bytes = 0;
-  ChannelOrder order = ChannelOrder::Rgb;
-};
-
-/// Where a frame lies along one side of the model's input.
-struct Span {
-  int frame_size = 0;
-  int input_size = 0;
-  /// In the input's pixels.
-  int start = 0;
-  int length = 0;
-
-  float to_frame(float position) const { return (position - start) * frame_size / length; }
-  float to_input(float position) const { return position * length / frame_size + start; }
-};
-
-/// A frame, scaled to fit the model's input without changing its shape, and centred there.
-struct Letterbox {
-  Letterbox(int frame_width, int frame_height, int input_width, int input_height);
-
-  Span x;
-  Span y;
-};
-
-/// Writes the model's input as [height][width][3] bytes in `order`: the frame, resized bilinearly,
-/// and grey around it. That is how Ultralytics prepares pictures for these models.
-void fill_letterbox(const Frame& frame, const Letterbox& letterbox, ChannelOrder order,
-                    uint8_t* input);
-
-/// Turns `count` pixels into three planes, with `convert` applied to each byte.
-template <typename Element, typename Convert>
-void split_into_planes(const uint8_t* pixels, size_t count, Element* planes, Convert convert) {
-  for (size_t i = 0; i < count; ++i) {
-    for (size_t c = 0; c < 3; ++c) planes[c * count + i] = convert(pixels[3 * i + c]);
-  }
-}
+using ingot::vision::ChannelOrder;
+using ingot::vision::fill_letterbox;
+using ingot::vision::Frame;
+using ingot::vision::Letterbox;
+using ingot::vision::Span;
+using ingot::vision::split_into_planes;
 
 }  // namespace yolo

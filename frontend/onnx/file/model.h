@@ -73,6 +73,8 @@ struct Model {
   /// By function_key().
   std::map<std::string, Function> functions;
   std::map<std::string, std::string> metadata;
+  /// As in ModelSummary.
+  std::map<std::string, std::string> header;
 };
 
 inline std::string function_key(const std::string& domain, const std::string& name,

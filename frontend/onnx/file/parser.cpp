@@ -310,6 +310,13 @@ Model parse_model(std::string_view bytes, const std::string& path) {
                  .opsets = convert(proto.opset_import()),
                  .graph = converter.graph(*proto.mutable_graph()),
                  .metadata = convert(proto.metadata_props())};
+  model.header = {
+      {"producer_name", proto.producer_name()},
+      {"domain", proto.domain()},
+      {"description", proto.doc_string()},
+      {"graph_name", proto.graph().name()},
+      {"graph_description", proto.graph().doc_string()},
+      {"version", proto.has_model_version() ? std::to_string(proto.model_version()) : ""}};
   if (!proto.producer_version().empty()) model.producer += " " + proto.producer_version();
   sort_nodes(model.graph);
   for (onnx::FunctionProto& entry : *proto.mutable_functions()) {

@@ -27,8 +27,8 @@ using OnDouble = double(double);
 using OnFloat = float(float);
 OnDouble fabs, floor, ceil, rint, sqrt, exp, log, tanh, erf, log1p, expm1, sin, cos, tan, asin,
     acos, atan, sinh, cosh, asinh, acosh, atanh;
-OnFloat exp2f, fabsf, floorf, ceilf, rintf, sqrtf, expf, logf, tanhf, erff, log1pf, expm1f, sinf, cosf,
-    tanf, asinf, acosf, atanf, sinhf, coshf, asinhf, acoshf, atanhf;
+OnFloat exp2f, fabsf, floorf, ceilf, rintf, sqrtf, expf, logf, tanhf, erff, log1pf, expm1f, sinf,
+    cosf, tanf, asinf, acosf, atanf, sinhf, coshf, asinhf, acoshf, atanhf;
 double pow(double, double);
 float powf(float, float);
 double fmod(double, double);

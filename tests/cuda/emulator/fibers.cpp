@@ -17,8 +17,8 @@
 #include <random>
 #include <utility>
 
-#include "cuda/emulator/emulator.h"
 #include "cuda/emulator/banks.h"
+#include "cuda/emulator/emulator.h"
 
 namespace ingot::emulator {
 namespace {
@@ -165,7 +165,8 @@ void access(const Buffer& buffer, long long at, int bytes, int alignment, bool i
 
 void start_copy(const Buffer& buffer, long long at, const void* source) {
   access(buffer, at, 16, 16, true);
-  for (int i = 0; i < 16 / buffer.element_bytes; ++i) buffer.shadow[at + i].copied_in = machine.period;
+  for (int i = 0; i < 16 / buffer.element_bytes; ++i)
+    buffer.shadow[at + i].copied_in = machine.period;
   Fiber& fiber = *machine.fibers[machine.thread];
   fiber.copies.push_back({buffer, at, source, fiber.closed_groups});
 }
@@ -318,7 +319,11 @@ const Hooks& hooks() {
                               barrier,
                               shuffle_xor,
                               ldmatrix_x4,
-mma, start_copy, [] { ++machine.fibers[machine.thread]->closed_groups; }, await_copies, need_shared};
+                              mma,
+                              start_copy,
+                              [] { ++machine.fibers[machine.thread]->closed_groups; },
+                              await_copies,
+                              need_shared};
   return table;
 }
 

@@ -4,8 +4,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 #include <fstream>
+#include <mutex>
 
 #include "cuda/standin/state.h"
 
@@ -96,8 +96,8 @@ Report report() {
   const std::scoped_lock one_at_a_time(lock);
   Report result = counters();
   for (const CUctx_st& each : primary_contexts) {
-    result.live_objects +=
-        each.references + std::ssize(each.objects) + std::ssize(each.allocations) + std::ssize(each.locked);
+    result.live_objects += each.references + std::ssize(each.objects) +
+                           std::ssize(each.allocations) + std::ssize(each.locked);
   }
   return result;
 }

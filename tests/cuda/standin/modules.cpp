@@ -132,12 +132,12 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
                         unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void** parameters, void** extra) {
   return in_context([&] {
-    require(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1 &&
-                extra == nullptr,
+    require(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1 && extra == nullptr,
             CUDA_ERROR_NOT_SUPPORTED, "the emulator has one dimension");
     require(blocks >= 1 && blocks < 1U << 31 && threads >= 1 && threads <= 1024 &&
-                threads <= checked(function).declaration.most_threads && shared_bytes <= function->most_shared_bytes,
- CUDA_ERROR_INVALID_VALUE, "the launch is beyond the limits");
+                threads <= checked(function).declaration.most_threads &&
+                shared_bytes <= function->most_shared_bytes,
+            CUDA_ERROR_INVALID_VALUE, "the launch is beyond the limits");
     CUmod_st& module = *function->module;
     if (module.entries.empty()) compile_waiting_modules(module.architecture);
     emulator::Launch launch{module.entries[function->number], blocks, threads, {}, is_allocated};

@@ -1,10 +1,10 @@
 // Streams, copies, events and graphs.
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
-#include <utility>
-#include <algorithm>
 #include <set>
+#include <utility>
 
 #include "cuda/standin/state.h"
 
@@ -160,7 +160,8 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
   return in_context([&] {
     require(stream != nullptr && stream != CU_STREAM_LEGACY, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
             "the default stream cannot be captured");
-    outside_capture(stream).captured = {std::make_shared<Capture>(Capture{{}, stream, {stream}}), {}};
+    outside_capture(stream).captured = {std::make_shared<Capture>(Capture{{}, stream, {stream}}),
+                                        {}};
     ++context().captures;
   });
 }

@@ -253,7 +253,8 @@ class WinogradTransforms : public SlotProducts::Transforms {
     const Expr padded = substitute(builder_.load(v_.data.source(), index), place.others);
 
     // Only tiles at the border pay for the padding's conditions.
-    const bool is_padding = padded.op() == Op::Guard && holds_between_corners(padded.operand(0), y, x) &&
+    const bool is_padding = padded.op() == Op::Guard &&
+                            holds_between_corners(padded.operand(0), y, x) &&
                             !depends_on(padded.operand(0), v_.channel.variable);
     const Expr inside = is_padding ? exists & padded.operand(0) : exists;
     const auto at = [&](const Expr& expr, const Expr& i, const Expr& j) {

@@ -186,7 +186,8 @@ Operators block_quantized_operators() {
   return {
       {"com.microsoft.GatherBlockQuantized", 1, import_gather_block_quantized, "Integers only."},
       {"com.microsoft.MatMulNBits", 1, import_matmul_nbits,
-       "At `accuracy_level` 4, float32 data is rounded to int8 in blocks. Not with `weight_prepacked`."},
+       "At `accuracy_level` 4, float32 data is rounded to int8 in blocks. Not with "
+       "`weight_prepacked`."},
   };
 }
 

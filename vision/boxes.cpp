@@ -1,10 +1,10 @@
-#include "yolo/boxes.h"
+#include "ingot/vision/boxes.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-namespace yolo {
+namespace ingot::vision {
 namespace {
 
 float area(const Box& box) {
@@ -23,8 +23,12 @@ std::vector<Candidate> best_first(std::vector<Candidate> candidates) {
   return candidates;
 }
 
-float to_frame(float position, const Span& span) {
-  return std::clamp(span.to_frame(position), 0.F, static_cast<float>(span.frame_size));
+Box around(float x, float y, float width, float height) {
+  return {x - width / 2, y - height / 2, x + width / 2, y + height / 2};
+}
+
+bool is_class(float number) {
+  return number >= 0 && number < static_cast<float>(std::numeric_limits<int>::max());
 }
 
 }  // namespace
@@ -45,25 +49,38 @@ std::vector<Candidate> decode_raw(const float* output, size_t classes, size_t an
     if (!(best[i] > threshold)) continue;
     int class_id = 0;
     while (scores[class_id * anchors + i] != best[i]) ++class_id;
-    const float x = output[i];
-    const float y = output[anchors + i];
-    const float half_width = output[2 * anchors + i] / 2;
-    const float half_height = output[3 * anchors + i] / 2;
-    candidates.push_back(
-        {{x - half_width, y - half_height, x + half_width, y + half_height}, best[i], class_id, i});
+    const Box box =
+        around(output[i], output[anchors + i], output[2 * anchors + i], output[3 * anchors + i]);
+    candidates.push_back({box, best[i], class_id, i});
   }
   return best_first(std::move(candidates));
 }
 
 std::vector<Candidate> decode_final(const float* output, size_t rows, size_t columns,
                                     float threshold) {
-  constexpr auto kClassLimit = static_cast<float>(std::numeric_limits<int>::max());
   std::vector<Candidate> candidates;
   for (size_t i = 0; i < rows; ++i) {
     const float* row = output + i * columns;
-    if (row[4] > threshold && row[5] >= 0 && row[5] < kClassLimit) {
+    if (row[4] > threshold && is_class(row[5])) {
       candidates.push_back({{row[0], row[1], row[2], row[3]}, row[4], static_cast<int>(row[5]), i});
     }
+  }
+  return best_first(std::move(candidates));
+}
+
+std::vector<Candidate> decode_queries(const float* output, size_t rows, size_t columns,
+                                      bool names_classes, const Letterbox& letterbox,
+                                      float threshold) {
+  const auto width = static_cast<float>(letterbox.x.input_size);
+  const auto height = static_cast<float>(letterbox.y.input_size);
+  std::vector<Candidate> candidates;
+  for (size_t i = 0; i < rows; ++i) {
+    const float* row = output + i * columns;
+    const float* score = names_classes ? row + 4 : std::max_element(row + 4, row + columns);
+    const float class_id = names_classes ? row[5] : static_cast<float>(score - row - 4);
+    if (!(*score > threshold) || !is_class(class_id)) continue;
+    candidates.push_back({around(row[0] * width, row[1] * height, row[2] * width, row[3] * height),
+                          *score, static_cast<int>(class_id), i});
   }
   return best_first(std::move(candidates));
 }
@@ -87,9 +104,13 @@ std::vector<Candidate> suppress(const std::vector<Candidate>& candidates, float 
   return kept;
 }
 
+float to_frame(float position, const Span& span) {
+  return std::clamp(span.to_frame(position), 0.F, static_cast<float>(span.frame_size));
+}
+
 Box to_frame(const Box& box, const Letterbox& letterbox) {
   return {to_frame(box.left, letterbox.x), to_frame(box.top, letterbox.y),
           to_frame(box.right, letterbox.x), to_frame(box.bottom, letterbox.y)};
 }
 
-}  // namespace yolo
+}  // namespace ingot::vision

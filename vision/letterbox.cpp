@@ -1,11 +1,11 @@
-#include "yolo/letterbox.h"
+#include "ingot/vision/letterbox.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <stdexcept>
 #include <vector>
 
-namespace yolo {
+namespace ingot::vision {
 namespace {
 
 constexpr uint8_t kGrey = 114;
@@ -13,26 +13,23 @@ constexpr uint8_t kGrey = 114;
 constexpr int kWeightBits = 11;
 constexpr int kOne = 1 << kWeightBits;
 
-Span centred(int frame_size, int input_size, double scale) {
-  const int length = std::clamp(static_cast<int>(std::lround(frame_size * scale)), 1, input_size);
+Span centred(int frame_size, int input_size, double scale, Fit fit) {
+  int length = std::max(static_cast<int>(std::lround(frame_size * scale)), 1);
+  if (fit == Fit::Stretch) length = input_size;
   return {frame_size, input_size, (input_size - length) / 2, length};
 }
 
-/// The two pixels of the frame around one of the input, and the second one's weight.
-struct Neighbours {
+/// Neighbours with a weight times kOne.
+struct Taps {
   int first;
   int second;
   int weight;
 };
 
-std::vector<Neighbours> neighbours_along(const Span& span) {
-  std::vector<Neighbours> all;
-  for (int i = 0; i < span.length; ++i) {
-    const double centre = std::max((i + 0.5) * span.frame_size / span.length - 0.5, 0.0);
-    const int first = static_cast<int>(centre);
-    all.push_back({first, std::min(first + 1, span.frame_size - 1),
-                   static_cast<int>(std::lround((centre - first) * kOne))});
-  }
+std::vector<Taps> taps_along(const Span& span) {
+  std::vector<Taps> all;
+  for (const auto [first, second, weight] : neighbours_along(span))
+    all.push_back({first, second, static_cast<int>(std::lround(weight * kOne))});
   return all;
 }
 
@@ -41,7 +38,7 @@ struct ResizedRow {
   int number = -1;
   std::vector<int> values;
 
-  void load(const Frame& frame, int row, const std::vector<Neighbours>& columns, bool swap) {
+  void load(const Frame& frame, int row, const std::vector<Taps>& columns, bool swap) {
     if (row == number) return;
     number = row;
     values.resize(3 * columns.size());
@@ -67,14 +64,27 @@ void blend(const std::vector<int>& above, const std::vector<int>& below, int wei
 
 }  // namespace
 
-Letterbox::Letterbox(int frame_width, int frame_height, int input_width, int input_height) {
+Letterbox::Letterbox(int frame_width, int frame_height, int input_width, int input_height,
+                     Fit fit) {
   if (std::min({frame_width, frame_height, input_width, input_height}) < 1) {
     throw std::invalid_argument("a picture must have at least one pixel");
   }
-  const double scale = std::min(static_cast<double>(input_width) / frame_width,
-                                static_cast<double>(input_height) / frame_height);
-  x = centred(frame_width, input_width, scale);
-  y = centred(frame_height, input_height, scale);
+  const double across = static_cast<double>(input_width) / frame_width;
+  const double down = static_cast<double>(input_height) / frame_height;
+  const double scale = fit == Fit::Crop ? std::max(across, down) : std::min(across, down);
+  x = centred(frame_width, input_width, scale, fit);
+  y = centred(frame_height, input_height, scale, fit);
+}
+
+std::vector<Neighbours> neighbours_along(const Span& span) {
+  std::vector<Neighbours> all;
+  for (int i = 0; i < span.shown(); ++i) {
+    const double place = span.first_shown() - span.start + i + 0.5;
+    const double centre = std::max(place * span.frame_size / span.length - 0.5, 0.0);
+    const int first = static_cast<int>(centre);
+    all.push_back({first, std::min(first + 1, span.frame_size - 1), centre - first});
+  }
+  return all;
 }
 
 void fill_letterbox(const Frame& frame, const Letterbox& letterbox, ChannelOrder order,
@@ -82,11 +92,11 @@ void fill_letterbox(const Frame& frame, const Letterbox& letterbox, ChannelOrder
   const size_t row_bytes = size_t{3} * letterbox.x.input_size;
   std::fill_n(input, row_bytes * letterbox.y.input_size, kGrey);
 
-  const std::vector<Neighbours> columns = neighbours_along(letterbox.x);
-  uint8_t* to = input + letterbox.y.start * row_bytes + 3 * letterbox.x.start;
+  const std::vector<Taps> columns = taps_along(letterbox.x);
+  uint8_t* to = input + letterbox.y.first_shown() * row_bytes + 3 * letterbox.x.first_shown();
   ResizedRow above;
   ResizedRow below;
-  for (const Neighbours& rows : neighbours_along(letterbox.y)) {
+  for (const Taps& rows : taps_along(letterbox.y)) {
     if (below.number == rows.first) std::swap(above, below);
     above.load(frame, rows.first, columns, order != frame.order);
     below.load(frame, rows.second, columns, order != frame.order);
@@ -95,4 +105,4 @@ void fill_letterbox(const Frame& frame, const Letterbox& letterbox, ChannelOrder
   }
 }
 
-}  // namespace yolo
+}  // namespace ingot::vision

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+namespace ingot::vision {
+
 /// RGB, row by row.
 struct Photo {
   int width = 0;
@@ -15,6 +17,9 @@ struct Photo {
 
 // These throw std::runtime_error, with the path and the reason.
 
+/// Any file, such as a camera's frame.
+std::string read_bytes(const std::string& path);
+
 /// A JPEG or a PNG. A JPEG is turned upright by its Exif orientation.
 Photo read_photo(const std::string& path);
 
@@ -23,3 +28,5 @@ bool has_photo_extension(const std::string& path);
 
 /// In the format that the path's extension names. A failure leaves an older file as it was.
 void write_photo(const Photo& photo, const std::string& path);
+
+}  // namespace ingot::vision

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+namespace ingot::vision {
+
 namespace {
 
 /// The unsigned number of `size` bytes at `offset`, or 0 past the end.
@@ -71,3 +73,5 @@ Photo upright(Photo photo, int orientation) {
   }
   return turned;
 }
+
+}  // namespace ingot::vision

@@ -1,9 +1,9 @@
-#include "yolo/class_names.h"
+#include "ingot/vision/class_names.hpp"
 
 #include <algorithm>
 #include <charconv>
 
-namespace yolo {
+namespace ingot::vision {
 namespace {
 
 // Each of these takes what it reads off the front of `text`, and says whether it was there.
@@ -51,4 +51,4 @@ std::map<int, std::string> parse_class_names(std::string_view text) {
   return take(text, '}') ? names : std::map<int, std::string>();
 }
 
-}  // namespace yolo
+}  // namespace ingot::vision

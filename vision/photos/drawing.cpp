@@ -1,4 +1,4 @@
-#include "drawing.h"
+#include "ingot/vision/drawing.hpp"
 
 #include <stb_easy_font.h>
 
@@ -6,6 +6,8 @@
 #include <array>
 #include <cmath>
 #include <cstdio>
+
+namespace ingot::vision {
 
 namespace {
 
@@ -47,7 +49,7 @@ void fill(Photo& photo, const Rectangle& area, const Colour& colour) {
   }
 }
 
-void tint(Photo& photo, const yolo::Mask& mask, const Colour& colour) {
+void tint(Photo& photo, const Mask& mask, const Colour& colour) {
   const uint8_t* shows = mask.pixels.data();
   for (int y = 0; y < mask.height; ++y) {
     for (int x = 0; x < mask.width; ++x) {
@@ -58,7 +60,7 @@ void tint(Photo& photo, const yolo::Mask& mask, const Colour& colour) {
   }
 }
 
-Rectangle rounded(const yolo::Box& box) {
+Rectangle rounded(const Box& box) {
   const auto round = [](float position) { return static_cast<int>(std::lround(position)); };
   return {round(box.left), round(box.top), round(box.right), round(box.bottom)};
 }
@@ -70,10 +72,38 @@ void frame(Photo& photo, const Rectangle& box, int thickness, const Colour& colo
   fill(photo, {box.right - thickness, box.top, box.right, box.bottom}, colour);
 }
 
+void dot(Photo& photo, float x, float y, int size, const Colour& colour) {
+  // Also leaves out what is not a number.
+  if (!(std::abs(x) < 1e6F && std::abs(y) < 1e6F)) return;
+  const int left = static_cast<int>(x) - size / 2;
+  const int top = static_cast<int>(y) - size / 2;
+  fill(photo, {left, top, left + size, top + size}, colour);
+}
+
+void outline(Photo& photo, const Detection& detection, int thickness) {
+  const Colour colour = colour_of(detection.class_id);
+  for (int i = 0; i < static_cast<int>(detection.keypoints.size()); ++i) {
+    const Keypoint& point = detection.keypoints[i];
+    if (point.score > 0.5F) dot(photo, point.x, point.y, 5 * thickness, colour_of(i));
+  }
+  if (!detection.oriented) return frame(photo, rounded(detection.box), thickness, colour);
+  const std::array<Point, 4> corners = detection.oriented->corners();
+  const int steps = 2 * (photo.width + photo.height);
+  for (size_t side = 0; side < corners.size(); ++side) {
+    const Point& from = corners[side];
+    const Point& to = corners[(side + 1) % corners.size()];
+    for (int step = 0; step < steps; ++step) {
+      const float share = static_cast<float>(step) / static_cast<float>(steps);
+      dot(photo, from.x + (to.x - from.x) * share, from.y + (to.y - from.y) * share, thickness,
+          colour);
+    }
+  }
+}
+
 /// Text on a coloured plate. `scale` is the size of one of the font's pixels.
 class Label {
  public:
-  Label(const yolo::Detection& detection, std::string name, int scale)
+  Label(const Detection& detection, std::string name, int scale)
       : scale_(scale), colour_(colour_of(detection.class_id)) {
     // The font has only printable ASCII.
     if (std::any_of(name.begin(), name.end(), [](char c) { return c < ' ' || c > '~'; })) {
@@ -89,7 +119,7 @@ class Label {
     const int left = std::max(std::min(box.left, photo.width - width), 0);
     const int lowest = std::min(box.bottom, photo.height) - height;
     const auto is_in_the_way = [&](const Label& other) { return other.plate_.overlaps(plate_); };
-    for (int top = box.top < height ? box.top : box.top - height;; top += height) {
+    for (int top = box.top < height ? std::max(box.top, 0) : box.top - height;; top += height) {
       plate_ = {left, top, left + width, top + height};
       if (top + height > lowest || std::none_of(placed.begin(), placed.end(), is_in_the_way)) break;
     }
@@ -125,21 +155,23 @@ class Label {
 
 }  // namespace
 
-void draw_detections(Photo& photo, const std::vector<yolo::Detection>& detections,
-                     const yolo::Detector& detector) {
+void draw_detections(Photo& photo, const std::vector<Detection>& detections,
+                     const Detector& detector) {
   const int scale = 1 + (std::max(photo.width, photo.height) + 300) / 700;
   // The best come first, so they get the first choice of a place and are drawn last, on top.
   std::vector<Label> labels;
-  for (const yolo::Detection& detection : detections) {
+  for (const Detection& detection : detections) {
     Label label(detection, detector.class_name(detection.class_id), scale);
     label.place(photo, rounded(detection.box), labels);
     labels.push_back(label);
   }
-  std::for_each(detections.rbegin(), detections.rend(), [&](const yolo::Detection& detection) {
+  std::for_each(detections.rbegin(), detections.rend(), [&](const Detection& detection) {
     tint(photo, detection.mask, colour_of(detection.class_id));
   });
-  std::for_each(detections.rbegin(), detections.rend(), [&](const yolo::Detection& detection) {
-    frame(photo, rounded(detection.box), scale, colour_of(detection.class_id));
+  std::for_each(detections.rbegin(), detections.rend(), [&](const Detection& detection) {
+    if (detector.task() != Task::Classify) outline(photo, detection, scale);
   });
   std::for_each(labels.rbegin(), labels.rend(), [&](Label& label) { label.draw(photo); });
 }
+
+}  // namespace ingot::vision

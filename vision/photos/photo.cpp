@@ -1,5 +1,13 @@
-#include "photo.h"
+#include "ingot/vision/photo.hpp"
 
+// stb's code is compiled here, and stays private so that a program may have its own.
+#define STBI_ONLY_JPEG
+#define STBI_ONLY_PNG
+#define STBI_FAILURE_USERMSG
+#define STB_IMAGE_IMPLEMENTATION
+#define STB_IMAGE_STATIC
+#define STB_IMAGE_WRITE_IMPLEMENTATION
+#define STB_IMAGE_WRITE_STATIC
 #include <stb_image.h>
 #include <stb_image_write.h>
 #include <unistd.h>
@@ -15,23 +23,12 @@
 
 #include "orientation.h"
 
+namespace ingot::vision {
+
 namespace {
 
 [[noreturn]] void fail(const std::string& verb, const std::string& path, const std::string& why) {
   throw std::runtime_error("cannot " + verb + " " + path + ": " + why);
-}
-
-std::string read_file(const std::string& path) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
-  if (!file) fail("read", path, std::strerror(errno));
-  std::string content;
-  char buffer[1 << 16];
-  while (std::feof(file.get()) == 0) {
-    content.append(buffer, std::fread(buffer, 1, sizeof(buffer), file.get()));
-    if (std::ferror(file.get()) != 0) fail("read", path, std::strerror(errno));
-    if (content.size() > INT_MAX) fail("read", path, "it is too large");
-  }
-  return content;
 }
 
 void replace_file(const std::string& path, const std::string& content) {
@@ -57,8 +54,21 @@ void append_to_string(void* string, void* data, int size) {
 
 }  // namespace
 
+std::string read_bytes(const std::string& path) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
+  if (!file) fail("read", path, std::strerror(errno));
+  std::string content;
+  char buffer[1 << 16];
+  while (std::feof(file.get()) == 0) {
+    content.append(buffer, std::fread(buffer, 1, sizeof(buffer), file.get()));
+    if (std::ferror(file.get()) != 0) fail("read", path, std::strerror(errno));
+    if (content.size() > INT_MAX) fail("read", path, "it is too large");
+  }
+  return content;
+}
+
 Photo read_photo(const std::string& path) {
-  const std::string file = read_file(path);
+  const std::string file = read_bytes(path);
   Photo photo;
   const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
       stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(file.data()),
@@ -89,3 +99,5 @@ void write_photo(const Photo& photo, const std::string& path) {
   if (done == 0) fail("write", path, "there is too little memory to encode it");
   replace_file(path, file);
 }
+
+}  // namespace ingot::vision

@@ -1,9 +1,9 @@
-#include "yolo/masks.h"
+#include "ingot/vision/masks.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-namespace yolo {
+namespace ingot::vision {
 namespace {
 
 /// Where some pixels of the frame fall among the prototypes' cells, along one side.
@@ -81,4 +81,4 @@ Mask make_mask(const Prototypes& prototypes, const float* coefficients, size_t s
   return mask;
 }
 
-}  // namespace yolo
+}  // namespace ingot::vision

@@ -4,9 +4,13 @@
 
 #include <string_view>
 
-#include "photo.h"
+#include "ingot/vision/photo.hpp"
+
+namespace ingot::vision {
 
 /// From 1 to 8, as Exif counts. 1, which is upright, unless `file` is a JPEG that says otherwise.
 int exif_orientation(std::string_view file);
 
 Photo upright(Photo photo, int orientation);
+
+}  // namespace ingot::vision
