@@ -1,6 +1,7 @@
 """Decodes greedily with Ingot and with ONNX Runtime in turns, and compares tokens and speed."""
 
 import argparse
+import json
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import numpy as np
 
 import ingot
 from bench.__main__ import ROOT, counts, describe_machine, find_model
+from bench.contest import run_tool
 from bench.in_process import open_onnxruntime, row, timed
 
 LONGEST_PROMPT = 256
@@ -48,6 +50,7 @@ class Decoder:
         dims |= {name: int(size) for name, size in self.first.items() if size.ndim == 0}
         state = {"present.*": "past_key_values.*"}
         ingot.compile(model, folder, dims=dims, state=state, threads=threads)
+        self.folder, self.threads = folder, threads
         self.executor = ingot.load(folder, threads=threads)
 
     def steps(self, count: int) -> Iterator[Step]:
@@ -80,7 +83,24 @@ def measure(decoder: Decoder, rounds: int, count: int) -> list[str]:
     for part in (seconds[:, :1], seconds[:, 1:]):
         ours, theirs = part[..., 0], part[..., 1]
         cells += [f"{1e3 * np.median(ours):.1f}", f"{np.median(theirs / ours):.2f}"]
-    return cells
+    weights = (decoder.folder / "deploy_param.params").stat().st_size
+    bandwidth = 1e9 * run_tool("ingot-peak", decoder.threads)["gigabytes"]
+    return [*cells, f"{weights / np.median(seconds[:, 1:, 0]) / bandwidth:.0%}"]
+
+
+def against_llama_cpp(decoder: Decoder, config: Path, rounds: int, count: int) -> list[str]:
+    from bench import llama_cpp
+
+    model = decoder.folder / "model.gguf"
+    llama_cpp.write_model(json.loads(config.read_text()), model)
+    ratios = []
+    for _ in range(rounds):
+        prompt, *tokens = (step.seconds[0] for step in decoder.steps(count))
+        theirs = llama_cpp.time_model(
+            model, decoder.threads, decoder.first["input_ids"].size, count
+        )
+        ratios.append(np.divide(theirs, (prompt, np.median(tokens))))
+    return [f"{ratio:.2f}" for ratio in np.median(ratios, axis=0)]
 
 
 def main() -> None:
@@ -90,16 +110,23 @@ def main() -> None:
     add("--threads", type=counts, default="1,2", help="thread counts (default: 1,2)")
     add("--rounds", type=int, default=3, help="passes over the text (default: 3)")
     add("--tokens", type=int, default=24, help="in each pass (default: 24)")
+    add("--llama-cpp", type=Path, metavar="CONFIG", help="also time that, by a Llama's config.json")
     options = parser.parse_args()
     print(f"{describe_machine()}; untuned, with speed relative to ONNX Runtime\n")
-    print(row("Model", "Threads", "Same tokens", "Prompt ms", "Speed", "Token ms", "Speed"))
-    print(row(*["---"] * 7))
+    columns = ["Model", "Threads", "Same tokens", "Prompt ms", "Speed", "Token ms", "Speed"]
+    columns += ["Weights a second, of the bandwidth"]
+    columns += ["Prompt against llama.cpp", "Token against llama.cpp"] * bool(options.llama_cpp)
+    print(row(*columns), row(*["---"] * len(columns)), sep="\n")
     for name in options.models:
         model = find_model(name, ROOT / "models" / "exported")
         for threads in options.threads:
             with tempfile.TemporaryDirectory() as folder:
                 decoder = Decoder(model, Path(folder), threads)
                 cells = measure(decoder, options.rounds, options.tokens)
+                if options.llama_cpp:
+                    cells += against_llama_cpp(
+                        decoder, options.llama_cpp, options.rounds, options.tokens
+                    )
             print(row(model.stem, threads, *cells), flush=True)
 
 

@@ -29,11 +29,11 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
     return result, time.perf_counter() - start
 
 
-def turn(call: Callable[[], Any]) -> float:
+def turn(call: Callable[[], Any], length: float = TURN_SECONDS) -> float:
     """The median seconds of a few calls, after one that warms the caches."""
     call()
     seconds = [timed(call)[1]]
-    while sum(seconds) < TURN_SECONDS:
+    while sum(seconds) < length:
         seconds.append(timed(call)[1])
     return statistics.median(seconds)
 

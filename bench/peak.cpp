@@ -1,4 +1,4 @@
-// Prints this machine's float32 multiply-add rate.
+// Prints this machine's float32 multiply-add rate, and its memory's bandwidth.
 
 #include <cstdio>
 #include <cstdlib>
@@ -13,5 +13,6 @@ int main(int argc, char** argv) {
     return 2;
   }
   const double flops = ingot::measure_peak_flops(ingot::parse_target("native").features, threads);
-  std::printf("{\"gflops\": %.1f}\n", flops / 1e9);
+  std::printf("{\"gflops\": %.1f, \"gigabytes\": %.1f}\n", flops / 1e9,
+              ingot::measure_bandwidth(threads) / 1e9);
 }

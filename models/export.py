@@ -8,6 +8,7 @@ the others have seeded weights and calibrated batch-norm statistics.
 import argparse
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -23,6 +24,7 @@ Inputs = dict[str, Any]
 Exporter = Callable[[Path], Inputs]
 
 OPSET = 17
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def noise(*shape: int) -> Any:
@@ -86,7 +88,7 @@ def export_yolo(name: str, path: Path, *, dynamic: bool = False) -> Inputs:
     import ultralytics
 
     ultralytics.settings.update({"sync": False})
-    yolo = ultralytics.YOLO(f"{name}.yaml")
+    yolo = (ultralytics.RTDETR if "rtdetr" in name else ultralytics.YOLO)(f"{name}.yaml")
     calibrate(yolo.model, 320)
     # The exporter writes beside the file that the model claims to come from.
     yolo.model.pt_path = str(path)
@@ -152,15 +154,19 @@ def fetch_minilm(file: str, path: Path) -> Inputs:
     return tokens("input_ids", "attention_mask", "token_type_ids")
 
 
-def export_decoder(repository: str, task: str, inputs: Callable[[], Inputs], path: Path) -> Inputs:
+def export_with_optimum(repository: str, path: Path, **options: str) -> None:
     import torch
     from optimum.exporters.onnx import main_export
 
     # optimum is written for the tracing exporter, which is no longer PyTorch's default.
     with mock.patch.object(torch.onnx, "export", partial(torch.onnx.export, dynamo=False)):
-        main_export(repository, path.parent / "all", task=f"{task}-with-past", do_validation=False)
+        main_export(repository, path.parent / "all", do_validation=False, **options)
     merged = path.parent / "all" / "decoder_model_merged.onnx"
     (merged if merged.exists() else merged.with_name("model.onnx")).rename(path)
+
+
+def export_decoder(repository: str, task: str, inputs: Callable[[], Inputs], path: Path) -> Inputs:
+    export_with_optimum(repository, path, task=f"{task}-with-past")
     return inputs()
 
 
@@ -177,8 +183,7 @@ def encoded(first_tokens: list[int], length: int, width: int) -> Inputs:
 
 
 def export_smollm2(path: Path) -> Inputs:
-    repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    return export_decoder(repository, "text-generation", long_prompt, path)
+    return export_decoder(SMOLLM2, "text-generation", long_prompt, path)
 
 
 def export_smollm2_in_four_bits(path: Path) -> Inputs:
@@ -193,6 +198,31 @@ def export_smollm2_in_four_bits(path: Path) -> Inputs:
     quantizer.process()
     onnx.save(quantizer.model.model, path)
     return inputs
+
+
+def build_smollm2_with_genai(path: Path) -> Inputs:
+    import onnx
+
+    builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-m", SMOLLM2]
+    folders = ["-o", str(path.parent / "all"), "-c", str(path.parent / "cache")]
+    options = ["-p", "int4", "-e", "cpu", "--extra_options", "hf_token=false"]
+    subprocess.run([*builder, *folders, *options], check=True)
+    onnx.save(onnx.load(path.parent / "all" / "model.onnx"), path)
+    return long_prompt() | {"kv_cache_dim": np.array(64)}
+
+
+def export_optimised_reranker(path: Path) -> Inputs:
+    export_with_optimum("cross-encoder/ms-marco-MiniLM-L6-v2", path, optimize="O2")
+    return tokens("input_ids", "attention_mask", "token_type_ids")
+
+
+def fetch_quantized_kokoro(path: Path) -> Inputs:
+    from huggingface_hub import hf_hub_download
+
+    file = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx")
+    shutil.copyfile(file, path)
+    phonemes = np.array([[0, *range(43, 63), 0]])
+    return {"input_ids": phonemes, "style": noise(1, 256) / 5 - 0.1, "speed": np.ones(1, "f")}
 
 
 def fetch_piper(path: Path) -> Inputs:
@@ -213,6 +243,7 @@ EXPORTERS: dict[str, Exporter] = {
     "minilm": export_minilm,
     "vit": export_vit,
     **{name: partial(export_yolo, name) for name in YOLOS},
+    **{name: partial(export_yolo, name) for name in ("yolo11n-cls", "rtdetr-l")},
     "yolo11n-dynamic": partial(export_yolo, "yolo11n", dynamic=True),
     "distilgpt2": export_gpt2,
     "whisper-tiny-encoder": export_whisper,
@@ -222,6 +253,9 @@ EXPORTERS: dict[str, Exporter] = {
     "piper": fetch_piper,
     "smollm2": export_smollm2,
     "smollm2-int4": export_smollm2_in_four_bits,
+    "smollm2-genai": build_smollm2_with_genai,
+    "reranker-optimised": export_optimised_reranker,
+    "kokoro-quantized": fetch_quantized_kokoro,
     "whisper-tiny-decoder": partial(
         export_decoder,
         "openai/whisper-tiny",

@@ -16,11 +16,18 @@
 namespace ingot::cpu {
 namespace {
 
+template <typename Anchor, bool (*Emit)(TemplateContext&)>
+bool emit_alone(TemplateContext& context) {
+  if (!context.task.is<Anchor>()) return false;
+  with_turned_output(context, [&] { Emit(context); });
+  return true;
+}
+
 constexpr auto kTemplates = std::to_array<Template>({
     {"attention", 1, emit_attention},
     {"chain", 1, emit_chain},
-    {"contraction", 1, emit_contraction},
-    {"window", 1, emit_window},
+    {"contraction", 1, emit_alone<Contraction, emit_contraction>},
+    {"window", 1, emit_alone<Window, emit_window>},
     {"rows", 1, emit_rows},
     {"generic", 1, emit_generic},
     {"scatter", 1, emit_scatter},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/cpu/templates/bilinear/algorithms.h"
 #include "graph/analysis/inlining.h"
 #include "graph/ir/linear_form.h"
 #include "graph/ir/traverse.h"
@@ -33,7 +34,8 @@ std::optional<Chain::Link> link_of(const Task& task, const Target& target) {
   const Value& weights = contraction->weight.source();
   const bool is_narrow =
       size_of(contraction->data.dtype()) < 4 || target.precision == Precision::BFloat16;
-  if (!weights.is_constant() || (is_narrow && target.plans_for("amx-tile")) ||
+  if (!weights.is_constant() || is_dilated(*contraction) ||
+      (is_narrow && target.plans_for("amx-tile")) ||
       weights.count() * size_of(weights.dtype()) > target.l2_cache_bytes / 4) {
     return std::nullopt;
   }

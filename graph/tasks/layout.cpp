@@ -24,14 +24,6 @@ Indices strides_ordered_by(const Shape& shape, const std::vector<double>& ranks)
   return strides;
 }
 
-Indices layout_of_anchor(const TiledReduction& anchor, const Value& output) {
-  std::vector<double> ranks;
-  for (const Expr& index : anchor.output_index) {
-    ranks.push_back(depends_on(index, anchor.column.variable) ? 0 : 1);
-  }
-  return strides_ordered_by(output.shape(), ranks);
-}
-
 Indices layout_of_compute(const Compute& compute, const Value& output, const Layouts& layouts) {
   Indices best = dense_strides(sizes_of(output.shape()));
   int64_t largest = 0;
@@ -72,6 +64,14 @@ Indices layout_of_concat(const Concat& concat, const Value& output, const Layout
 Indices strides_in(const Layouts& layouts, const Value& value) {
   const auto found = layouts.find(value);
   return found == layouts.end() ? dense_strides(sizes_of(value.shape())) : found->second;
+}
+
+Indices layout_of_anchor(const TiledReduction& anchor, const Value& output) {
+  std::vector<double> ranks;
+  for (const Expr& index : anchor.output_index) {
+    ranks.push_back(depends_on(index, anchor.column.variable) ? 0 : 1);
+  }
+  return strides_ordered_by(output.shape(), ranks);
 }
 
 void choose_layouts(const std::vector<NodeGroup>& groups,

@@ -18,4 +18,7 @@ void choose_layouts(const std::vector<NodeGroup>& groups,
 
 Indices strides_in(const Layouts& layouts, const Value& value);
 
+/// Dense, with the axis of the anchor's vectors innermost.
+Indices layout_of_anchor(const TiledReduction& anchor, const Value& output);
+
 }  // namespace ingot

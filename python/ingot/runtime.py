@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import itertools
+import math
 import os
 import threading
 import weakref
@@ -368,10 +369,15 @@ def _aligned_and_private(data: Array) -> Array:
     """`data` where the runtime can read it in place, and no later write changes it."""
     if not data.flags.writeable and data.ctypes.data % c.PARAMETER_ALIGNMENT == 0:
         return data
-    room = np.empty(data.size + c.PARAMETER_ALIGNMENT, np.uint8)
-    copy = room[-room.ctypes.data % c.PARAMETER_ALIGNMENT :][: data.size]
+    copy = _aligned_array(data.shape, data.dtype)
     copy[:] = data
     return copy
+
+
+def _aligned_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """NumPy's own arrays start within a cache line, so that every vector would straddle two."""
+    room = np.empty(math.prod(shape) * dtype.itemsize + c.PARAMETER_ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % c.PARAMETER_ALIGNMENT)
 
 
 def _as_input(value: ArrayLike, port: Port) -> Array:
@@ -381,13 +387,14 @@ def _as_input(value: ArrayLike, port: Port) -> Array:
             f"the input {port.name!r} is {port.dtype}, and {array.dtype} was given; "
             f"convert it with .astype('{port.dtype}')"
         )
-    return np.require(array, port.dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    is_ready = array.dtype == port.dtype and array.flags.c_contiguous and array.flags.aligned
+    return array if is_ready else np.array(array, port.dtype, order="C")
 
 
 def _as_target(given: Array | None, port: Port) -> Array | None:
     """Where the output is written. None leaves it to the executor, as a bound may be large."""
     if given is None:
-        return None if port.data_dependent else np.empty(port.shape, port.dtype)
+        return None if port.data_dependent else _aligned_array(port.shape, port.dtype)
     if (given.dtype, given.shape) != (port.dtype, port.shape) or not given.flags.carray:
         raise Error(
             f"the array for the output {port.name!r} must be a writable, C-contiguous "

@@ -12,10 +12,18 @@ die() {
   exit 1
 }
 
+say_what_is_needed() {
+  cat >&2 <<TEXT
+==> The scripts are made for Debian 12 and 13. Building Ingot needs GCC 12, CMake 3.25 and LLVM 19,
+    and this step needs what Debian calls: $*
+    The wheel and the tarballs need none of that: see docs/deploying.md.
+TEXT
+}
+
 # Installs those of the named Debian packages that are missing.
 need_packages() {
   if ! command -v dpkg-query >/dev/null; then
-    say "This is not Debian, so these packages are taken to be present: $*"
+    say_what_is_needed "$@"
     return
   fi
   local package missing=() as_root=()
@@ -24,6 +32,7 @@ need_packages() {
       missing+=("$package")
   done
   ((${#missing[@]})) || return 0
+  [[ $(cat /etc/debian_version) == 1[23]* ]] || say_what_is_needed "${missing[@]}"
   if ((EUID != 0)); then
     command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
     as_root=(sudo)

@@ -42,7 +42,7 @@ struct AlgorithmCase {
 
   Extents extents_with_long(int axis) {
     Extents extents = {dice.between(1, 4), dice.between(1, 9), dice.between(1, 4)};
-    extents[axis] = dice.pick<int64_t>({1, 2, 3, 17, 130});
+    extents[axis] = dice.pick<int64_t>({1, 2, 3, 17, 130, 300});
     return extents;
   }
 
@@ -124,6 +124,21 @@ TEST(Algorithms, ScatterWithRepeatedIndices) {
     const Tensor targets =
         c.noise(DType::Int64, {c.dice.between(1, 7), c.dice.between(1, 7)}, -2, 6);
     c.check(scatter_elements(c, type, targets, c.dice.one_in(2) ? 0 : 1));
+  });
+}
+
+TEST(Algorithms, ScatterOfRowsThatRepeat) {
+  for_each_case(22, [](AlgorithmCase& c, DType type) {
+    const int64_t width = c.dice.between(4, 70);
+    const Value base = c.given(c.noise(type, {5, width}, 0, 3));
+    const Value rows = c.given(c.noise(DType::Int64, {9}, 0, 4));
+    const Value updates = c.given(c.noise(type, {9, width}, 0, 3));
+    const std::vector<Axis> axes = make_axes("k", updates.shape());
+    const Indices point = indices_of(axes);
+    const Expr current = variable("current", type);
+    const Indices target = {checked_index(rows({point[0]}), 5), point[1]};
+    const Scatter scatter{base, axes, boolean(true), target, current, updates(point) + current};
+    c.check(c.builder.add(scatter, {c.builder.declare(type, base.shape())}));
   });
 }
 

@@ -81,7 +81,13 @@ TEST(Target, BoardsAndHostsAreSpelledAsInTvm) {
 
 TEST(Target, EveryTagIsATarget) {
   for (const std::string& tag : cpu_tags()) EXPECT_FALSE(parse_target(tag).gpu) << tag;
-  for (const std::string& tag : gpu_tags()) EXPECT_TRUE(parse_target(tag).gpu) << tag;
+  for (const std::string& tag : gpu_tags()) {
+    if (tag == "nvidia/jetson-nano" || tag == "nvidia/jetson-tx2") {
+      EXPECT_REFUSAL(parse_target(tag), "CUDA 10.2");
+    } else {
+      EXPECT_TRUE(parse_target(tag).gpu) << tag;
+    }
+  }
 }
 
 TEST(Target, LevelsAreOrderedByWhatTheyNeed) {
@@ -152,7 +158,7 @@ TEST(Target, PlainWordsAreTakenOrGetAdviceThatWorks) {
     return list;
   };
   EXPECT_EQ(levels("cpu"), levels("native"));
-  EXPECT_EQ(levels("gpu"), levels("cuda -arch=sm_86"));
+  EXPECT_EQ(levels("gpu"), levels("cuda -arch=sm_86 -multiprocessors=40"));
   for (const char* word : {"arm64", "aarch64", "aarch64-linux-gnu"}) {
     EXPECT_EQ(levels(word), levels("portable -mtriple=aarch64-linux-gnu"));
   }

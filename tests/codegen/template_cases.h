@@ -92,10 +92,8 @@ inline Extents followed_by(Extents front, const Extents& back) {
   return front;
 }
 
-inline Value padded_image(Case& c, const Geometry& g, int64_t channels, double fill) {
-  const int64_t batch = c.dice.pick<int64_t>({1, 1, 2});
-  const Value x = c.image(followed_by({batch, channels}, g.size));
-  return c.builder.compute(static_shape(followed_by({batch, channels}, g.padded())),
+inline Value padded(Case& c, const Geometry& g, const Value& x, double fill) {
+  return c.builder.compute(static_shape(followed_by({x.extents()[0], x.extents()[1]}, g.padded())),
                            [&](Indices i) {
                              Expr inside = boolean(true);
                              for (size_t d = 0; d < g.size.size(); ++d) {
@@ -106,9 +104,15 @@ inline Value padded_image(Case& c, const Geometry& g, int64_t channels, double f
                            });
 }
 
+inline Value padded_image(Case& c, const Geometry& g, int64_t channels, double fill) {
+  const int64_t batch = c.dice.pick<int64_t>({1, 1, 2});
+  return padded(c, g, c.image(followed_by({batch, channels}, g.size)), fill);
+}
+
+// Of `image`, or else of a new one.
 inline Value convolution(Case& c, const Geometry& g, int64_t groups, int64_t in, int64_t out,
-                         bool has_constant_weights = true) {
-  const Value x = padded_image(c, g, groups * in, 0);
+                         bool has_constant_weights = true, const Value& image = {}) {
+  const Value x = image ? padded(c, g, image, 0) : padded_image(c, g, groups * in, 0);
   const Value w =
       c.operand(DType::Float32, followed_by({groups * out, in}, g.taps), has_constant_weights);
   const Shape shape = static_shape(followed_by({x.extents()[0], groups * out}, g.output()));

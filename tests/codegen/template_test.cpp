@@ -80,6 +80,37 @@ TEST(ContractionTemplate, Winograd) {
   });
 }
 
+TEST(ContractionTemplate, DilatedConvolutionsAsAMosaic) {
+  for_each_case(24, [](Case& c) {
+    const Extents dilation = {c.dice.between(2, 14), c.dice.between(1, 6)};
+    const Extents before = c.dice.one_in(3) ? Extents{dilation[0] + 1, dilation[1] - 1} : dilation;
+    const Extents size = {c.dice.between(4, 20), c.dice.between(6, 20)};
+    const Geometry g{size, {3, 3}, {1, 1}, dilation, before, dilation};
+    c.options.fixed = {{"mosaic", 1}};
+    c.options.forces_fast_algorithms = true;
+    const Value y = convolution(c, g, 1, c.dice.between(8, 20), c.dice.between(8, 40));
+    EXPECT_TRUE(compiles_correctly(c.finished(y), c.options, "mosaic=1"));
+  });
+}
+
+TEST(ContractionTemplate, AnOutputWithItsChannelsFirstIsTurned) {
+  for_each_case(6, [](Case& c) {
+    const Extents size = {c.dice.between(20, 30), c.dice.between(20, 30)};
+    const Geometry g{size, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+    c.options.fixed = {{"turn_output", 1}};
+    const Value y = c.silu(convolution(c, g, 1, 5, c.dice.between(24, 40)));
+    EXPECT_TRUE(compiles_correctly(finish(c.builder, {y}), c.options, "turn_output=1"));
+  });
+}
+
+TEST(GenericTemplate, ShortRowsAreInterleaved) {
+  for_each_case(12, [](Case& c) {
+    const Extents extents = {c.dice.between(1, 3), c.dice.between(2, 4), c.dice.between(5, 70)};
+    const Value y = c.swap_axes(c.relu(c.input(extents)), 1, 2);
+    EXPECT_TRUE(compiles_correctly(finish(c.builder, {y}), c.options, "generic"));
+  });
+}
+
 TEST(ContractionTemplate, WinogradOnHalfAVectorOfChannels) {
   for_each_case(8, [](Case& c) {
     c.options.target.vector_bytes = 64;

@@ -107,6 +107,15 @@ def test_yolo_has_no_spills_and_uses_tensor_cores(ingot, tmp_path):
     assert "gpu_attention" in source
 
 
+@slow
+def test_yolo_on_hopper_has_few_launches(ingot, tmp_path):
+    source = assert_fits_the_hardware(ingot, yolo(tmp_path, 640), ["sm_90"], "fp16")
+    assert "cp.async" in source
+    (graph,) = ingot.folder.glob("*/deploy_graph.json")
+    (plan,) = json.loads(graph.read_text())["metadata"]["plans"]
+    assert len(plan["steps"]) <= 95
+
+
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_streaming_attention_has_no_spills(ingot, precision):
     source = assert_fits_the_hardware(ingot, long_attention("float"), ["sm_75"], precision)
@@ -133,9 +142,10 @@ def test_an_old_gpu_names_the_toolkit_that_it_needs(ingot, monkeypatch):
 def test_nvrtc_12_serves_old_gpus(ingot, tmp_path, monkeypatch):
     install = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check", "--target"]
     subprocess.run([*install, tmp_path, "nvidia-cuda-nvrtc-cu12==12.6.85"], check=True)
-    monkeypatch.setenv("INGOT_NVRTC", str(tmp_path / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     old = ingot.compile(NETWORK, "--target", "cuda -arch=sm_60,sm_70", "--precision", "fp16")
     assert cubin_count(old) == 4
+    monkeypatch.setenv("INGOT_NVRTC", str(tmp_path / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"))
     assert_fits_the_hardware(ingot, NETWORK, ["sm_75", "sm_86"], "fp16")
 
 
@@ -177,7 +187,9 @@ def test_gpu_options_need_a_gpu_target(ingot):
 @pytest.mark.parametrize(
     ("precision", "tolerance"), [pytest.param("fp32", 1e-4, marks=slow), ("fp16", 1e-2)]
 )
-def test_small_yolo_matches(ingot, emulated, tmp_path, precision, tolerance):
+def test_small_yolo_matches(ingot, emulated, monkeypatch, tmp_path, precision, tolerance):
+    if precision == "fp16":
+        monkeypatch.setenv("INGOT_STANDIN_NO_CONFLICTS", "ingot_gpu_contraction")
     model = yolo(tmp_path, 64)
     folder = ingot.compile(model, "--target", "cuda", "--precision", precision)
     feed = {"images": np.random.default_rng(1).random((1, 3, 64, 64), dtype=np.float32)}
@@ -256,11 +268,17 @@ def tune(ingot, trials, *options):
 
 def test_tuning_behind_a_runner_outlives_device_faults(ingot, emulated):
     # No default has blocks of 32 threads.
-    runner = f"INGOT_STANDIN_FAULT='bounds__(32,' {BIN / 'ingot-worker'}"
+    runner = f"INGOT_STANDIN_FAULT='bounds__(32)' {BIN / 'ingot-worker'}"
     trials = tune(ingot, 12, "--runner", runner, "--seed", 1)
     failed = [trial for trial in trials if trial.get("stage")]
     assert 0 < len(failed) < len(trials)
     assert all("CUDA_ERROR_ILLEGAL_ADDRESS" in trial["error"] for trial in failed)
+
+
+def test_tuning_keeps_its_context(ingot, emulated, monkeypatch):
+    monkeypatch.setenv("INGOT_STANDIN_LOG", str(ingot.folder / "contexts"))
+    ingot("tune", ingot.save(NETWORK), *SM_86, "--database=db.jsonl", "--trials=8")
+    assert len((ingot.folder / "contexts").read_text().splitlines()) <= 2
 
 
 def test_runners_must_have_the_same_gpu(ingot, emulated):
@@ -273,7 +291,7 @@ def test_runners_must_have_the_same_gpu(ingot, emulated):
 
 @slow
 def test_tuning_ends_a_kernel_that_hangs(ingot, emulated, monkeypatch):
-    monkeypatch.setenv("INGOT_STANDIN_HANG", "bounds__(32,")
+    monkeypatch.setenv("INGOT_STANDIN_HANG", "bounds__(32)")
     assert {trial.get("stage", "") for trial in tune(ingot, 12, "--seed", 1)} == {"", "timeout"}
 
 
@@ -288,5 +306,12 @@ def test_the_bundle_is_small_and_its_check_passes(emulated, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "ok       verify tuned" in done.stdout
-    timed = [line for line in done.stdout.splitlines() if " ms" in line]
-    assert all("Wrote" in line for line in timed), "only compiling is timed under emulation"
+    assert not re.search(r"^ok +time .* ms", done.stdout, re.M), "emulation has no times"
+    results = tmp_path / "ingot-gpu-check"
+    assert (results / "steps.txt").read_text() == done.stdout
+    assert json.loads((results / "profile-fp16.json").read_text())["kernels"]
+
+    late = [*command, "--deadline=2", "--steps", "tuning", "correctness"]
+    done = subprocess.run(late, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.startswith("skipped  verify fp32") and "time fp32" not in done.stdout

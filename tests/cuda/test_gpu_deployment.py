@@ -1,11 +1,12 @@
-"""A GPU's model that takes a camera's frames and is linked into a program, on the emulator."""
+"""A GPU's model inside a C program and inside Python, on the emulator."""
 
 import subprocess
+import sys
 
 import numpy as np
 from gpu_support import needs_toolkit, use_stand_ins
 from onnx import helper
-from small_models import model_of
+from small_models import model_of, negation
 
 from harness import BIN, ROOT, assert_matches, reference_session
 
@@ -31,3 +32,37 @@ def test_a_linked_model_converts_frames_in_its_first_kernel(ingot, monkeypatch):
     x = (frame[..., ::-1] / 255 - [0.2, 0.4, 0.6]).transpose(0, 3, 1, 2).astype(np.float32)
     (want,) = reference_session(model).run(None, {"x": np.ascontiguousarray(x)})
     assert_matches(np.frombuffer(got.stdout, np.float32).reshape(want.shape), want)
+
+
+THROUGH_DLPACK = """
+import ctypes, sys, numpy, ingot
+executor = ingot.load(sys.argv[1])
+x = numpy.arange(12, dtype="f").reshape(3, 4)
+driver, context, address = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_uint64()
+driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+driver.cuCtxPushCurrent_v2(context)
+assert driver.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(x.nbytes)) == 0
+# The emulated GPU's memory is the host's.
+ctypes.memmove(address.value, x.ctypes.data, x.nbytes)
+on_gpu = ingot.DeviceArray(address.value, x.shape, x.dtype, 0, None)
+
+(y,) = executor.run(on_gpu)
+assert y.__dlpack_device__() == (2, 0) and y.shape == (3, 4)
+assert ctypes.string_at(y.address, y.nbytes) == (-x).tobytes()
+back = numpy.empty_like(x)
+ingot.load(sys.argv[1]).run(y, out=[back])
+assert (back == x).all()
+try:
+    executor.run(ingot.DeviceArray(address.value, x.shape, numpy.dtype("i4"), 0, None))
+except ingot.Error as error:
+    print(error)
+"""
+
+
+@needs_toolkit
+def test_python_takes_and_gives_tensors_on_the_gpu(ingot, monkeypatch):
+    use_stand_ins(monkeypatch)
+    compiled = ingot.compile(negation([3, 4]), "--target=cuda -arch=sm_86")
+    command = [sys.executable, "-c", THROUGH_DLPACK, compiled]
+    done = subprocess.run(command, cwd=ROOT / "python", capture_output=True, text=True)
+    assert "'x' is float32, and int32 was given" in done.stdout, done.stderr

@@ -15,6 +15,7 @@ import onnx
 import pytest
 from manual import PAGES, blocks_of
 from onnx import helper
+from PIL import Image
 from small_models import model_of
 
 from harness import BIN, ROOT, Ingot, assert_all_match
@@ -22,7 +23,7 @@ from harness import BIN, ROOT, Ingot, assert_all_match
 # Commands that change the machine, need another one, or take minutes. Other tests do their work,
 # and test_references.py checks their spelling.
 NOT_RUN = re.compile(
-    r"^(sudo|pip|apt|scripts/|bench/run|models/export|\.venv/|build/bin/\w+_tests|cmake --install)"
+    r"^(sudo|pip|apt|yolo|scripts/|bench/run|models/export|\.venv/|build/bin/\w+_tests|cmake --install)"
     r"|--runner|\bcuda\b"
 )
 # These build the runtime anew, which only --full has time for.
@@ -54,12 +55,18 @@ class Reader:
         (folder / "build").symlink_to(BIN.parent)
         for name in ("model.onnx", "yolo11n.onnx"):
             onnx.save(small_detector(), folder / name)
+        (folder / "photos").mkdir()
+        for number in range(2):
+            Image.fromarray(
+                np.random.default_rng(number).integers(0, 256, (64, 96, 3), np.uint8)
+            ).save(folder / f"photos/{number}.png")
         self.environment = os.environ | {
             "PATH": f"{prefix}/bin:{os.environ['PATH']}",
             "CMAKE_PREFIX_PATH": prefix,
             "PKG_CONFIG_PATH": prefix / "lib/pkgconfig",
             "LD_LIBRARY_PATH": prefix / "lib",
             "PYTHONPATH": ROOT / "python",
+            "INGOT_CACHE_DIR": folder / "cache",
             "INGOT_LOCK_FILE": folder / "lock",
         }
         self.run("ingot", "compile", "model.onnx", "-o", "out")
@@ -74,6 +81,7 @@ class Reader:
             text=True,
         )
         assert result.returncode == 0, f"{command}\n{text}\n{result.stdout}{result.stderr}"
+        return result.stdout
 
     def type_in(self, command):
         if command.startswith("ingot tune"):
@@ -153,3 +161,22 @@ numpy.savez("sample.npz", x=x.numpy(), y=module(x).detach().numpy())
     ingot, sample = Ingot(tmp_path), np.load(tmp_path / "sample.npz")
     got = ingot.run(ingot.compile("model.onnx"), {"images": sample["x"]})
     assert_all_match(got, [sample["y"]])
+
+
+@pytest.mark.slow
+def test_whisper_transcribes_as_the_page_says(installation, tmp_path):
+    reader = Reader(tmp_path, installation)
+    (script,) = (b for b in blocks_of(ROOT / "docs/decoders.md") if b.file_name == "transcribe.py")
+    reader.follow(script)
+    reader.run(ROOT / "models/export", "--help")
+    python = ROOT / ".venv-export/bin/python"
+    task = "automatic-speech-recognition-with-past"
+    export = f"""if 1:
+        from pathlib import Path
+        from models.export import export_with_optimum
+        export_with_optimum("openai/whisper-tiny", Path("{tmp_path}/moved"), task="{task}")
+        Path("{tmp_path}/moved").rename("{tmp_path}/all/decoder_model_merged.onnx")
+    """
+    subprocess.run([python, "-c", export], cwd=ROOT, check=True)
+    reader.run("espeak-ng", "-s", "130", "-w", "speech.wav", "Good morning, how are you today?")
+    assert "how are you" in reader.run(python, "transcribe.py", "all", "speech.wav").lower()

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from cases import floats, single_node
 
+from harness import assert_all_match
+
 
 def attend(q, k, v, seen):
     """`seen` says which keys each query sees."""
@@ -66,3 +68,14 @@ def test_a_row_that_sees_nothing_still_multiplies_the_values_by_zero(runner, que
     v[0, 0, 3, 5] = np.nan
     seen = np.tri(queries, keys, -1, dtype=bool)
     runner.check(*single_node("Attention", 23, q, k, v, seen), [attend(q, k, v, seen)])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("late_value", [1, np.nan])
+def test_blocks_of_keys_that_a_causal_mask_hides(runner, seed, late_value):
+    """They are skipped, unless a NaN in them must show in every row."""
+    q, k, v = (floats(1, 2, 600, 16, seed=part) for part in range(3))
+    v[0, 1, 590, 3] = late_value
+    model, inputs = single_node("Attention", 23, q, k, v, is_causal=1)
+    got = runner.run(model, inputs, engine=f"random {seed}" if seed else "compiled")
+    assert_all_match(got, [attend(q, k, v, np.tri(600, dtype=bool))])

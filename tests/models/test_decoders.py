@@ -17,8 +17,9 @@ def test_greedy_tokens_are_onnx_runtimes(name, tmp_path):
         assert step.agrees
 
 
-def test_four_bits_stay_small_and_as_close_to_the_float_model(tmp_path):
-    model, _ = exported("smollm2-int4")
+@pytest.mark.parametrize("name", ["smollm2-int4", "smollm2-genai"])
+def test_four_bits_stay_small_and_as_close_to_the_float_model(name, tmp_path):
+    model, _ = exported(name)
     ours, theirs = next(Decoder(model, tmp_path / "int4", 1).steps(1)).logits
     _, exact = next(Decoder(exported("smollm2")[0], tmp_path / "float", 1).steps(1)).logits
     # Both are about equally far off, since the weights' error outweighs any other.
@@ -33,3 +34,20 @@ def test_piper_speaks_texts_of_any_length(tmp_path):
     for length in (37, 1, 8):
         cut = feed | {"input": feed["input"][:, :length], "input_lengths": np.array([length])}
         assert_all_match(executor.run(cut), reference_session(model).run(None, cut))
+
+
+def test_a_reranker_from_onnx_runtimes_optimiser(tmp_path):
+    model, feed = exported("reranker-optimised")
+    shapes = {name: array.shape for name, array in feed.items()}
+    executor = package.load(package.compile(model, tmp_path, input_shapes=shapes))
+    assert_all_match(executor.run(feed), reference_session(model).run(None, feed))
+
+
+def test_quantized_kokoro_speaks_as_long_and_as_loud(tmp_path):
+    """Its phases hang on roundings, so that two engines' samples cannot be compared."""
+    model, feed = exported("kokoro-quantized")
+    shapes = {name: array.shape for name, array in feed.items()}
+    executor = package.load(package.compile(model, tmp_path, input_shapes=shapes, max_size=256))
+    (got,), (want,) = executor.run(feed), reference_session(model).run(None, feed)
+    assert got.size == pytest.approx(want.size, rel=0.05)
+    assert got.std() == pytest.approx(want.std(), rel=0.1)

@@ -83,9 +83,10 @@ def test_a_transformer_layer_keeps_its_kernels(ingot, spelling):
 
 def assert_yolo11n_has_its_kernels(ingot, model):
     calls, shares = work_by_template(ingot, model)
-    # Seven depthwise convolutions and three pools.
-    assert (calls["attention"], calls["window"]) == (1, 10)
-    assert calls["contraction"] >= 80
+    # Seven depthwise convolutions and three pools. Which are in chains depends on the cache.
+    assert calls["attention"] == 1
+    assert 8 <= calls["window"] <= 10
+    assert calls["contraction"] + calls["window"] + 2 * calls["chain"] >= 90
     assert shares["generic"] < 0.001
 
 

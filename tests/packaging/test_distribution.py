@@ -1,7 +1,7 @@
 """Each way to get Ingot compiles and runs YOLO11n, after the tree that built it has gone."""
 
+import os
 import platform
-import re
 import shutil
 import sys
 from types import SimpleNamespace
@@ -27,6 +27,11 @@ import sys, numpy, ingot
 executor = ingot.load(ingot.compile(sys.argv[1], "from-python"))
 x = numpy.fromfile("input.bin", "float32").reshape(executor.model.inputs()[0].shape)
 executor.run(x)[0].tofile("output.bin")
+"""
+TUNE_PY = """
+import ingot
+ingot.tune("yolo11n.onnx", "python.jsonl", trials=4, output="tuned")
+assert ingot.verify("yolo11n.onnx", "tuned").passed
 """
 # With the compiler and the flags of the checkout's build, ccache has every object already.
 CACHED = {"CXX": "c++", "CMAKE_ARGS": "-DINGOT_WARNINGS_AS_ERRORS=ON"}
@@ -87,10 +92,6 @@ def test_the_deb_files(release, project):
     assert depends["ingot-runtime-dev"] == {"ingot-runtime"}
     ours = {"ingot-runtime-dev", "ingot-worker"}
     assert depends["ingot-compiler"] > ours | standard
-    # Those who take the tarball or the wheel install the rest by hand.
-    manual = (ROOT / "docs/deploying.md").read_text().replace("\\\n", "")
-    (documented,) = re.findall(r"apt install (lib.*)", manual)
-    assert depends["ingot-compiler"] - ours - standard == set(documented.split())
     check_prefix(project, project.folder / "root/usr", release.yolo)
 
 
@@ -102,9 +103,47 @@ def test_the_tarballs(release, project):
     check_prefix(project, prefix, release.yolo)
 
 
+def test_the_wheel_is_small_and_shows_no_other_librarys_symbols(release, project):
+    (wheel,) = release.packages.glob("*.whl")
+    assert wheel.stat().st_size <= 100e6
+    shutil.unpack_archive(wheel, project.folder, "zip")
+    native = project.folder / "ingot/native"
+    for library in native.glob("lib/libingot_*.so*"):
+        exported = project("nm", "--dynamic", "--defined-only", library).splitlines()
+        assert exported and not [line for line in exported if "ingot" not in line]
+    assert "LLVM" in (native / "share/doc/ingot-bundled/llvm-19-dev.txt").read_text()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap and chroot need root")
+@pytest.mark.parametrize("suite", ["bullseye", "trixie"])
+def test_a_bare_system_needs_nothing_installed(release, project, suite):
+    root = project.folder / "root"
+    project("debootstrap", "--variant=minbase", suite, root)
+    for tarball in release.packages.glob("*.tar.gz"):
+        project("tar", "xf", tarball, "--strip-components=1", "-C", root / "usr/local")
+    shutil.copy(release.yolo, root)
+
+    def inside(command):
+        # The tuner's workers load their kernels through /proc.
+        wall = ["unshare", "--pid", "--fork", f"--root={root}", "--mount-proc"]
+        return project(*wall, "sh", "-ec", command, INGOT_LOCK_FILE="/lock")
+
+    inside("ingot tune yolo11n.onnx --database db --trials 4 -o out; ingot verify yolo11n.onnx out")
+    shutil.rmtree(root / "usr/local")
+
+    # Debian 11's own Python is too old.
+    create = ["micromamba", "create", "--yes", "--override-channels", "--channel=conda-forge"]
+    project(*create, "--prefix", root / "python", "python=3.10", "pip")
+    project(root / "python/bin/python", "-m", "pip", "install", *release.packages.glob("*.whl"))
+    (root / "run.py").write_text(TUNE_PY)
+    inside("/python/bin/python run.py")
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_pip(release, project, source):
-    (wheel,) = release.packages.glob(f"ingot_compiler-*-py3-none-linux_{platform.machine()}.whl")
+    (wheel,) = release.packages.glob(
+        f"ingot_compiler-*-py3-none-manylinux_2_28_{platform.machine()}.whl"
+    )
     project(sys.executable, "-m", "venv", "env")
     wanted = wheel if source == "wheel" else f"git+{release.url}"
     project("env/bin/pip", "install", "--disable-pip-version-check", wanted, **CACHED)

@@ -1,8 +1,6 @@
 """What `cmake --install` gives, used from a prefix that has been moved."""
 
-import platform
 import re
-import shutil
 
 import onnx
 import pytest
@@ -110,13 +108,3 @@ def test_all_parts_have_one_version(installation, project):
     (version,) = re.findall(r"project\(Ingot VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())
     assert project(installation / "bin/ingot", "--version") == f"ingot {version}\n"
     assert f"Version: {version}\n" in (installation / "lib/pkgconfig/ingot-runtime.pc").read_text()
-
-
-@pytest.mark.skipif(
-    (platform.machine(), platform.libc_ver()[1]) != ("x86_64", "2.36") or not shutil.which("dpkg"),
-    reason="the README speaks of a build on Debian 12",
-)
-def test_the_readme_states_the_oldest_glibc(installation, project):
-    symbols = project("objdump", "-T", installation / "lib/libingot_runtime.so")
-    newest = max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", symbols))
-    assert f"glibc 2.{newest}" in " ".join((ROOT / "README.md").read_text().split())

@@ -136,3 +136,34 @@ def test_bad_pairs_are_refused(tmp_path, state, message):
     with pytest.raises(package.Error) as caught:
         package.compile(decoder("copied"), tmp_path, dims={"past": 3, "length": 1}, state=state)
     assert message in str(caught.value)
+
+
+MERGED = """
+    merged (float[1, length, 8] x, float[1, past, 8] "past.key", bool[1] use_cache_branch)
+        => (float[1, ?, 8] "present.key", float[1, ?, 8] y) {
+      "present.key", y = If(use_cache_branch) <
+        then_branch = later () => (float[1, ?, 8] all, float[1, ?, 8] a) {
+          key = Neg(x)  all = Concat<axis = 1>("past.key", key)
+          turned = Transpose<perm = [0, 2, 1]>(all)  scores = MatMul(x, turned)
+          a = MatMul(scores, all)
+        },
+        else_branch = first () => (float[1, ?, 8] fresh, float[1, ?, 8] b) {
+          fresh = Neg(x)  b = Mul(x, fresh)
+        }>
+    }"""
+
+
+def test_a_merged_decoder_extends_its_cache_in_place(ingot):
+    model = parse(MERGED)
+    compiled = ingot.compile(
+        model, "--state=present.*=past.*", "--dim=past=0..9", "--dim=length=1..4"
+    )
+    assert "extended in place" in " ".join(ingot("inspect", compiled).stdout.split())
+    executor, session = package.load(compiled), reference_session(model)
+    cache = floats(1, 0, 8)
+    for seed, (length, goes_on) in enumerate(
+        [(3, False), (1, True), (2, True), (2, False), (1, True)]
+    ):
+        given = {"x": floats(1, length, 8, seed=seed), "use_cache_branch": np.array([goes_on])}
+        cache, y = session.run(None, given | {"past.key": cache})
+        assert_all_match([*executor.run(given), executor.state("past.key")], [y, cache])

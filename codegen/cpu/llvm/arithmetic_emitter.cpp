@@ -245,6 +245,24 @@ LLVMValueRef ArithmeticEmitter::float_to_narrow_integer(DType to, LLVMValueRef v
   return cast(to, wide, whole);
 }
 
+// On x86, LLVM takes its own saturating conversion apart into lanes.
+LLVMValueRef ArithmeticEmitter::float_to_wide_integer(DType to, LLVMValueRef value) const {
+  const int lanes = lanes_of(value);
+  const int64_t highest = Scalar::highest(to).as_integer();
+  const double limit = std::ldexp(1, static_cast<int>(8 * size_of(to) - 1));
+  const auto where = [&](LLVMRealPredicate predicate, double bound, int64_t result,
+                         LLVMValueRef otherwise) {
+    std::vector<LLVMValueRef> bounds(lanes,
+                                     LLVMConstReal(LLVMGetElementType(LLVMTypeOf(value)), bound));
+    LLVMValueRef vector = LLVMConstVector(bounds.data(), lanes);
+    return LLVMBuildSelect(builder_, LLVMBuildFCmp(builder_, predicate, value, vector, ""),
+                           module_.integer(to, result, lanes), otherwise, "");
+  };
+  LLVMValueRef whole = LLVMBuildFPToSI(builder_, value, module_.register_type(to, lanes), "");
+  whole = where(LLVMRealOLE, -limit, -highest - 1, where(LLVMRealOGE, limit, highest, whole));
+  return where(LLVMRealUNO, 0, 0, whole);
+}
+
 LLVMValueRef ArithmeticEmitter::cast(DType to, DType from, LLVMValueRef value) const {
   if (to == DType::Bool) return binary(Op::Ne, from, value, LLVMConstNull(LLVMTypeOf(value)));
   LLVMTypeRef type = module_.register_type(to, lanes_of(value));
@@ -254,6 +272,10 @@ LLVMValueRef ArithmeticEmitter::cast(DType to, DType from, LLVMValueRef value) c
     if (size_of(to) <= 2 && from != DType::Float64 &&
         module_.target().architecture == Target::Architecture::X86_64) {
       return float_to_narrow_integer(to, value);
+    }
+    if (is_signed_integer(to) && lanes_of(value) > 1 &&
+        module_.target().architecture == Target::Architecture::X86_64) {
+      return float_to_wide_integer(to, value);
     }
     return module_.call_intrinsic(is_signed_integer(to) ? "llvm.fptosi.sat" : "llvm.fptoui.sat",
                                   {type, LLVMTypeOf(value)}, {value});

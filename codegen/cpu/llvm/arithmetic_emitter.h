@@ -41,6 +41,7 @@ class ArithmeticEmitter {
   LLVMValueRef divide(Op op, DType type, LLVMValueRef a, LLVMValueRef b) const;
   LLVMValueRef shift(Op op, DType type, LLVMValueRef a, LLVMValueRef count) const;
   LLVMValueRef float_to_narrow_integer(DType to, LLVMValueRef value) const;
+  LLVMValueRef float_to_wide_integer(DType to, LLVMValueRef value) const;
   LLVMValueRef widen_float16(LLVMValueRef bits) const;
   LLVMValueRef narrow_to_float16(LLVMValueRef value) const;
   LLVMValueRef narrow_to_bfloat16(LLVMValueRef value) const;

@@ -130,7 +130,7 @@ class ChainKernel {
     if (band == 0) return cost * static_cast<double>(samples_) / static_cast<double>(threads);
     // Tiles fit a band less well, and its kernels cannot fetch ahead for the next.
     return cost * static_cast<double>(ceil_div(bands * samples_, threads)) *
-           (1.12 + 0.1 / static_cast<double>(band));
+           (1.25 + 0.1 / static_cast<double>(band));
   }
 
   int64_t choose_band() const {

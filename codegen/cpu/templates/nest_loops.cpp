@@ -1,6 +1,7 @@
 #include "codegen/cpu/templates/nest_loops.h"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "codegen/cpu/templates/nest_plan.h"
@@ -67,10 +68,9 @@ class NestEmitter {
   void emit(const Nest& nest) {
     using Kind = NestPlan::Kind;
     std::vector<Axis> outer = nest.axes;
-    if (plan_.kind == Kind::Transposed) outer.pop_back();
-    if (plan_.kind == Kind::Output || plan_.kind == Kind::Transposed) {
-      outer = without(outer, plan_.axis);
-    }
+    const bool takes_last = plan_.kind == Kind::Transposed || plan_.kind == Kind::Interleaved;
+    if (takes_last) outer.pop_back();
+    if (takes_last || plan_.kind == Kind::Output) outer = without(outer, plan_.axis);
     // The reduction is set aside, since at a fixed point it may simplify to another form.
     Nest shell = nest;
     if (const auto reductions = find_all(nest.value, Op::Reduce); !reductions.empty()) {
@@ -83,6 +83,8 @@ class NestEmitter {
       const Nest inner{nest.axes, nest.buffer, here(shell.index), here(shell.value)};
       if (plan_.kind == Kind::Transposed) {
         emit_transposed(inner);
+      } else if (plan_.kind == Kind::Interleaved) {
+        emit_interleaved(inner);
       } else if (reduction_.has_value()) {
         emit_reduction(inner, here(reduction_.operand(0)));
       } else if (plan_.kind == Kind::Output) {
@@ -117,6 +119,35 @@ class NestEmitter {
       first = cut;
     }
     emit_range(nest.value, first, axis.extent - first);
+  }
+
+  void emit_interleaved(const Nest& nest) {
+    const Axis& axis = nest.axes[plan_.axis];
+    const Axis& last = nest.axes.back();
+    const auto width = static_cast<int>(last.bound());
+    for_each_group(builder_, axis, 0, axis.extent, plan_.lanes, 1, [&](const auto& vectors) {
+      const Lanes& lanes = vectors[0];
+      if (lanes.count == 1) {
+        builder_.loop("column", width, [&](const Expr& i) {
+          const Substitution here = {{axis.variable, lanes.first}, {last.variable, i}};
+          builder_.store(nest.buffer, substitute(nest.index, here), substitute(nest.value, here));
+        });
+        return;
+      }
+      std::vector<Expr> columns;
+      for (int i = 0; i < width; ++i) {
+        const Expr value = substitute(nest.value, {{last.variable, i}});
+        columns.push_back(builder_.let("column", vectorize(value, lanes)));
+      }
+      columns.resize(std::bit_ceil(columns.size()), columns[0]);
+      std::vector<int> pattern(static_cast<size_t>(width) * lanes.count);
+      for (int i = 0; i < std::ssize(pattern); ++i)
+        pattern[i] = i % width * lanes.count + i / width;
+      const Expr all = concatenate(columns);
+      builder_.store(nest.buffer,
+                     substitute(nest.index, {{axis.variable, lanes.first}, {last.variable, 0}}),
+                     shuffle(all, all, pattern));
+    });
   }
 
   void emit_transposed(const Nest& nest) {
@@ -248,8 +279,8 @@ Extents choose_chunk(const TemplateContext& context, const Nest& nest, const Nes
   std::vector<size_t> order;
   for (size_t d = bounds.size(); d-- > 0;) order.push_back(d);
   if (plan.kind == NestPlan::Kind::Output) chunk[plan.axis] = plan.lanes * schedule.unroll;
-  if (plan.kind == NestPlan::Kind::Transposed) {
-    chunk[plan.axis] = chunk.back() = int64_t{2} * plan.lanes;
+  if (plan.kind == NestPlan::Kind::Transposed || plan.kind == NestPlan::Kind::Interleaved) {
+    chunk[plan.axis] = chunk.back() = std::max(2 * plan.lanes, kWidestShuffledStride);
     std::erase(order, plan.axis);
     order.insert(order.begin(), plan.axis);
   }

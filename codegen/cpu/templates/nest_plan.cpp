@@ -114,6 +114,11 @@ NestPlan plan_nest(const TemplateContext& context, const Nest& nest) {
         fills_tile(last) && stride_along(nest.index, last.variable) == 1) {
       consider(NestPlan::Kind::Transposed, d, (compute + kTransposition) / busy_lanes(axis, lanes));
     }
+    if (d + 1 < nest.axes.size() && reductions.empty() && last.is_static() &&
+        last.bound() <= kWidestShuffledStride && stride_along(nest.index, last.variable) == 1 &&
+        stride_along(nest.index, axis.variable) == last.bound()) {
+      consider(NestPlan::Kind::Interleaved, d, (compute + kShuffledLoad) / busy_lanes(axis, lanes));
+    }
   }
   for (size_t d = depth.size(); d-- > 0;) {
     const auto used = static_cast<int>(std::min<int64_t>(lanes, depth[d].bound()));

@@ -14,6 +14,8 @@ struct NestPlan {
     Reduction,
     /// Values are computed along `axis`, and transposed in registers to be stored along the last.
     Transposed,
+    /// The same for a last axis of a few elements, whose vectors are shuffled into one run.
+    Interleaved,
   };
 
   Kind kind = Kind::Scalar;

@@ -18,6 +18,8 @@ bool emit_contraction(TemplateContext& context);
 
 /// Pooling and depthwise convolutions.
 bool emit_window(TemplateContext& context);
+/// Runs `emit_anchor`, one of those two, with a layout of the output that suits it.
+void with_turned_output(TemplateContext& context, const std::function<void()>& emit_anchor);
 /// Several of those two kinds, a band of rows at a time.
 bool emit_chain(TemplateContext& context);
 

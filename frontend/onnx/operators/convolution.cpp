@@ -151,6 +151,48 @@ Results import_causal_conv(Call& call, TensorBuilder& b) {
   return {call.narrow(y), slice(b, whole, 2, length, history)};
 }
 
+/// Sums `blocks`, [batch, channel, taps..., places...], into an image. A pixel at stride * q +
+/// phase gets every stride-th tap, from the blocks at q and before it.
+Value overlap_add(TensorBuilder& b, const Value& blocks, const Window& window, const Shape& image) {
+  const Shape leading = part(blocks.shape(), 0, 2);
+  const size_t rank = window.size();
+  Shape phases;
+  Shape quotients;
+  Shape overlaps;
+  for (const SpatialAxis& spatial : window) {
+    phases.emplace_back(spatial.stride);
+    quotients.push_back(Dim::of(ceil_div(spatial.pad_before + spatial.input, spatial.stride)));
+    overlaps.emplace_back(spatial.stride == 1 ? spatial.kernel
+                                              : ceil_div(spatial.reach(), spatial.stride));
+  }
+  const Value by_phase = b.compute(chain(chain(leading, phases), quotients), [&](const Indices& i) {
+    return reduce(Op::Add, overlaps, [&](const Indices& k) {
+      Indices taps;
+      Indices places;
+      Expr exists = boolean(true);
+      for (size_t d = 0; d < rank; ++d) {
+        const SpatialAxis& spatial = window[d];
+        const Expr back = k[d] * (spatial.stride == 1 ? spatial.dilation : 1);
+        const Expr offset = back * spatial.stride + i[2 + d];
+        taps.push_back(floor_div(offset, spatial.dilation));
+        places.push_back(i[2 + rank + d] - back);
+        exists = exists & lt(offset, spatial.reach()) & eq(floor_mod(offset, spatial.dilation), 0) &
+                 le(0, places[d]) & lt(places[d], spatial.output);
+      }
+      return guard(exists, widen(blocks(chain(chain(part(i, 0, 2), taps), places))), 0);
+    });
+  });
+  return b.compute(chain(leading, image), [&](const Indices& i) {
+    Indices phase;
+    Indices quotient;
+    for (size_t d = 0; d < rank; ++d) {
+      phase.push_back(floor_mod(i[2 + d] + window[d].pad_before, window[d].stride));
+      quotient.push_back(floor_div(i[2 + d] + window[d].pad_before, window[d].stride));
+    }
+    return by_phase(chain(chain(part(i, 0, 2), phase), quotient));
+  });
+}
+
 Results import_col2im(Call& call, TensorBuilder& b) {
   Value columns = call.input(0, Types::Numeric);
   expect_rank(columns, 3, "the input");
@@ -162,20 +204,7 @@ Results import_col2im(Call& call, TensorBuilder& b) {
   columns =
       conform(b, columns, replaced(columns.shape(), 2, merged(b, outputs_of(window))), "the input");
   columns = reshape(b, columns, chain(chain(leading, taps_of(window)), outputs_of(window)));
-  return call.narrow(b.compute(chain(leading, image), [&](const Indices& i) {
-    return reduce(Op::Add, taps_of(window), [&](const Indices& k) {
-      Indices source = chain(part(i, 0, 2), k);
-      Expr exists = boolean(true);
-      for (size_t d = 0; d < window.size(); ++d) {
-        const SpatialAxis& spatial = window[d];
-        const Expr start = i[2 + d] + spatial.pad_before - k[d] * spatial.dilation;
-        exists = exists & le(0, start) & lt(start, spatial.output * spatial.stride) &
-                 eq(floor_mod(start, spatial.stride), 0);
-        source.push_back(floor_div(start, spatial.stride));
-      }
-      return guard(exists, widen(columns(source)), 0);
-    });
-  }));
+  return call.narrow(overlap_add(b, columns, window, image));
 }
 
 }  // namespace

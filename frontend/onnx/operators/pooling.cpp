@@ -13,13 +13,36 @@ Window pooling_window(Call& call, TensorBuilder& b, const Value& x) {
   return read_window(call, b, input, call.integers("kernel_shape"), call.flag("ceil_mode"));
 }
 
-Value pool(TensorBuilder& b, Op combiner, const Value& x, const Window& window) {
+Value pool_at_once(TensorBuilder& b, Op combiner, const Value& x, const Window& window) {
   const Value padded = padded_for(b, x, window, Expr(identity_of(combiner, x.dtype())));
   return b.compute(chain(part(x.shape(), 0, 2), outputs_of(window)), [&](const Indices& i) {
     return reduce(combiner, taps_of(window), [&](const Indices& k) {
       return padded(chain(part(i, 0, 2), positions_of(window, part(i, 2), k)));
     });
   });
+}
+
+/// A large window that overlaps its neighbours is pooled along one dimension after another.
+Value pool(TensorBuilder& b, Op combiner, const Value& x, const Window& window) {
+  // What a pass costs beside its taps.
+  constexpr double kPass = 8;
+  double at_once = 1;
+  double apart = 0;
+  for (const SpatialAxis& spatial : window) {
+    at_once *= static_cast<double>(spatial.kernel);
+    apart =
+        apart * static_cast<double>(spatial.stride) + static_cast<double>(spatial.kernel) + kPass;
+  }
+  if (at_once <= apart) return pool_at_once(b, combiner, x, window);
+  Value pooled = x;
+  for (size_t d = 0; d < window.size(); ++d) {
+    Window pass;
+    for (const Dim& size : spatial_sizes(pooled))
+      pass.push_back({.input = size.extent(), .output = size.extent()});
+    pass[d] = window[d];
+    pooled = pool_at_once(b, combiner, pooled, pass);
+  }
+  return pooled;
 }
 
 /// For each maximum, where in the flattened input it first occurs.

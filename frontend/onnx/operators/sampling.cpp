@@ -240,11 +240,17 @@ Results import_max_roi_pool(Call& call, TensorBuilder& b) {
   const Value columns = bin_members(b, regions, 1, scale, sizes[1], bins[1]);
   const Value has_rows = reduce_axes(b, Op::Or, rows, {2}, ReducedAxes::Drop);
   const Value has_columns = reduce_axes(b, Op::Or, columns, {2}, ReducedAxes::Drop);
-  return call.narrow(b.compute({count, image.shape()[1], bins[0], bins[1]}, [&](const Indices& i) {
+  const Expr lowest(identity_of(Op::Max, image.dtype()));
+  const Dim& channels = image.shape()[1];
+  const Value strips = b.compute({count, channels, bins[0], sizes[1]}, [&](const Indices& i) {
     const Expr batch = checked_index(to_index(regions({i[0], 0})), image.shape()[0].extent());
-    const Expr best = reduce(Op::Max, sizes, [&](const Indices& k) {
-      return select(rows({i[0], i[2], k[0]}) & columns({i[0], i[3], k[1]}),
-                    image({batch, i[1], k[0], k[1]}), Expr(identity_of(Op::Max, image.dtype())));
+    return reduce(Op::Max, Shape{sizes[0]}, [&](const Indices& k) {
+      return select(rows({i[0], i[2], k[0]}), image({batch, i[1], k[0], i[3]}), lowest);
+    });
+  });
+  return call.narrow(b.compute({count, channels, bins[0], bins[1]}, [&](const Indices& i) {
+    const Expr best = reduce(Op::Max, Shape{sizes[1]}, [&](const Indices& k) {
+      return select(columns({i[0], i[3], k[0]}), strips({i[0], i[1], i[2], k[0]}), lowest);
     });
     return select(has_rows({i[0], i[2]}) & has_columns({i[0], i[3]}), best, 0);
   }));
@@ -307,7 +313,7 @@ Operators sampling_operators() {
   return {
       {"DeformConv", 19, import_deform_conv, kRank},
       {"GridSample", 16, import_grid_sample, kRank},
-      {"MaxRoiPool", 1, import_max_roi_pool, "Each bin costs as much as the whole image."},
+      {"MaxRoiPool", 1, import_max_roi_pool, "Each row of bins costs as much as the whole image."},
       {"RoiAlign", 10, import_roi_align,
        "With `sampling_ratio` 0, a region over 4 times the image's size fails the run."},
   };

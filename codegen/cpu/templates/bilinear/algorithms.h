@@ -16,6 +16,10 @@ constexpr int64_t kWinogradIntegerLimit = int64_t{1} << 25;
 bool suits_winograd(const Contraction& contraction);
 bool emit_winograd(TemplateContext& context, const Contraction& contraction);
 
+/// emit_winograd() passes these on: float32 ones of stride 1, whose taps lie apart.
+bool is_dilated(const Contraction& contraction);
+bool emit_as_mosaic(TemplateContext& context, const Contraction& contraction);
+
 /// For matrix products and pointwise convolutions: one level, seven products for eight. It pairs
 /// neighbours along the last row axis.
 bool suits_strassen(const Contraction& contraction);

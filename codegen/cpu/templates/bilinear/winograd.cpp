@@ -447,7 +447,8 @@ class WinogradKernel {
 
 bool suits_winograd(const Contraction& c) {
   const auto fits = [&](const WindowAxis& axis) {
-    return axis.tap.bound() == 3 && axis.dilation == 1 && axis.stride <= 2 &&
+    const bool may_be_dilated = axis.stride == 1 && c.data.dtype() == DType::Float32;
+    return axis.tap.bound() == 3 && (axis.dilation == 1 || may_be_dilated) && axis.stride <= 2 &&
            axis.stride == c.window_axes[0].stride;
   };
   const bool is_on_bytes = has_narrow_integers(c) && is_byte(c.data.dtype()) && c.batch.empty() &&
@@ -462,6 +463,7 @@ bool emit_winograd(TemplateContext& context, const Contraction& contraction) {
       !suits_winograd(contraction)) {
     return false;
   }
+  if (is_dilated(contraction)) return emit_as_mosaic(context, contraction);
   // An instruction on bytes gains as much as this would, and needs no transforms.
   const bool is_integer = has_narrow_integers(contraction);
   if (is_integer && !multiplies_int16(context.target, contraction)) return false;

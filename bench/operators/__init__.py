@@ -1,0 +1,1 @@
+"""Every operator alone, against ONNX Runtime."""
