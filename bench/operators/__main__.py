@@ -57,9 +57,7 @@ def main() -> None:
             results.append((speed_of(work), speed_of(times), np.median(times[:, 0]), str(case)))
 
     print(f"{describe_machine()}; untuned, with speed relative to ONNX Runtime")
-    print(
-        f"An empty call from Python takes {1e6 * empty[0]:.0f} us, and {1e6 * empty[1]:.0f} there.\n"
-    )
+    print("An empty call from Python takes {:.0f} us, and {:.0f} there.\n".format(*1e6 * empty))
     print(row("Speed without that", "With it", "us", "Case"), row(*["---"] * 4), sep="\n")
     for alone, called, seconds, text in sorted(results):
         print(row(f"{alone:.2f}", f"{called:.2f}", f"{1e6 * seconds:.0f}", text))

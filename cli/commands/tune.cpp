@@ -146,10 +146,31 @@ class Display : public TuningObserver {
   std::set<std::string> failed_stages_;
 };
 
+/// The few tasks that gained the most, and any that met trouble.
+void print_changes(std::vector<TaskStatus> tasks) {
+  constexpr size_t kMostGains = 8;
+  const auto gain = [](const TaskStatus& task) { return task.default_seconds - task.seconds; };
+  std::ranges::stable_sort(tasks, std::greater(), gain);
+  std::vector<TaskStatus> shown;
+  for (const TaskStatus& task : tasks) {
+    if ((gain(task) > 0 && shown.size() < kMostGains) || task.failures > 0 || task.seconds == 0)
+      shown.push_back(task);
+  }
+  if (!shown.empty()) print(task_table(shown));
+  const auto faster =
+      std::ranges::count_if(tasks, [&](const auto& task) { return gain(task) > 0; });
+  print(fmt::format("{} of {} became faster; --verbose lists them all.", faster,
+                    count_text(tasks.size(), "task")));
+}
+
 void print_result(const TuningResult& result, const std::string& database,
-                  const std::string& folder) {
+                  const std::string& folder, bool is_verbose) {
   const TuningStatus& status = result.status;
-  print(task_table(status.tasks));
+  if (is_verbose) {
+    print(task_table(status.tasks));
+  } else {
+    print_changes(status.tasks);
+  }
   print(fmt::format("\n{} in {}, of which {} failed; saved in {}",
                     count_text(status.trials, "trial"), clock_text(status.elapsed), status.failures,
                     database));
@@ -174,7 +195,7 @@ ExitStatus run(const Arguments& arguments) {
   Display display(console, arguments.has("verbose"));
   const TuningResult result = tune(read_model_source(arguments), options, tuning, console, display);
   console.erase();
-  print_result(result, options.database, tuning.output);
+  print_result(result, options.database, tuning.output, arguments.has("verbose"));
   return ExitStatus::Success;
 }
 

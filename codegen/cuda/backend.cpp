@@ -5,6 +5,7 @@
 #include "codegen/cuda/compile.h"
 #include "codegen/cuda/source.h"
 #include "codegen/cuda/templates/templates.h"
+#include "graph/passes/passes.h"
 #include "graph/precision/half_storage.h"
 #include "graph/tasks/memory_plan.h"
 
@@ -49,6 +50,7 @@ class CudaBackend : public Backend {
   bool keeps_half_intermediates() const override { return true; }
 
   void adapt_graph(Graph& graph, const Target& target) const override {
+    merge_small_maps(graph.body);
     if (target.precision != Precision::Float16) return;
     store_operands_as_half(graph.body, DType::Float16, has_float_operands);
   }

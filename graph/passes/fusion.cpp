@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "graph/analysis/inlining.h"
 #include "graph/analysis/iteration_space.h"
@@ -89,6 +90,39 @@ bool is_anchor_operand(const Node& reader, const Value& value) {
          !std::holds_alternative<Miss>(match_anchor(*compute));
 }
 
+// Repeating the arithmetic of a tensor this small takes a GPU less time than a launch.
+bool is_small(const Value& value) { return value.is_static() && value.count() <= 1 << 20; }
+
+// Whether a piece would take a launch that a formula for the whole saves.
+bool costs_launches(const Block& block, const Uses& uses, const Node& node) {
+  int64_t maps = 0;
+  int64_t views = 0;
+  const std::vector<Value>& pieces = node.as<Concat>()->pieces;
+  for (const Value& piece : pieces) {
+    const auto producer = std::ranges::find_if(
+        block.nodes, [&](const Node& other) { return is_map(other) && other.output() == piece; });
+    if (producer != block.nodes.end()) ++(is_view(*producer) ? views : maps);
+  }
+  // Several views may be the parts of one tensor, which is then written in place.
+  return maps == std::ssize(pieces) || (views == 1 && uses.sole_reader(node.output()));
+}
+
+Compute formula_of(const Concat& concat, const Value& whole) {
+  const std::vector<Axis> axes = make_axes("i", whole.shape());
+  const Expr along = axes[concat.axis].index();
+  Expr body;
+  int64_t end = whole.extents()[concat.axis];
+  for (const Value& piece : concat.pieces | std::views::reverse) {
+    const int64_t start = end - piece.extents()[concat.axis];
+    if (start == end) continue;
+    Indices at = indices_of(axes);
+    at[concat.axis] = along - start;
+    body = body.has_value() ? guard(lt(along, end), piece(at), body) : piece(at);
+    end = start;
+  }
+  return {axes, body};
+}
+
 }  // namespace
 
 void inline_views(Block& block) {
@@ -128,6 +162,32 @@ void inline_maps(Block& block) {
     }
     return reads <= value.count();
   });
+}
+
+void merge_small_maps(Block& block) {
+  constexpr size_t kMostPieces = 4;
+  const Uses before(block);
+  for (Node& node : block.nodes) {
+    const auto* concat = node.as<Concat>();
+    if (concat != nullptr && concat->pieces.size() <= kMostPieces && is_small(node.output()) &&
+        node.output().count() > 0 && costs_launches(block, before, node)) {
+      node.primitive = formula_of(*concat, node.output());
+    }
+  }
+  Uses uses(block);
+  for (size_t i = block.nodes.size(); i-- > 0;) {
+    if (!is_map(block.nodes[i])) continue;
+    const Value value = block.nodes[i].output();
+    const std::set<size_t> readers = uses.readers(value);
+    const auto takes_it = [&](size_t reader) {
+      const Node& node = block.nodes[reader];
+      return is_map(node) && is_small(node.output());
+    };
+    if (!is_small(value) || uses.is_pinned(value) || !std::ranges::all_of(readers, takes_it))
+      continue;
+    for (const size_t reader : readers) try_inline(block, uses, i, reader);
+  }
+  remove_dead_nodes(block);
 }
 
 }  // namespace ingot

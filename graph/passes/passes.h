@@ -37,6 +37,10 @@ void inline_frame_conversions(Block& block);
 /// Inlines each remaining map into its only reader, if no element is then computed twice.
 void inline_maps(Block& block);
 
+/// For a GPU: computes small maps again in each map that reads them, through concatenations too.
+/// So a detector decodes its boxes in one launch.
+void merge_small_maps(Block& block);
+
 /// Moves per-channel factors after a contraction, as of BatchNormalization, into its weights.
 void fold_scales_into_weights(Block& block);
 

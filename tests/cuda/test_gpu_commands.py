@@ -277,8 +277,9 @@ def test_tuning_behind_a_runner_outlives_device_faults(ingot, emulated):
 
 def test_tuning_keeps_its_context(ingot, emulated, monkeypatch):
     monkeypatch.setenv("INGOT_STANDIN_LOG", str(ingot.folder / "contexts"))
-    ingot("tune", ingot.save(NETWORK), *SM_86, "--database=db.jsonl", "--trials=8")
-    assert len((ingot.folder / "contexts").read_text().splitlines()) <= 2
+    ingot("tune", ingot.save(NETWORK), *SM_86, "--database=db.jsonl", "--trials=12")
+    # The trials share one. Looking at the GPU and timing the whole model make the others.
+    assert len((ingot.folder / "contexts").read_text().splitlines()) <= 6
 
 
 def test_runners_must_have_the_same_gpu(ingot, emulated):

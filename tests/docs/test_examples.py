@@ -23,8 +23,8 @@ from harness import BIN, ROOT, Ingot, assert_all_match
 # Commands that change the machine, need another one, or take minutes. Other tests do their work,
 # and test_references.py checks their spelling.
 NOT_RUN = re.compile(
-    r"^(sudo|pip|apt|yolo|scripts/|bench/run|models/export|\.venv/|build/bin/\w+_tests|cmake --install)"
-    r"|--runner|\bcuda\b"
+    r"^(sudo|pip|apt|yolo|scripts/|bench/run|models/export|\.venv/|build/bin/\w+_tests"
+    r"|cmake --install)|--runner|\bcuda\b"
 )
 # These build the runtime anew, which only --full has time for.
 BUILDS_INGOT = re.compile(r"build-(runtime|worker|board)\b")

@@ -38,6 +38,10 @@ ATTENTION = {
         kt = Transpose<perm = [0, 1, 3, 2]>(k)  raw = MatMul(q, kt)  s = Div(raw, root)
         keep = Cast<to = 9>(wide)  masked = Where(keep, s, lowest)
         p = Softmax<axis = -1>(masked)  same = Cast<to = 1>(p)  heads = MatMul(same, v)""",
+    "with its NaNs replaced": """
+        kt = Transpose<perm = [0, 1, 3, 2]>(k)  s = MatMul(q, kt)  masked = Add(s, bias)
+        p = Softmax<axis = -1>(masked)  bad = IsNaN(p)  zero = Sub(one, one)
+        good = Where(bad, zero, p)  heads = MatMul(good, v)""",
     "Einsum": """
         s = Einsum<equation = "bhqd,bhkd->bhqk">(q, k)  p = Softmax<axis = -1>(s)
         heads = Einsum<equation = "bhqk,bhkd->bhqd">(p, v)""",

@@ -113,7 +113,8 @@ def test_processes_share_one_compilation(ingot):
     program = """if 1:
         import logging, sys, numpy, ingot
         logging.basicConfig(level="INFO")
-        ingot.InferenceSession(sys.argv[1]).run(None, {"x": numpy.ones((1, 3, 4), "f"), "n": [1, 2]})
+        session = ingot.InferenceSession(sys.argv[1])
+        session.run(None, {"x": numpy.ones((1, 3, 4), "f"), "n": [1, 2]})
     """
     command = [sys.executable, "-c", program, ingot.save(MODEL)]
 
