@@ -85,11 +85,17 @@ def trace(
 
 
 def export_yolo(name: str, path: Path, *, dynamic: bool = False) -> Inputs:
+    import torch
     import ultralytics
 
     ultralytics.settings.update({"sync": False})
     yolo = (ultralytics.RTDETR if "rtdetr" in name else ultralytics.YOLO)(f"{name}.yaml")
     calibrate(yolo.model, 320)
+    if "rtdetr" in name:
+        # Its head starts out giving every query the same box.
+        for layer in yolo.model.modules():
+            if isinstance(layer, torch.nn.Linear):
+                layer.reset_parameters()
     # The exporter writes beside the file that the model claims to come from.
     yolo.model.pt_path = str(path)
     # Without NMS, a model that has the head for it picks its final boxes itself.
@@ -206,13 +212,21 @@ def build_smollm2_with_genai(path: Path) -> Inputs:
     builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-m", SMOLLM2]
     folders = ["-o", str(path.parent / "all"), "-c", str(path.parent / "cache")]
     options = ["-p", "int4", "-e", "cpu", "--extra_options", "hf_token=false"]
-    subprocess.run([*builder, *folders, *options], check=True)
+    # The builder needs a newer transformers than optimum takes.
+    packages = str(path.parent / "packages")
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*install, "--target", packages, "transformers==5.27.1"], check=True)
+    subprocess.run(
+        [*builder, *folders, *options], check=True, env=os.environ | {"PYTHONPATH": packages}
+    )
     onnx.save(onnx.load(path.parent / "all" / "model.onnx"), path)
     return long_prompt() | {"kv_cache_dim": np.array(64)}
 
 
 def export_optimised_reranker(path: Path) -> Inputs:
-    export_with_optimum("cross-encoder/ms-marco-MiniLM-L6-v2", path, optimize="O2")
+    export_with_optimum(
+        "cross-encoder/ms-marco-MiniLM-L6-v2", path, task="text-classification", optimize="O2"
+    )
     return tokens("input_ids", "attention_mask", "token_type_ids")
 
 
@@ -222,7 +236,7 @@ def fetch_quantized_kokoro(path: Path) -> Inputs:
     file = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx")
     shutil.copyfile(file, path)
     phonemes = np.array([[0, *range(43, 63), 0]])
-    return {"input_ids": phonemes, "style": noise(1, 256) / 5 - 0.1, "speed": np.ones(1, "f")}
+    return {"input_ids": phonemes, "style": noise(1, 256) / 50, "speed": np.ones(1, "f")}
 
 
 def fetch_piper(path: Path) -> Inputs:

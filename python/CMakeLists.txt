@@ -1,21 +1,19 @@
 # The Python package calls C functions through ctypes, so it needs no Python to build and one wheel
-# serves every version. The runtime has such functions of its own; this adds the compiler's.
+# serves every version. The runtime has such functions of its own; these add the rest.
+function(ingot_add_bridge name source)
+  add_library(${name} MODULE ${source})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  target_link_options(${name} PRIVATE
+                      LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden
+                        INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+  ingot_set_warnings(${name})
+  if(SKBUILD)
+    install(TARGETS ${name} DESTINATION lib)
+  endif()
+endfunction()
 
-add_library(ingot_python MODULE bridge.cpp)
-target_link_libraries(ingot_python PRIVATE Ingot::compiler ingot_runtime_headers
-                      nlohmann_json::nlohmann_json)
-set_target_properties(ingot_python PROPERTIES CXX_VISIBILITY_PRESET hidden
-                      INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
-ingot_set_warnings(ingot_python)
-
+ingot_add_bridge(ingot_python bridge.cpp
+                 Ingot::compiler ingot_runtime_headers nlohmann_json::nlohmann_json)
 # Apart from that, so that detecting does not load LLVM.
-add_library(ingot_python_vision MODULE vision_bridge.cpp)
-target_link_libraries(ingot_python_vision PRIVATE Ingot::vision)
-target_link_options(ingot_python_vision PRIVATE LINKER:--exclude-libs,ALL)
-set_target_properties(ingot_python_vision PROPERTIES CXX_VISIBILITY_PRESET hidden
-                      INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
-ingot_set_warnings(ingot_python_vision)
-
-if(SKBUILD)
-  install(TARGETS ingot_python ingot_python_vision DESTINATION lib)
-endif()
+ingot_add_bridge(ingot_python_vision vision_bridge.cpp Ingot::vision)

@@ -47,7 +47,8 @@ class Steps:
 
     @cached_property
     def is_emulated(self) -> bool:
-        return "not a GPU" in self.run("ingot-worker", "--describe-gpu")
+        once = ("ingot", "bench", self.compiled("fp16"), "--runs", 1, "--json")
+        return "not a GPU" in json.loads(self.run(*once))["device"]
 
     def verify(self, name: str) -> str:
         return self.run("ingot", "verify", self.model, self.compiled(name), "--input", self.image)

@@ -19,7 +19,7 @@ from ingot._errors import Error
 from ingot.runtime import Array
 
 # How the compiler asks for an input whose values decide a shape or an axis.
-_ASKS_FOR_VALUES = re.compile(r"--bind (.+)=FILE\.npy")
+_ASKS_FOR_VALUES = re.compile(r"--bind (.+?)=FILE\.npy")
 _MOST_KEPT = 16
 
 
@@ -58,10 +58,10 @@ class BackendRep(base.BackendRep):
         try:
             executor = self._executors.pop(key, None) or self._compile(arrays)
         except Error as error:
-            asked = _ASKS_FOR_VALUES.search(str(error))
-            if asked is None or asked[1] not in arrays.keys() - self._deciding:
+            asked = set(_ASKS_FOR_VALUES.findall(str(error))) & arrays.keys()
+            if asked <= self._deciding:
                 raise
-            self._deciding.add(asked[1])
+            self._deciding |= asked
             return self._executor_for(arrays)
         self._executors[key] = executor
         if len(self._executors) > _MOST_KEPT:

@@ -1,9 +1,13 @@
 """ONNX's node cases on the emulator: one of each main family, and with --full all of them."""
 
+import re
+
+import numpy as np
 import onnx
 import pytest
 from cases import Failed, Refused, Runner
 from gpu_support import needs_toolkit, use_stand_ins
+from onnx.reference import ReferenceEvaluator
 from onnx_cases import (
     DATA,
     INEXACT,
@@ -38,6 +42,23 @@ def emulator(tmp_path, monkeypatch):
     runner.close()
 
 
+def check(case, got):
+    data = case / "test_data_set_0"
+    inputs, stored = ([load(file) for file in files(data, kind)] for kind in ("input", "output"))
+    if re.search("logsoftmax.*float16.*expanded", case.name):
+        # Written out, it rounds after each operator. The stored outputs are the whole function's.
+        evaluator = ReferenceEvaluator(str(case / "model.onnx"))
+        stored = evaluator.run(None, dict(zip(evaluator.input_names, inputs, strict=True)))
+    if case.name == "test_attention_4d_causal_fp16_expanded":
+        # The fused kernel leaves out roundings that the stored output has, so float64 decides.
+        q, k, v = (array.astype(float) for array in inputs)
+        powers = np.exp(q @ k.swapaxes(2, 3) / np.sqrt(q.shape[3])) * np.tri(q.shape[2], k.shape[2])
+        exact = powers / powers.sum(3, keepdims=True) @ v
+        assert np.linalg.norm(got[0] - exact) <= np.linalg.norm(stored[0] - exact)
+    else:
+        assert_close(got, stored)
+
+
 def assert_cases_pass(emulator, cases):
     problems = {}
     for case in cases:
@@ -45,7 +66,7 @@ def assert_cases_pass(emulator, cases):
         bound = bindable_positions(onnx.load(path))
         try:
             got = emulator.run(path, files(data, "input"), bound, "cuda -arch=sm_86")
-            assert_close(got, [load(file) for file in files(data, "output")])
+            check(case, got)
         except (AssertionError, Failed, Refused) as problem:
             problems[case.name] = str(problem)
     assert problems == {}

@@ -50,7 +50,7 @@ class Reader:
 
     def __init__(self, folder, prefix):
         self.folder, self.prefix = folder, prefix
-        for name in ("LICENSE", "cmake", "examples", "runtime", "tuner"):
+        for name in ("LICENSE", "cmake", "examples", "runtime", "tuner", "vision"):
             (folder / name).symlink_to(ROOT / name)
         (folder / "build").symlink_to(BIN.parent)
         for name in ("model.onnx", "yolo11n.onnx"):

@@ -84,8 +84,7 @@ def test_a_kernel_lies_where_its_numbers_put_it_on_the_roofline(ingot, browser):
     # Exactly at the ridge: 100 GFLOP/s, at 10 operations a byte.
     data = data_of(page)
     before = re.search(r'application/json">([^<]*)<', page.read_text())[1]
-    data["kernels"][0]["flop"] = 10**6
-    data["steps"][0] |= {"bytes": 10**5, "seconds": 1e-5}
+    data["steps"][0] |= {"flop": 10**6, "bytes": 10**5, "seconds": 1e-5}
     page.write_text(page.read_text().replace(before, json.dumps(data)))
     show(browser, page)
     (dot,) = browser.each(

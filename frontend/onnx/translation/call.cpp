@@ -162,7 +162,7 @@ Dim Call::dimension(const Expr& size, int position) {
   const std::optional<Dim> dim = translator_.builder().dimension(size);
   if (dim) return *dim;
   TensorBuilder& b = translator_.builder();
-  const std::string binding = binding_advice(b, std::vector{b.stored(input(position))}, "");
+  const std::string binding = binding_advice(b, size, "");
   refuse("{} gives a size that depends on data and has no bound. {}{}{}", describe_input(position),
          max_size_advice(b), binding.empty() ? "" : " ", binding);
 }
