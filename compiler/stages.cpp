@@ -2,6 +2,7 @@
 
 #include "codegen/lower_task.h"
 #include "compiler/states.h"
+#include "frontend/frames/description.h"
 #include "frontend/frames/image_input.h"
 #include "frontend/kernel/translation.h"
 #include "graph/tasks/states.h"
@@ -54,8 +55,12 @@ std::vector<Graph> import_graphs(const ModelSource& model, const Backend& backen
                           .max_sizes = model.max_sizes,
                           .has_states = !model.states.empty()});
   }
+  std::map<std::string, ImageInput> images = model.image_inputs;
+  for (auto& [name, image] : images) {
+    if (image.frame.find(',') != std::string::npos) image = parse_image_input(image.frame);
+  }
   for (Graph& graph : graphs) {
-    take_frames(graph, model.image_inputs);
+    take_frames(graph, images);
     keep_states(graph, model.states);
     std::erase_if(graph.metadata,
                   [](const auto& entry) { return entry.first.starts_with(kMaxSizeKey); });

@@ -26,7 +26,7 @@ class Taps {
   }
 
   Expr blend(const Expr& pixel, const std::function<Expr(const Expr& sample)>& value) const {
-    const Expr low = value(sample_at(samples_[0], pixel));
+    Expr low = value(sample_at(samples_[0], pixel));
     if (std::ranges::count(weights_, 0) == std::ssize(weights_)) return low;
     const bool are_equal = std::ranges::count(weights_, weights_[0]) == std::ssize(weights_);
     const Value table("weights", Tensor::of_floats(kFloat, {std::ssize(weights_)}, weights_));

@@ -115,7 +115,7 @@ class Variants:
 
         def fill(folder: Path) -> None:
             _log.info("compiling for %s", as_options(coverage))
-            sizes = {"input_shapes": as_options(coverage), "typical": usual}
+            sizes: dict[str, Any] = {"input_shapes": as_options(coverage), "typical": usual}
             compile(self._source, folder, **(self._options | sizes))
             (folder / _COVERAGE_FILE).write_text(json.dumps(listed))
 

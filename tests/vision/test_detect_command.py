@@ -68,7 +68,8 @@ def test_a_folder_of_photos_is_labelled(ingot):
 
 def test_a_cameras_frame_and_a_photo_give_the_same_boxes(ingot):
     model = dictated([[8, 20, 40, 44, 0.9, 1]])
-    detector = Detector(ingot.compile(model, "--image-input=nv12,size=128x64,stride=160"))
+    camera = "nv12,size=128x64,stride=160"
+    detector = Detector(package.compile(model, ingot.folder / "out", image_input=camera))
     assert detector.camera_size == (128, 64)
     (found,) = detector.detect_camera_frame(bytes(160 * 96))
     assert found.box == detector.detect(WIDE)[0].box == (16, 8, 80, 56)

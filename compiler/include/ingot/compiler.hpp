@@ -19,7 +19,7 @@ namespace ingot {
 /// (byte * scale - mean) / std.
 struct ImageInput {
   /// The bytes of a pixel: "rgb", "bgr", "rgba", "bgra" or "gray". Or a video format: "nv12",
-  /// "i420" or "yuyv".
+  /// "i420" or "yuyv". Or the whole text of --image-input, which then sets every field.
   std::string frame = "rgb";
   /// The model's channels: "rgb", "bgr" or "gray". Empty means "rgb", or "gray" for one channel.
   std::string model;

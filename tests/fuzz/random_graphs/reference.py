@@ -102,7 +102,7 @@ def convolution(x, w, bias=None, *, group=1, strides=None, pads=None, dilations=
     x = np.pad(x, [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=True)])
     spans = [(taps - 1) * step + 1 for taps, step in zip(w.shape[2:], dilations, strict=True)]
     windows = np.lib.stride_tricks.sliding_window_view(x, spans, range(2, x.ndim))
-    windows = windows[..., *(slice(None, None, step) for step in strides + dilations)]
+    windows = windows[(..., *(slice(None, None, step) for step in strides + dilations))]
     places = windows.shape[2 : 2 + rank]
     columns = np.moveaxis(windows, range(2, 2 + rank), range(-rank, 0))
     y = w.reshape(group, -1, w[0].size) @ columns.reshape(len(x), group, w[0].size, -1)
