@@ -17,6 +17,8 @@ if(INGOT_CUDA_INCLUDE)
     target_include_directories(${library} PRIVATE ..)
     target_include_directories(${library} SYSTEM PUBLIC ${INGOT_CUDA_INCLUDE})
     ingot_set_warnings(${library})
+    # Ingot calls these without NVIDIA's headers, with plain integers in place of their enums.
+    target_compile_options(${library} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   endforeach()
 
   add_executable(cuda_tests emulated_run.cpp driver_test.cpp ranges_test.cpp template_test.cpp

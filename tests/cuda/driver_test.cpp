@@ -129,7 +129,7 @@ TEST(Emulator, CatchesABarrierThatSomeThreadsSkip) {
 TEST(Emulator, CatchesAMisalignedVector) {
   Layers layers;
   const Value concatenation =
-      layers.builder.concat({layers.relu(layers.input({1})), layers.silu(layers.input({8}))}, 0);
+      layers.builder.concat({layers.input({1}), layers.silu(layers.input({8}))}, 0);
   const Graph graph = finish(layers.builder, {concatenation});
   EXPECT_TRUE(emulates_correctly(graph, {}));
   const GpuOptions forgetful{.tamper = [](Kernel& kernel) { kernel.unaligned.clear(); }};
