@@ -26,7 +26,7 @@ TEST(ContractionTemplate, WideDilations) {
                      {gap, gap},
                      {gap, gap},
                      {gap, gap}};
-    c.options.fixed = {{"unfold", 1}};
+    c.options.fixed = {{"mosaic", 0}, {"unfold", 1}};
     EXPECT_TRUE(compiles_correctly(c.finished(convolution(c, g, 1, 9, 33)), c.options, "unfold=1"));
   });
 }
