@@ -42,16 +42,18 @@ driver, context, address = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctype
 driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
 driver.cuCtxPushCurrent_v2(context)
 assert driver.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(x.nbytes)) == 0
-# The emulated GPU's memory is the host's.
-ctypes.memmove(address.value, x.ctypes.data, x.nbytes)
+assert driver.cuMemcpyHtoDAsync_v2(address, x.tobytes(), ctypes.c_size_t(x.nbytes), None) == 0
+assert driver.cuStreamSynchronize(None) == 0
 on_gpu = ingot.DeviceArray(address.value, x.shape, x.dtype, 0, None)
 
 (y,) = executor.run(on_gpu)
 assert y.__dlpack_device__() == (2, 0) and y.shape == (3, 4)
-assert ctypes.string_at(y.address, y.nbytes) == (-x).tobytes()
 back = numpy.empty_like(x)
-ingot.load(sys.argv[1]).run(y, out=[back])
+second = ingot.load(sys.argv[1])
+second.run(y, out=[back])
 assert (back == x).all()
+second.run(on_gpu, out=[back])
+assert (back == -x).all()
 try:
     executor.run(ingot.DeviceArray(address.value, x.shape, numpy.dtype("i4"), 0, None))
 except ingot.Error as error:
