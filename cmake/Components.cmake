@@ -7,6 +7,10 @@ endif()
 function(ingot_set_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                          $<$<BOOL:${INGOT_WARNINGS_AS_ERRORS}>:-Werror>)
+  # It takes any reference that a function returns for one to its argument.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    target_compile_options(${target} PRIVATE -Wno-dangling-reference)
+  endif()
 endfunction()
 
 # Lets `target` and its dependents include `entries`, files or folders, by their paths in the

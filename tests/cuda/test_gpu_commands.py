@@ -312,7 +312,8 @@ def test_the_bundle_is_small_and_its_check_passes(emulated, tmp_path):
     assert (results / "steps.txt").read_text() == done.stdout
     assert json.loads((results / "profile-fp16.json").read_text())["kernels"]
 
-    late = [*command, "--deadline=2", "--steps", "tuning", "correctness"]
+    late = [*command, "--deadline=10", "--steps", "tuning", "correctness"]
+    environment["INGOT_STANDIN_HANG"] = "ingot_gpu"
     done = subprocess.run(late, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.startswith("skipped  verify fp32") and "time fp32" not in done.stdout

@@ -9,6 +9,7 @@
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
 #include "frontend/onnx/translation/translator.h"
+#include "graph/ir/traverse.h"
 
 namespace ingot {
 namespace {
@@ -162,7 +163,10 @@ Dim Call::dimension(const Expr& size, int position) {
   const std::optional<Dim> dim = translator_.builder().dimension(size);
   if (dim) return *dim;
   TensorBuilder& b = translator_.builder();
-  const std::string binding = binding_advice(b, size, "");
+  // The whole list that the size is in, and whatever else it is computed from.
+  std::vector<Value> deciding = {b.stored(input(position))};
+  for (const Expr& load : find_all(size, Op::Load)) deciding.push_back(load.source());
+  const std::string binding = binding_advice(b, deciding, "");
   refuse("{} gives a size that depends on data and has no bound. {}{}{}", describe_input(position),
          max_size_advice(b), binding.empty() ? "" : " ", binding);
 }
