@@ -177,12 +177,11 @@ def test_short_loops_within_each_other_are_not_all_unrolled(ingot):
 
 
 def test_costly_constants_are_left_to_run_time(ingot):
-    """Each convolution has 2^28 terms."""
-    layers = [f"p{i} = Conv(w, k)" for i in range(200)]
+    """Each pool has 2^28 terms, along one dimension so that it cannot be taken apart."""
+    pools = [f"p{i} = MaxPool<kernel_shape=[16384]>(w)" for i in range(200)]
     sums = [f"s{i + 1} = Add(s{i}, m{i}) m{i} = ReduceMax(p{i})" for i in range(200)]
-    model = parse(f"g (float[1] s0) => (float[] s200) {{ {' '.join(layers + sums)} }}")
-    model.graph.initializer.append(numpy_helper.from_array(floats(1, 1, 256, 256), "w"))
-    model.graph.initializer.append(numpy_helper.from_array(floats(1, 1, 128, 128), "k"))
+    model = parse(f"g (float[1] s0) => (float[] s200) {{ {' '.join(pools + sums)} }}")
+    model.graph.initializer.append(numpy_helper.from_array(floats(1, 1, 32768), "w"))
     result = compile_capped(ingot, model)
     assert result.returncode == 0, result.stderr
     kernels = json.loads((ingot.folder / "out" / "deploy_graph.json").read_text())["metadata"][
