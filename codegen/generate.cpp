@@ -164,7 +164,8 @@ void Generator::add_level(const std::vector<Program>& programs, const Target& ta
   INGOT_CHECK(!programs.empty());
   model_.device = backend_for(target).device();
   model_.architecture = target.triple().substr(0, target.triple().find('-'));
-  model_.metadata = programs.front().metadata;
+  for (const Program& program : programs)
+    model_.metadata.insert(program.metadata.begin(), program.metadata.end());
   CompiledLevel level{.target = to_string(target),
                       .cpu = target.cpu,
                       .threads = target.threads,

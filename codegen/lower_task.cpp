@@ -35,17 +35,43 @@ Kernel lower_by(const Backend& backend, const Task& task, const Target& target,
   return lower_by(*backend.host(), task, target, limits, defaults, {});
 }
 
+// Each level of a library has an arrangement of its own.
+std::string arrangement_prefix(const Target& target) {
+  return fmt::format("ingot.arrangement.{}.", target.cpu);
+}
+
 }  // namespace
 
-Program build_program(Graph graph, const Target& target, const AlgorithmLimits& limits) {
+Program build_program(Graph graph, const Target& target, const AlgorithmLimits& limits,
+                      Chooser& arranger) {
   const Backend& backend = backend_for(target);
   compute_on_bytes(graph, backend.byte_type(target));
   optimize_graph(graph);
-  backend.adapt_graph(graph, target);
+  backend.adapt_graph(graph, target, arranger);
   Program program = make_program(
-      graph, [&](const Attention& attention) { return backend.attention_pays(attention, target); });
-  backend.adapt_tasks(program, graph, target, limits);
+      graph, [&](const Attention& attention) { return backend.attention_pays(attention, target); },
+      arranger.lazy_flag("planar_few_channels", false));
+  backend.adapt_tasks(program, graph, target, limits, arranger);
+  for (const Choice& choice : arranger.choices()) {
+    if (const int64_t answer = arranger.answers().at(choice.name); answer != choice.preferred)
+      program.metadata[arrangement_prefix(target) + choice.name] = std::to_string(answer);
+  }
   return program;
+}
+
+Program build_program(Graph graph, const Target& target, const AlgorithmLimits& limits) {
+  Chooser defaults;
+  return build_program(std::move(graph), target, limits, defaults);
+}
+
+Schedule recorded_arrangement(const std::vector<std::pair<std::string, std::string>>& metadata,
+                              const Target& target) {
+  const std::string prefix = arrangement_prefix(target);
+  Schedule arrangement;
+  for (const auto& [key, value] : metadata) {
+    if (key.starts_with(prefix)) arrangement[key.substr(prefix.size())] = value == "0" ? 0 : 1;
+  }
+  return arrangement;
 }
 
 Kernel lower_task(const Task& task, const Target& target, const AlgorithmLimits& limits,

@@ -9,7 +9,16 @@
 namespace ingot {
 
 /// Optimises `graph`, fuses it into tasks, and plans its layout and memory.
+/// `arranger` answers the choices that change which tasks there are. Those answers are the model's
+/// *arrangement*, and one chooser serves all its plans.
+Program build_program(Graph graph, const Target& target, const AlgorithmLimits& limits,
+                      Chooser& arranger);
+/// With the default arrangement.
 Program build_program(Graph graph, const Target& target, const AlgorithmLimits& limits = {});
+
+/// How a model with this metadata was arranged for `target`, as far as that is not the default.
+Schedule recorded_arrangement(const std::vector<std::pair<std::string, std::string>>& metadata,
+                              const Target& target);
 
 /// The kernel of `task` under the answers of `chooser`, from the first template that takes it. It
 /// depends only on what key_of(task) covers, so it serves every task with that key.

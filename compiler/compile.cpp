@@ -46,7 +46,7 @@ void compile_prepared(const PreparedModel& model, const std::string& path,
   std::map<std::string, std::string> extra_files = model.files;
   GenerateOptions common = generate_options_of(options, extra_files);
   if (is_static) common.symbol_prefix = static_symbol(options.static_name);
-  std::optional<Catalog> catalog;
+  Catalog catalog;
   if (!options.database.empty()) {
     catalog = read_catalog(options.database, [&](const std::string& text) { reporter.note(text); });
   }
@@ -56,15 +56,15 @@ void compile_prepared(const PreparedModel& model, const std::string& path,
   for (const Target& level : levels) {
     const std::string which = levels.size() > 1 ? " for " + level.cpu : "";
     const std::vector<Program> programs =
-        build_programs(model.graphs, level, common.limits, reporter);
+        build_programs(model.graphs, level, common.limits, reporter, catalog);
     if (&level == &levels.back()) note_slow_kernels(programs, reporter);
     GenerateOptions generation = common;
     if (levels.size() > 1) generation.symbol_prefix += "_" + as_identifier(level.cpu);
     generation.on_progress = [&](size_t done, size_t total) {
       reporter.progress("compiling kernels" + which, done, total);
     };
-    if (catalog) {
-      const std::string report = use_catalog(*catalog, programs, level, generation);
+    if (!options.database.empty()) {
+      const std::string report = use_catalog(catalog, programs, level, generation);
       reporter.note(levels.size() > 1 ? level.cpu + ": " + report : report);
     }
     generator.add_level(programs, level, generation);

@@ -103,20 +103,23 @@ PreparedModel prepare_model(const ModelSource& model, const CompileOptions& opti
   return prepared;
 }
 
-std::vector<Program> build_programs(const std::vector<Graph>& graphs, const Target& target,
-                                    const AlgorithmLimits& limits, Reporter& reporter) {
-  std::vector<Program> programs;
-  for (const Graph& graph : graphs) {
-    reporter.progress("optimising", programs.size(), graphs.size() > 1 ? graphs.size() : 0);
-    programs.push_back(build_program(graph, target, limits));
-  }
-  return programs;
+ProgramBuilder program_builder(const std::vector<Graph>& graphs, const Target& target,
+                               const AlgorithmLimits& limits, Reporter& reporter) {
+  return [&](Chooser& arranger) {
+    std::vector<Program> programs;
+    for (const Graph& graph : graphs) {
+      reporter.progress("optimising", programs.size(), graphs.size() > 1 ? graphs.size() : 0);
+      programs.push_back(build_program(graph, target, limits, arranger));
+    }
+    return programs;
+  };
 }
 
-std::vector<Program> build_programs(const ModelSource& model, const Target& target,
-                                    const AlgorithmLimits& limits, Reporter& reporter) {
-  return build_programs(import_graphs(model, backend_for(target), reporter), target, limits,
-                        reporter);
+std::vector<Program> build_programs(const std::vector<Graph>& graphs, const Target& target,
+                                    const AlgorithmLimits& limits, Reporter& reporter,
+                                    const Catalog& catalog) {
+  return build_as_recorded(catalog, program_builder(graphs, target, limits, reporter), target,
+                           limits);
 }
 
 }  // namespace ingot

@@ -7,6 +7,7 @@
 #include "compiler/options.h"
 #include "frontend/onnx/importer.h"
 #include "ingot/compiler.hpp"
+#include "tuner/database/catalog.h"
 
 // The steps from a model's file to its tasks, which all commands share.
 namespace ingot {
@@ -37,12 +38,13 @@ struct PreparedModel {
 PreparedModel prepare_model(const ModelSource& model, const CompileOptions& options,
                             Reporter& reporter);
 
-/// The graphs, optimised and fused into tasks.
+/// Optimises the graphs and fuses them into tasks. It refers to all its arguments.
+ProgramBuilder program_builder(const std::vector<Graph>& graphs, const Target& target,
+                               const AlgorithmLimits& limits, Reporter& reporter);
+/// Does so in the arrangement that `catalog` has for them.
 std::vector<Program> build_programs(const std::vector<Graph>& graphs, const Target& target,
-                                    const AlgorithmLimits& limits, Reporter& reporter);
-/// The same for a model as it is imported.
-std::vector<Program> build_programs(const ModelSource& model, const Target& target,
-                                    const AlgorithmLimits& limits, Reporter& reporter);
+                                    const AlgorithmLimits& limits, Reporter& reporter,
+                                    const Catalog& catalog);
 
 /// The rest of compile(). `path` is the model's file.
 void compile_prepared(const PreparedModel& model, const std::string& path,

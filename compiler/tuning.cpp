@@ -93,12 +93,12 @@ TuningResult tune(const ModelSource& model, const CompileOptions& options,
   // Before the run, which a user who finds the error too large need not wait for.
   if (!prepared.report.empty()) reporter.note(std::exchange(prepared.report, {}));
   extra_files = prepared.files;
-  const std::vector<Program> programs =
-      build_programs(prepared.graphs, settings.target, settings.limits, reporter);
-  TuningResult result = tune_programs(programs, settings, observer, compilation);
+  TuningResult result =
+      tune_model(program_builder(prepared.graphs, settings.target, settings.limits, reporter),
+                 settings, observer, compilation);
   if (result.model) {
     write_artifact(*result.model, tuning.output, extra_files);
-    note_slow_kernels(programs, reporter);
+    note_slow_kernels(result.programs, reporter);
     note_growth(*result.model, model.path, reporter);
   } else if (!tuning.output.empty()) {
     compile_prepared(prepared, model.path, tuning.output, options, reporter);

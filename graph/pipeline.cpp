@@ -43,9 +43,10 @@ void optimize_graph(Graph& graph, const PassObserver& observer) {
   run("fold_scales_into_weights", fold_scales_into_weights);
 }
 
-Program make_program(const Graph& graph, const AttentionTest& attention_pays) {
+Program make_program(const Graph& graph, const AttentionTest& attention_pays,
+                     const std::function<bool()>& keeps_planes) {
   verify(graph);
-  Program program = lower_to_program(graph);
+  Program program = lower_to_program(graph, keeps_planes);
   // After layout, so that the operands lie as they would for two contractions.
   fuse_attention(program, attention_pays);
   plan_memory(program);

@@ -16,6 +16,8 @@ using PassObserver = std::function<void(std::string_view pass, const Graph&)>;
 void optimize_graph(Graph& graph, const PassObserver& observer = {});
 
 /// Fuses an optimised graph into tasks, and plans its layout and memory.
-Program make_program(const Graph& graph, const AttentionTest& attention_pays);
+/// `keeps_planes` is that of lower_to_program().
+Program make_program(const Graph& graph, const AttentionTest& attention_pays,
+                     const std::function<bool()>& keeps_planes);
 
 }  // namespace ingot

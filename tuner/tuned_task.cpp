@@ -1,18 +1,11 @@
 #include "tuner/tuned_task.h"
 
 #include <algorithm>
-#include <ctime>
 
 namespace ingot {
 namespace {
 
 constexpr size_t kMostChallengers = 2;
-
-double seconds_since_1970() {
-  timespec time{};
-  clock_gettime(CLOCK_REALTIME, &time);
-  return static_cast<double>(time.tv_sec) + (1e-9 * static_cast<double>(time.tv_nsec));
-}
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/error.h"
+#include "tuner/arrangement.h"
 #include "tuner/rounds.h"
 
 namespace ingot {
@@ -46,10 +47,12 @@ std::optional<ModelComparison> search_and_judge(TuningRun& run, Rounds& rounds) 
                          std::min(run.deadline(), now() + assembly + comparing + grace));
 }
 
-TuningResult tune(TuningRun& run, const GenerateOptions& compilation) {
+TuningResult tune(TuningRun& run, const ProgramBuilder& build, const GenerateOptions& compilation) {
+  Arrangement arrangement = tune_arrangement(run, build);
+  run.take_programs(arrangement.programs);
   run.compile_default();
   Rounds rounds(run);
-  TuningResult result;
+  TuningResult result{.programs = std::move(arrangement.programs)};
   try {
     result.comparison = search_and_judge(run, rounds);
   } catch (const TuningHeldUp& held_up) {
@@ -59,6 +62,7 @@ TuningResult tune(TuningRun& run, const GenerateOptions& compilation) {
         "within the whole model; the same command resumes, and does that",
         held_up.holder));
   }
+  if (result.comparison) result.comparison->default_seconds /= arrangement.relative;
   if (run.settings().compiles_after) result.model = run.compile_result(compilation);
   result.status = rounds.status();
   run.secure_records();
@@ -67,11 +71,11 @@ TuningResult tune(TuningRun& run, const GenerateOptions& compilation) {
 
 }  // namespace
 
-TuningResult tune_programs(const std::vector<Program>& programs, const TuningSettings& settings,
-                           TuningObserver& observer, const GenerateOptions& compilation) {
+TuningResult tune_model(const ProgramBuilder& build, const TuningSettings& settings,
+                        TuningObserver& observer, const GenerateOptions& compilation) {
   std::optional<TuningRun> run;
   try {
-    return tune(run.emplace(programs, settings, observer), compilation);
+    return tune(run.emplace(settings, observer), build, compilation);
   } catch (const TuningInterrupted&) {
     if (run) run->secure_records();
     refuse("interrupted; {} holds every finished trial, and the same command resumes from there",

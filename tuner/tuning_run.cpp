@@ -22,11 +22,8 @@ int64_t footprint_of(const CompiledModel& model) {
 
 }  // namespace
 
-TuningRun::TuningRun(const std::vector<Program>& programs, const TuningSettings& settings,
-                     TuningObserver& observer)
-    : programs_(programs),
-      stand_in_(make_stand_in(programs)),
-      settings_(settings),
+TuningRun::TuningRun(const TuningSettings& settings, TuningObserver& observer)
+    : settings_(settings),
       observer_(observer),
       database_(settings.database, Database::Access::Append,
                 [this](const std::string& text) { observer_.on_note(text); }),
@@ -35,19 +32,23 @@ TuningRun::TuningRun(const std::vector<Program>& programs, const TuningSettings&
           [this](const std::string& text) { observer_.on_note(text); },
           [this] { return is_interrupted(); }),
       cache_(settings.target) {
-  const std::vector<TaskGroup> groups = group_tasks(programs);
-  if (!settings.tasks.empty() && *settings.tasks.rbegin() >= groups.size()) {
-    refuse("there is no task {}: the model has {}, which `ingot inspect` lists",
-           *settings.tasks.rbegin(), groups.size());
-  }
   observer_.on_progress("checking the workers", 0, 0);
   runners_.require_success(self_check_request(settings.target), "the self-check",
                            [this] { return is_interrupted(); });
+}
 
+void TuningRun::take_programs(std::vector<Program> programs) {
+  programs_ = std::move(programs);
+  stand_in_ = make_stand_in(programs_);
+  const std::vector<TaskGroup> groups = group_tasks(programs_);
+  if (!settings_.tasks.empty() && *settings_.tasks.rbegin() >= groups.size()) {
+    refuse("there is no task {}: the model has {}, which `ingot inspect` lists",
+           *settings_.tasks.rbegin(), groups.size());
+  }
   tasks_.resize(groups.size());
   with_cores([&] {
     parallel_for_each(groups.size(), [&](size_t i) {
-      tasks_[i] = std::make_unique<TunedTask>(i, groups[i], settings);
+      tasks_[i] = std::make_unique<TunedTask>(i, groups[i], settings_);
     });
   });
   for (const auto& task : tasks_) tasks_by_key_[task->key()] = task.get();

@@ -23,11 +23,13 @@ struct TuningHeldUp {
 class TuningRun {
  public:
   /// Opens the database, and makes sure that each worker can run a kernel. Throws UserError.
-  TuningRun(const std::vector<Program>& programs, const TuningSettings& settings,
-            TuningObserver& observer);
+  TuningRun(const TuningSettings& settings, TuningObserver& observer);
+  /// Says what to tune. Call it once, before asking for tasks.
+  void take_programs(std::vector<Program> programs);
 
   const TuningSettings& settings() const { return settings_; }
   TuningObserver& observer() const { return observer_; }
+  Database& database() { return database_; }
   RunnerPool& runners() { return runners_; }
   CostModel& cost_model() { return cost_model_; }
   const std::vector<std::unique_ptr<TunedTask>>& tasks() const { return tasks_; }
@@ -75,7 +77,7 @@ class TuningRun {
   CompiledModel compile(const std::vector<Program>& programs, GenerateOptions options);
   CompiledModel compile_best(const std::vector<Program>& programs, GenerateOptions options);
 
-  const std::vector<Program>& programs_;
+  std::vector<Program> programs_;
   StandIn stand_in_;
   const TuningSettings& settings_;
   TuningObserver& observer_;

@@ -9,19 +9,12 @@ namespace {
 
 using Series = std::vector<std::vector<double>>;
 
-std::optional<Series> time_models(TuningRun& run, const Request& request) {
-  // A second attempt, since the first may only have met a hiccup of the machine.
-  std::optional<worker::Outcome> outcome;
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    outcome =
-        run.runners().measure(request, [&] { return run.is_interrupted() || run.is_held_up(); });
-    run.check_interrupt();
-    if (!outcome) throw TuningHeldUp{run.runners().waits().latest().holder};
-    if (outcome->stage.empty()) return outcome->times;
-  }
+std::optional<Series> time_or_warn(TuningRun& run, const Request& request) {
+  const worker::Outcome outcome = time_models(run, request);
+  if (outcome.stage.empty()) return outcome.times;
   run.observer().on_note(fmt::format(
       "warning: the whole model cannot be timed on random inputs, so kernels are judged alone: {}",
-      outcome->error));
+      outcome.error));
   return std::nullopt;
 }
 
@@ -46,10 +39,21 @@ PairedRatio model_ratio(const Thresholds& thresholds, const std::vector<bool>& k
 
 }  // namespace
 
+worker::Outcome time_models(TuningRun& run, const Request& request) {
+  // A second attempt, since the first may only have met a hiccup of the machine.
+  for (int attempt = 1;; ++attempt) {
+    const std::optional<worker::Outcome> outcome =
+        run.runners().measure(request, [&] { return run.is_interrupted() || run.is_held_up(); });
+    run.check_interrupt();
+    if (!outcome) throw TuningHeldUp{run.runners().waits().latest().holder};
+    if (outcome->stage.empty() || attempt == 2) return *outcome;
+  }
+}
+
 std::optional<double> profile_default_model(TuningRun& run) {
   run.observer().on_progress("timing the default model", 0, 0);
   const worker::Effort effort{run.settings().target.threads, 3, 50, 0.5};
-  const auto times = time_models(run, model_request({run.default_files()}, run.inputs(), effort));
+  const auto times = time_or_warn(run, model_request({run.default_files()}, run.inputs(), effort));
   if (!times) return std::nullopt;
   double total = 0;
   for (const auto& task : run.tasks()) {
@@ -94,7 +98,7 @@ std::optional<ModelComparison> keep_what_helps(TuningRun& run, Judged judged, do
   const worker::Effort effort{run.settings().target.threads, kFewestComparisonRuns / 4, 1000,
                               std::max(0., deadline - now())};
   const auto times =
-      time_models(run, model_request({run.default_files(), model}, run.inputs(), effort));
+      time_or_warn(run, model_request({run.default_files(), model}, run.inputs(), effort));
   if (!times) return std::nullopt;
   const Series by_default(times->begin(), times->begin() + std::ssize(winners));
   const Series tuned(times->begin() + std::ssize(winners), times->end());

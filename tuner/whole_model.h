@@ -7,6 +7,9 @@
 // Measurements of the whole model, in which each kernel meets the caches that it really will.
 namespace ingot {
 
+/// Runs a model_request(). The times are those of each model's kernels, one model after another.
+worker::Outcome time_models(TuningRun& run, const Request& request);
+
 /// Tells each task what its default schedule costs within the model. Returns the seconds of one
 /// run, or none, after a warning, if the model cannot run on random inputs.
 std::optional<double> profile_default_model(TuningRun& run);

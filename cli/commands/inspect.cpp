@@ -179,7 +179,7 @@ void inspect_model(const Arguments& arguments) {
   try {
     const PreparedModel prepared = prepare_model(source, options, console);
     if (!prepared.report.empty()) console.note(prepared.report);
-    programs = build_programs(prepared.graphs, target, limits_of(options), console);
+    programs = build_programs(prepared.graphs, target, limits_of(options), console, catalog);
   } catch (const UserError& error) {
     // A model that cannot be compiled as it is, perhaps for a free dimension, is still described.
     if (!has_summary) throw;

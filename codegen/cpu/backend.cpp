@@ -7,11 +7,14 @@
 #include "codegen/cpu/direct_sums.h"
 #include "codegen/cpu/llvm/compile_kernel.h"
 #include "codegen/cpu/matrix_emulation.h"
+#include "codegen/cpu/side_by_side.h"
 #include "codegen/cpu/templates/algorithms/algorithms.h"
 #include "codegen/cpu/templates/micro_kernel.h"
 #include "codegen/cpu/templates/templates.h"
 #include "codegen/cpu/tied_embeddings.h"
+#include "graph/passes/passes.h"
 #include "graph/precision/half_storage.h"
+#include "graph/tasks/memory_plan.h"
 
 namespace ingot::cpu {
 namespace {
@@ -26,6 +29,7 @@ bool emit_alone(TemplateContext& context) {
 constexpr auto kTemplates = std::to_array<Template>({
     {"attention", 1, emit_attention},
     {"chain", 1, emit_chain},
+    {"side_by_side", 1, emit_side_by_side},
     {"contraction", 1, emit_alone<Contraction, emit_contraction>},
     {"window", 1, emit_alone<Window, emit_window>},
     {"rows", 1, emit_rows},
@@ -47,7 +51,8 @@ class CpuBackend : public Backend {
     return data_byte_type(target);
   }
 
-  void adapt_graph(Graph& graph, const Target& target) const override {
+  void adapt_graph(Graph& graph, const Target& target, Chooser& arranger) const override {
+    merge_siblings(graph.body, arranger.lazy_flag("merge_siblings", false));
     if (target.precision != Precision::BFloat16) return;
     store_operands_as_half(graph.body, DType::BFloat16, [&](const Contraction& contraction) {
       return multiplies_bfloat16(target, contraction);
@@ -59,11 +64,13 @@ class CpuBackend : public Backend {
   }
 
   void adapt_tasks(Program& program, const Graph& graph, const Target& target,
-                   const AlgorithmLimits& limits) const override {
+                   const AlgorithmLimits& limits, Chooser& arranger) const override {
     mark_direct_sums(program, graph, limits);
     keep_block_codes(program);
     tie_embeddings(program, target);
-    form_chains(program, target);
+    form_chains(program, target, arranger.lazy_flag("chains", true));
+    put_side_by_side(program, target, arranger.lazy_flag("side_by_side", false));
+    plan_memory(program);
   }
 
   std::span<const Template> templates() const override { return kTemplates; }

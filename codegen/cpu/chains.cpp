@@ -6,7 +6,6 @@
 #include "graph/analysis/inlining.h"
 #include "graph/ir/linear_form.h"
 #include "graph/ir/traverse.h"
-#include "graph/tasks/memory_plan.h"
 
 namespace ingot::cpu {
 namespace {
@@ -18,28 +17,16 @@ bool is_row(const TiledReduction& anchor, int dimension) {
   return std::ranges::count(anchor.rows, anchor.output_index[dimension], &Axis::variable) > 0;
 }
 
-std::optional<Chain::Link> link_of(const Task& task, const Target& target) {
+// Each band reads all the weights again.
+std::optional<Link> chain_link_of(const Task& task, const Target& target) {
   const auto* contraction = std::get_if<Contraction>(&task.structure);
-  if (anchor_of(task.structure) == nullptr || !symbols_of(task).empty() || task.decodes_weights ||
-      task.has_tied_weights) {
-    return std::nullopt;
+  if (contraction != nullptr) {
+    const Value& weights = contraction->weight.source();
+    if (!weights.is_constant() ||
+        weights.count() * size_of(weights.dtype()) > target.l2_cache_bytes / 4)
+      return std::nullopt;
   }
-  const Value& output = task.outputs()[0];
-  Extents strides;
-  for (const Expr& stride : task.strides.at(output))
-    strides.push_back(stride.constant().as_integer());
-  if (contraction == nullptr) return Chain::Link{std::get<Window>(task.structure), output, strides};
-  // Each band reads all the weights again. And the products of a phase must agree on the shapes of
-  // the matrix unit's registers.
-  const Value& weights = contraction->weight.source();
-  const bool is_narrow =
-      size_of(contraction->data.dtype()) < 4 || target.precision == Precision::BFloat16;
-  if (!weights.is_constant() || is_dilated(*contraction) ||
-      (is_narrow && target.plans_for("amx-tile")) ||
-      weights.count() * size_of(weights.dtype()) > target.l2_cache_bytes / 4) {
-    return std::nullopt;
-  }
-  return Chain::Link{*contraction, output, strides};
+  return link_of(task, target);
 }
 
 class Chainer {
@@ -47,20 +34,17 @@ class Chainer {
   Chainer(Program& program, const Target& target)
       : program_(program), target_(target), readers_(count_readers(program)) {}
 
-  void join(std::vector<Instruction>& body) {
+  void join(std::vector<Instruction>& body, const std::function<bool()>& is_wanted) {
     std::vector<Instruction> joined;
     for (Instruction& instruction : body) {
       auto* first = joined.empty() ? nullptr : std::get_if<Task>(&joined.back().action);
       const auto* second = std::get_if<Task>(&instruction.action);
       std::optional<Chain> chain = first && second ? extended(*first, *second) : std::nullopt;
-      if (!chain) {
+      if (chain && is_wanted()) {
+        *first = merge_tasks(*first, *second, std::move(*chain));
+      } else {
         joined.push_back(std::move(instruction));
-        continue;
       }
-      const bool needs_direct_sums = first->needs_direct_sums || second->needs_direct_sums;
-      *first = merge_tasks(*first, *second);
-      first->structure = std::move(*chain);
-      first->needs_direct_sums = needs_direct_sums;
     }
     body = std::move(joined);
   }
@@ -69,7 +53,7 @@ class Chainer {
   // A chain of one link, if `task` is an anchor. Its bands cut the first long axis of rows.
   std::optional<Chain> as_chain(const Task& task) const {
     if (const auto* chain = std::get_if<Chain>(&task.structure)) return *chain;
-    const std::optional<Chain::Link> link = link_of(task, target_);
+    const std::optional<Link> link = chain_link_of(task, target_);
     if (!link) return std::nullopt;
     const Extents& extents = link->output.extents();
     for (int d = extents.size() > 2 ? 1 : 0; d < std::ssize(extents); ++d) {
@@ -86,7 +70,7 @@ class Chainer {
       return std::nullopt;
     }
     std::optional<Chain> chain = as_chain(first);
-    const std::optional<Chain::Link> link = link_of(second, target_);
+    const std::optional<Link> link = chain_link_of(second, target_);
     if (!chain || !link || chain->links.size() == kMostLinks) return std::nullopt;
 
     const auto reach = reach_of(second, link->reduction(), between, chain->dimension);
@@ -114,6 +98,24 @@ class Chainer {
 
 }  // namespace
 
+std::optional<Link> link_of(const Task& task, const Target& target) {
+  if (anchor_of(task.structure) == nullptr || !symbols_of(task).empty() || task.decodes_weights ||
+      task.has_tied_weights) {
+    return std::nullopt;
+  }
+  const Value& output = task.outputs()[0];
+  Extents strides;
+  for (const Expr& stride : task.strides.at(output))
+    strides.push_back(stride.constant().as_integer());
+  const auto* contraction = std::get_if<Contraction>(&task.structure);
+  if (contraction == nullptr) return Link{std::get<Window>(task.structure), output, strides};
+  // The products of a phase must agree on the shapes of the matrix unit's registers.
+  const bool is_narrow =
+      size_of(contraction->data.dtype()) < 4 || target.precision == Precision::BFloat16;
+  if (is_dilated(*contraction) || (is_narrow && target.plans_for("amx-tile"))) return std::nullopt;
+  return Link{*contraction, output, strides};
+}
+
 std::optional<Reach> reach_of(const Task& task, const TiledReduction& reader, const Value& source,
                               int dimension) {
   if (!is_row(reader, dimension)) return std::nullopt;
@@ -131,10 +133,10 @@ std::optional<Reach> reach_of(const Task& task, const TiledReduction& reader, co
   return rest.is_bounded() ? std::optional(Reach{*stride, rest.low, rest.high}) : std::nullopt;
 }
 
-void form_chains(Program& program, const Target& target) {
+void form_chains(Program& program, const Target& target, const std::function<bool()>& is_wanted) {
   Chainer chainer(program, target);
-  for_each_body(program.body, [&](std::vector<Instruction>& body) { chainer.join(body); });
-  plan_memory(program);
+  for_each_body(program.body,
+                [&](std::vector<Instruction>& body) { chainer.join(body, is_wanted); });
 }
 
 }  // namespace ingot::cpu

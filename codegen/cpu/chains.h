@@ -8,7 +8,11 @@
 namespace ingot::cpu {
 
 /// Joins neighbouring anchors into a Chain where what passes between them outgrows a core's cache.
-void form_chains(Program& program, const Target& target);
+/// `is_wanted` is asked where there are some. The memory must then be planned again.
+void form_chains(Program& program, const Target& target, const std::function<bool()>& is_wanted);
+
+/// None unless `task` is an anchor whose kernel can be a part of another.
+std::optional<Link> link_of(const Task& task, const Target& target);
 
 /// Row `r` of a link's result needs the rows from `r * stride + first` to `r * stride + last` of
 /// the link before, as far as they exist.

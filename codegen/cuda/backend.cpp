@@ -49,7 +49,7 @@ class CudaBackend : public Backend {
   // Tensor cores take only half operands.
   bool keeps_half_intermediates() const override { return true; }
 
-  void adapt_graph(Graph& graph, const Target& target) const override {
+  void adapt_graph(Graph& graph, const Target& target, Chooser& /*arranger*/) const override {
     merge_small_maps(graph.body);
     if (target.precision != Precision::Float16) return;
     store_operands_as_half(graph.body, DType::Float16, has_float_operands);
@@ -61,7 +61,7 @@ class CudaBackend : public Backend {
   }
 
   void adapt_tasks(Program& program, const Graph& /*graph*/, const Target& /*target*/,
-                   const AlgorithmLimits& /*limits*/) const override {
+                   const AlgorithmLimits& /*limits*/, Chooser& /*arranger*/) const override {
     for_each_task(program.body, [&](Task& task) { mark_unaligned(task, program.placements); });
     plan_memory_for_overlap(program);
   }

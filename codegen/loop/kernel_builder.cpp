@@ -45,6 +45,16 @@ bool may_be_folded(const Expr& part) {
   return chooses_by_position;
 }
 
+Phase with_items_of_both(Phase a, Phase b) {
+  const Expr item = index_variable("item", a.items + b.items);
+  a.body.insert(a.body.begin(), {Define{a.item, minimum(item, a.items - 1)}});
+  b.body.insert(b.body.begin(), {Define{b.item, maximum(item - a.items, 0)}});
+  return {item,
+          a.items + b.items,
+          {{When{lt(item, a.items), std::move(a.body), std::move(b.body)}}},
+          a.unifies_nans || b.unifies_nans};
+}
+
 }  // namespace
 
 KernelBuilder::KernelBuilder(const Task& task) : task_(task) {
@@ -191,6 +201,23 @@ void KernelBuilder::inline_phases(const Emit& kernel) {
   inlines_phases_ = true;
   kernel();
   inlines_phases_ = false;
+}
+
+void KernelBuilder::side_by_side(size_t count, const std::function<void(size_t)>& kernel) {
+  INGOT_CHECK(kernel_.phases.empty());
+  std::vector<Phase> joined;
+  for (size_t number = 0; number < count; ++number) {
+    kernel(number);
+    for (size_t i = 0; Phase & phase : std::exchange(kernel_.phases, {})) {
+      if (i == joined.size()) {
+        joined.push_back(std::move(phase));
+      } else {
+        joined[i] = with_items_of_both(std::move(joined[i]), std::move(phase));
+      }
+      ++i;
+    }
+  }
+  kernel_.phases = std::move(joined);
 }
 
 void KernelBuilder::variants(const Expr& condition, const Emit& if_true, const Emit& if_false) {

@@ -58,6 +58,9 @@ class KernelBuilder {
   /// Within a phase: emits the phases of another kernel as loops of this work item, which gets all
   /// of that kernel's scratch memory for itself.
   void inline_phases(const Emit& kernel);
+  /// Emits `count` independent kernels of fixed sizes. Their first phases become one, which has the
+  /// work items of them all, and so do their later ones.
+  void side_by_side(size_t count, const std::function<void(size_t)>& kernel);
   /// A phase for a GPU, where an item is a block of `threads`.
   void parallel(const Extents& extents, int64_t threads,
                 const std::function<void(const Indices& block, const Expr& thread)>& body);

@@ -22,19 +22,19 @@ class Backend {
   virtual bool offers(Precision precision) const = 0;
   virtual bool offers(Listing listing) const = 0;
 
-  // Its steps in the way of a model, in order.
+  // Its steps in the way of a model, in order. `arranger` is that of build_program().
 
   /// Whether a model of a half type is imported with each operator's result rounded to that type.
   virtual bool keeps_half_intermediates() const { return false; }
   /// The bytes that its integer contractions take as data. None if it has no such kernels.
   virtual std::optional<DType> byte_type(const Target& /*target*/) const { return std::nullopt; }
   /// Rewrites the graph after the passes that suit every target.
-  virtual void adapt_graph(Graph& graph, const Target& target) const = 0;
+  virtual void adapt_graph(Graph& graph, const Target& target, Chooser& arranger) const = 0;
   /// Whether it has a kernel for `attention` that is better than separate ones.
   virtual bool attention_pays(const Attention& attention, const Target& target) const = 0;
   /// Adds to each task what its template cannot see for itself, and joins tasks that gain by it.
   virtual void adapt_tasks(Program& program, const Graph& graph, const Target& target,
-                           const AlgorithmLimits& limits) const = 0;
+                           const AlgorithmLimits& limits, Chooser& arranger) const = 0;
   /// The most special first.
   virtual std::span<const Template> templates() const = 0;
   /// `kernel` without the statements that its template planned for and the target lacks.

@@ -41,4 +41,10 @@ bool Chooser::choose_flag(const std::string& name, bool preferred) {
   return choose(name, {0, 1}, preferred ? 1 : 0) != 0;
 }
 
+std::function<bool()> Chooser::lazy_flag(const std::string& name, bool preferred) {
+  return [=, this] {
+    return answers_.contains(name) ? answers_.at(name) != 0 : choose_flag(name, preferred);
+  };
+}
+
 }  // namespace ingot

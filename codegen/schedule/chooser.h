@@ -39,6 +39,8 @@ class Chooser {
   /// `preferred` is added to the options. A name is asked at most once.
   int64_t choose(const std::string& name, std::vector<int64_t> options, int64_t preferred);
   bool choose_flag(const std::string& name, bool preferred);
+  /// For a pass that may meet the same choice many times, or never: asks at the first call.
+  std::function<bool()> lazy_flag(const std::string& name, bool preferred);
 
   /// What was asked, in order, and what was answered.
   const std::vector<Choice>& choices() const { return choices_; }

@@ -16,9 +16,8 @@ class InputReplacer {
   void operator()(Window& window) const { apply({&window.body, &window.reduction, &window.data}); }
   void operator()(Contraction& c) const { apply({&c.body, &c.reduction, &c.data, &c.weight}); }
 
-  void operator()(Chain& chain) const {
-    for (Chain::Link& link : chain.links) std::visit(*this, link.anchor);
-  }
+  void operator()(Chain& chain) const { apply(chain.links); }
+  void operator()(SideBySide& group) const { apply(group.links); }
 
   void operator()(Attention& attention) const {
     (*this)(attention.output);
@@ -31,6 +30,10 @@ class InputReplacer {
   }
 
  private:
+  void apply(std::vector<Link>& links) const {
+    for (Link& link : links) std::visit(*this, link.anchor);
+  }
+
   void apply(Scores& scores) const {
     apply({&scores.query_factor, &scores.key_factor, &scores.score});
   }

@@ -41,6 +41,10 @@ void inline_maps(Block& block);
 /// So a detector decodes its boxes in one launch.
 void merge_small_maps(Block& block);
 
+/// Makes one contraction of those that read the same data and differ only in their constants, such
+/// as an attention's Q, K and V. `is_wanted` is asked where there are some.
+void merge_siblings(Block& block, const std::function<bool()>& is_wanted);
+
 /// Moves per-channel factors after a contraction, as of BatchNormalization, into its weights.
 void fold_scales_into_weights(Block& block);
 

@@ -68,7 +68,7 @@ class AttentionFuser {
       const Task& reader = std::get<Task>(body[*next].action);
       if (reader.inputs.size() > kMostInputs) return;
       chain.push_back(*next);
-      task = merge_tasks(task, reader);
+      task = merge_tasks(task, reader, reader.structure);
     } while (!is_contraction(body[chain.back()]));
     // Two contractions in a row have tiles that suit each better.
     if (chain.size() == 2) return;

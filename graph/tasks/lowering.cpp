@@ -59,6 +59,8 @@ std::vector<Value> trace_extension(const Value& value, const Value& state, const
 
 class Lowering {
  public:
+  explicit Lowering(const std::function<bool()>& keeps_planes) : keeps_planes_(keeps_planes) {}
+
   Program run(const Graph& graph) {
     program_.inputs = graph.body.parameters;
     program_.input_names = graph.input_names;
@@ -93,6 +95,19 @@ class Lowering {
         row_major_.insert(loop->initial.begin(), loop->initial.end());
       }
       for (const Block* inner : blocks_of(node)) find_row_major_values(*inner);
+    }
+  }
+
+  void find_planar_values(const std::vector<NodeGroup>& groups) {
+    constexpr int64_t kFewChannels = 8;
+    for (const NodeGroup& group : groups) {
+      const TiledReduction* anchor = anchor_of(group.structure);
+      if (anchor == nullptr || anchor->column.bound() >= kFewChannels) continue;
+      const Value& output = group.stages.back().output();
+      if (!row_major_.contains(output) &&
+          layout_of_anchor(*anchor, output) != strides_in({}, output) && keeps_planes_()) {
+        row_major_.insert(output);
+      }
     }
   }
 
@@ -135,6 +150,7 @@ class Lowering {
 
   Body lower(const Block& block) {
     std::vector<NodeGroup> groups = partition(block);
+    find_planar_values(groups);
     choose_layouts(groups, row_major_, layouts_);
     place_concat_pieces(groups, layouts_, row_major_, program_.placements);
     Body body;
@@ -205,6 +221,7 @@ class Lowering {
     for (size_t i = 0; i < parameters.size(); ++i) copy(outer, parameters[i], node.outputs[i]);
   }
 
+  const std::function<bool()>& keeps_planes_;
   Program program_;
   Layouts layouts_;
   std::unordered_set<Value> row_major_;
@@ -214,6 +231,8 @@ class Lowering {
 
 }  // namespace
 
-Program lower_to_program(const Graph& graph) { return Lowering().run(graph); }
+Program lower_to_program(const Graph& graph, const std::function<bool()>& keeps_planes) {
+  return Lowering(keeps_planes).run(graph);
+}
 
 }  // namespace ingot

@@ -66,19 +66,20 @@ Task make_task(std::vector<Node> stages, Structure structure) {
 
 Task make_task(const Node& node) { return make_task({node}, structure_of(node)); }
 
-Task merge_tasks(const Task& first, const Task& second) {
+Task merge_tasks(const Task& first, const Task& second, Structure structure) {
   std::vector<Node> stages = first.stages;
   for (const Node& stage : second.stages) {
     const auto is_same = [&](const Node& other) { return other.output() == stage.output(); };
     if (std::none_of(stages.begin(), stages.end(), is_same)) stages.push_back(stage);
   }
-  Task task = make_task(std::move(stages), second.structure);
+  Task task = make_task(std::move(stages), std::move(structure));
   for (auto& [value, strides] : task.strides) {
     const Task& owner = second.strides.contains(value) ? second : first;
     strides = owner.strides.at(value);
     if (owner.offsets.contains(value)) task.offsets[value] = owner.offsets.at(value);
   }
   add_symbols_to_inputs(task);
+  task.needs_direct_sums = first.needs_direct_sums || second.needs_direct_sums;
   return task;
 }
 
@@ -178,6 +179,8 @@ std::string summarize(const Task& task) {
   if (task.is<Attention>()) return "attention " + shape + over;
   if (const auto* chain = std::get_if<Chain>(&task.structure))
     return fmt::format("chain of {} to {}", chain->links.size(), shape);
+  if (task.is<SideBySide>())
+    return fmt::format("{} side by side, the last {}", task.outputs().size(), shape + over);
   if (task.is<Contraction>()) return "contraction " + shape + over;
   if (task.is<Window>()) return "window " + shape + over;
   if (task.stages.size() > 1) return fmt::format("rows {} in {} stages", shape, task.stages.size());

@@ -11,7 +11,7 @@ namespace ingot {
 
 /// What one kernel computes: a small DAG of nodes, with the layout of the tensors at its edge.
 struct Task {
-  /// In order. The last one's outputs are the task's; the others' are never seen outside.
+  /// In order. What is not among outputs() is never seen outside.
   std::vector<Node> stages;
   Structure structure;
   /// What the stages read from outside, constants too, in order of first use.
@@ -31,7 +31,10 @@ struct Task {
   /// Whether another task reads the packed weights too, so that no schedule may change the packing.
   bool has_tied_weights = false;
 
-  const std::vector<Value>& outputs() const { return stages.back().outputs; }
+  const std::vector<Value>& outputs() const {
+    const auto* group = std::get_if<SideBySide>(&structure);
+    return group != nullptr ? group->outputs : stages.back().outputs;
+  }
   Expr offset_of(const Value& value) const {
     return offsets.contains(value) ? offsets.at(value) : Expr(0);
   }
@@ -46,8 +49,8 @@ struct Task {
 Task make_task(std::vector<Node> stages, Structure structure);
 Task make_task(const Node& node);
 
-/// The stages of both as one task, whose outputs and structure are those of `second`.
-Task merge_tasks(const Task& first, const Task& second);
+/// The stages of both as one task.
+Task merge_tasks(const Task& first, const Task& second, Structure structure);
 
 /// Every symbol of its stages, strides and offsets.
 std::vector<Expr> symbols_of(const Task& task);

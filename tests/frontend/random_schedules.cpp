@@ -52,8 +52,12 @@ CompiledModel compile_at_random(const ModelSource& model, const Target& target, 
     lower_task(task, target, limits, chooser);
     return chooser.answers();
   };
+  Chooser arranger([&](const Choice& choice) {
+    return choice.options[draw(seed, choice.name, choice.options.size())];
+  });
   Reporter silent;
-  return generate(build_programs(model, target, limits, silent), target, options);
+  const std::vector<Graph> graphs = import_graphs(model, backend_for(target), silent);
+  return generate(program_builder(graphs, target, limits, silent)(arranger), target, options);
 }
 
 RepeatedRuns::RepeatedRuns(const std::string& folder, uint64_t seed)

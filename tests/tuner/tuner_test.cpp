@@ -59,7 +59,9 @@ class Tuning : public testing::Test, public TuningObserver {
     if (std::ssize(trials) == interrupt_after) interrupt = true;
   }
 
-  TuningResult tune() { return tune_programs(one_map(), settings, *this); }
+  TuningResult tune() {
+    return tune_model([](Chooser&) { return one_map(); }, settings, *this);
+  }
   std::string result_of(Flaw flaw) const {
     const auto found = trials.find(flaw);
     return found == trials.end() ? "not tried" : found->second.stage + ": " + found->second.error;

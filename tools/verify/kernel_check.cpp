@@ -92,7 +92,9 @@ std::unique_ptr<RebuiltPlan> RebuiltPlan::of(const Graph& graph, const engine::M
   const Target target = compiled_target(manifest);
   // The files do not say which algorithms were allowed, but the tasks' keys show it.
   for (const auto allowed : {FastAlgorithms::Safe, FastAlgorithms::None, FastAlgorithms::All}) {
-    std::unique_ptr<RebuiltPlan> rebuilt(new RebuiltPlan(build_program(graph, target, {allowed})));
+    Chooser arranger = Chooser::replaying(recorded_arrangement(manifest.model_metadata, target));
+    std::unique_ptr<RebuiltPlan> rebuilt(
+        new RebuiltPlan(build_program(graph, target, {allowed}, arranger)));
     if (rebuilt->pair_tasks(manifest, plan)) return rebuilt;
   }
   return nullptr;

@@ -94,7 +94,7 @@ std::vector<Rounding> find_roundings(const std::vector<Node>& nodes) {
 class Reference {
  public:
   Reference(const Task& task, const std::vector<Tensor>& inputs)
-      : nodes_(split_off_reductions(task.stages)) {
+      : nodes_(split_off_reductions(task.stages)), results_(task.outputs()) {
     auto next = inputs.begin();
     for (const Value& input : task.inputs) {
       if (!input.is_constant()) known_.emplace_back(input, *next++);
@@ -110,9 +110,9 @@ class Reference {
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<Tensor>& outputs() const { return outputs_; }
 
-  /// The first output, if `steps` were added before `rounding`. Float32's errors grow with a value,
-  /// so the push does too.
-  Tensor pushed(const Rounding& rounding, double steps) const {
+  /// Output number `output`, if `steps` were added before `rounding`. Float32's errors grow with a
+  /// value, so the push does too.
+  Tensor pushed(size_t output, const Rounding& rounding, double steps) const {
     const Expr& value = rounding.expr.operand(0);
     const DType type = value.dtype();
     const double growth = std::copysign(tolerance_of(DType::Float32).relative / 8, steps);
@@ -120,13 +120,13 @@ class Reference {
     std::vector<Node> nodes = nodes_;
     Expr& body = std::get<Compute>(nodes[rounding.node].primitive).body;
     body = substitute(body, Substitution{{rounding.expr, unary(rounding.expr.op(), value + push)}});
-    return run_from(rounding.node, nodes, {}).front();
+    return run_from(rounding.node, nodes, {})[output];
   }
 
  private:
   std::vector<Tensor> run_from(size_t first, const std::vector<Node>& nodes,
                                const ValueObserver& observer) const {
-    Graph graph{{{}, {nodes.begin() + first, nodes.end()}, nodes.back().outputs}};
+    Graph graph{{{}, {nodes.begin() + first, nodes.end()}, results_}};
     std::vector<Tensor> arguments;
     for (size_t i = 0; i < known_before_[first]; ++i) {
       graph.body.parameters.push_back(known_[i].first);
@@ -136,6 +136,7 @@ class Reference {
   }
 
   std::vector<Node> nodes_;
+  std::vector<Value> results_;
   /// The inputs, and then the nodes' outputs in order.
   std::vector<std::pair<Value, Tensor>> known_;
   /// For each node, how many of those come before its own.
@@ -226,15 +227,16 @@ int64_t count_differences(const Tensor& a, const Tensor& b) {
 
 /// For a result that does not match as it stands. Each rounding costs two more interpretations, so
 /// they are tried one by one, the last first.
-Comparison compare_with_leeway(const Reference& reference, const Tensor& got, Tolerance tolerance,
-                               Comparison comparison) {
-  const Tensor& want = reference.outputs().front();
+Comparison compare_with_leeway(const Reference& reference, size_t output, const Tensor& got,
+                               Tolerance tolerance, Comparison comparison) {
+  const Tensor& want = reference.outputs()[output];
   std::vector<Rounding> roundings = find_roundings(reference.nodes());
   std::ranges::reverse(roundings);
   Leeway leeway(want);
   Tensor nearest = want;
   const auto allow = [&](const Rounding& rounding, double steps) {
-    leeway.add(reference.pushed(rounding, steps), reference.pushed(rounding, -steps));
+    leeway.add(reference.pushed(output, rounding, steps),
+               reference.pushed(output, rounding, -steps));
     nearest = leeway.nearest_to(got, want);
     Tolerance widened = tolerance;
     // In a sum, the ties that the kernel turned may add up where those of a push cancel.
@@ -272,9 +274,8 @@ std::vector<Comparison> check_task(const Task& task, const std::vector<Tensor>& 
     const Tensor& want = reference.outputs()[i];
     const Tolerance tolerance = tolerance_for(task, want.dtype(), half_operands);
     const Comparison& plain = comparisons.emplace_back(compare(outputs[i], want, tolerance));
-    // Only a Compute rounds, and it has one output.
-    if (!plain.matches && outputs.size() == 1 && outputs[i].extents() == want.extents()) {
-      comparisons.back() = compare_with_leeway(reference, outputs[i], tolerance, plain);
+    if (!plain.matches && outputs[i].extents() == want.extents()) {
+      comparisons.back() = compare_with_leeway(reference, i, outputs[i], tolerance, plain);
     }
   }
   return comparisons;

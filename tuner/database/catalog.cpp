@@ -5,6 +5,7 @@
 
 #include "codegen/lower_task.h"
 #include "support/error.h"
+#include "support/hash.h"
 
 namespace ingot {
 namespace {
@@ -113,6 +114,26 @@ Lookup look_up(const Catalog& catalog, const RecordKey& key) {
     nearest = {gap < 1 ? &entry->second : nullptr, std::move(remark)};
   }
   return nearest;
+}
+
+RecordKey arrangement_key(const std::vector<Program>& programs, const Target& target,
+                          const AlgorithmLimits& limits) {
+  std::string tasks;
+  for (const TaskGroup& group : group_tasks(programs))
+    tasks += fmt::format("{} of {}\n", group.count, group.key);
+  return {fingerprint(tasks),  tuning_name(target), target.threads,
+          limits_text(limits), "arrangement",       1};
+}
+
+std::vector<Program> build_as_recorded(const Catalog& catalog, const ProgramBuilder& build,
+                                       const Target& target, const AlgorithmLimits& limits) {
+  Chooser defaults;
+  std::vector<Program> programs = build(defaults);
+  if (catalog.empty()) return programs;
+  const TaskHistory* history = look_up(catalog, arrangement_key(programs, target, limits)).history;
+  if (history == nullptr || history->best() == nullptr) return programs;
+  Chooser recorded = Chooser::replaying(history->best()->schedule);
+  return build(recorded);
 }
 
 ChosenSchedules choose_schedules(const Catalog& catalog, const std::vector<TaskGroup>& tasks,

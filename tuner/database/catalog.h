@@ -60,6 +60,17 @@ struct Lookup {
 /// The history of `key`, or else the one that differs only by the nearest thread count.
 Lookup look_up(const Catalog& catalog, const RecordKey& key);
 
+/// Makes a model's programs, with `arranger` as build_program() takes it.
+using ProgramBuilder = std::function<std::vector<Program>(Chooser& arranger)>;
+
+/// The key under which a model's arrangement is tuned. `programs` have the default one.
+RecordKey arrangement_key(const std::vector<Program>& programs, const Target& target,
+                          const AlgorithmLimits& limits);
+
+/// The programs, in the arrangement that has won for them.
+std::vector<Program> build_as_recorded(const Catalog& catalog, const ProgramBuilder& build,
+                                       const Target& target, const AlgorithmLimits& limits);
+
 struct ChosenSchedules {
   /// By task key. A task that is not here gets its default.
   std::map<std::string, Schedule> schedules;

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <ctime>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -104,6 +105,12 @@ std::string limits_text(const AlgorithmLimits& limits) {
 std::string with_all_algorithms(const std::string& limits) {
   if (limits.find("fast-algorithms") != std::string::npos) return limits;
   return fmt::format("{}{}{}", kAllAlgorithms, limits.empty() ? "" : " ", limits);
+}
+
+double seconds_since_1970() {
+  timespec time{};
+  clock_gettime(CLOCK_REALTIME, &time);
+  return static_cast<double>(time.tv_sec) + (1e-9 * static_cast<double>(time.tv_nsec));
 }
 
 std::string_view to_string(Record::Event event) { return kEvents.at(static_cast<size_t>(event)); }

@@ -58,6 +58,9 @@ struct Record {
   std::vector<float> features;
 };
 
+/// For Record::time.
+double seconds_since_1970();
+
 std::string_view to_string(Record::Event event);
 
 /// How every line starts.

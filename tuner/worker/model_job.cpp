@@ -75,9 +75,11 @@ Times run_job(const ModelJob& job, const Blobs& blobs, Sandbox& sandbox) {
     executors.push_back(std::make_unique<engine::Executor>(load(model, blobs), job.effort.threads));
   }
   const Inputs inputs = make_inputs(executors.at(0)->model().manifest(), job, blobs);
-  const size_t kernels = executors[0]->model().manifest().kernels.size();
+  std::vector<size_t> first_kernels = {0};
+  for (const auto& executor : executors)
+    first_kernels.push_back(first_kernels.back() + executor->model().manifest().kernels.size());
 
-  Times times(executors.size() * kernels);
+  Times times(first_kernels.back());
   const double start = seconds_now();
   for (size_t round = 0; wants_round(job.effort, round, start); ++round) {
     for (size_t turn = 0; turn < executors.size(); ++turn) {
@@ -86,7 +88,8 @@ Times run_job(const ModelJob& job, const Blobs& blobs, Sandbox& sandbox) {
       begin();
       if (round == 0 || executors.size() > 1) run_plans(*executors[model], inputs);
       const std::vector<double> seconds = run_plans(*executors[model], inputs);
-      for (size_t i = 0; i < kernels; ++i) times[(model * kernels) + i].push_back(seconds.at(i));
+      for (size_t i = 0; i < seconds.size(); ++i)
+        times[first_kernels[model] + i].push_back(seconds[i]);
     }
   }
   return times;

@@ -171,13 +171,23 @@ LLVMValueRef ArithmeticEmitter::divide(Op op, DType type, LLVMValueRef a, LLVMVa
   LLVMValueRef by_zero = apply(Op::Eq, b, number(0));
   LLVMValueRef divisor = select(by_zero, number(1), b);
   a = select(by_zero, number(0), a);
+  const auto truncated_quotient = [&] {
+    if (lanes_of(a) == 1 || size_of(type) == 8 || LLVMIsConstant(divisor))
+      return (is_signed_integer(type) ? LLVMBuildSDiv : LLVMBuildUDiv)(builder_, a, divisor, "");
+    // Vectors of integers have no division, and float64's is exact enough for 32 bits.
+    LLVMValueRef ratio =
+        on_floats(Op::Div, cast(DType::Float64, type, a), cast(DType::Float64, type, divisor));
+    return (is_signed_integer(type) ? LLVMBuildFPToSI : LLVMBuildFPToUI)(builder_, ratio,
+                                                                         LLVMTypeOf(a), "");
+  };
   if (!is_signed_integer(type)) {
-    return (wants_quotient ? LLVMBuildUDiv : LLVMBuildURem)(builder_, a, divisor, "");
+    return wants_quotient ? truncated_quotient()
+                          : apply(Op::Sub, a, apply(Op::Mul, truncated_quotient(), divisor));
   }
   LLVMValueRef by_minus_one = apply(Op::Eq, b, number(-1));
   divisor = select(by_minus_one, number(1), divisor);
   a = select(by_minus_one, LLVMBuildNeg(builder_, a, ""), a);
-  LLVMValueRef quotient = LLVMBuildSDiv(builder_, a, divisor, "");
+  LLVMValueRef quotient = truncated_quotient();
   LLVMValueRef remainder = apply(Op::Sub, a, apply(Op::Mul, quotient, divisor));
   if (op == Op::Div || op == Op::Rem) return wants_quotient ? quotient : remainder;
   LLVMValueRef was_rounded_up = apply(Op::And, apply(Op::Ne, remainder, number(0)),

@@ -69,11 +69,9 @@ class ChainKernel {
   void emit() {
     const int64_t band = choose_band();
     if (band == 0) {
-      for (size_t i = 0; i < links_.size(); ++i) emit_link(i, {}, context_.target);
+      for (size_t i = 0; i < links_.size(); ++i) emit_band(i, {}, context_.target.threads);
       return;
     }
-    Target alone = context_.target;
-    alone.threads = 1;
     const int64_t height = height_of(links_.size() - 1);
     const Extents rows = rows_for(band);
     builder_.parallel_blocks({samples_, ceil_div(height, band)}, true, [&](const Indices& item) {
@@ -86,7 +84,7 @@ class ChainKernel {
       for (size_t i = 0; i < links_.size(); ++i) {
         std::vector<Cut> cuts = {{dimension_, starts[i], rows[i]}};
         if (samples_ > 1) cuts.push_back({0, item[0], 1});
-        builder_.inline_phases([&] { emit_link(i, cuts, alone); });
+        builder_.inline_phases([&] { emit_band(i, cuts, 1); });
       }
     });
   }
@@ -137,7 +135,7 @@ class ChainKernel {
     constexpr size_t kMostOptions = 6;
     // Winograd's roundings depend on where a tile lies, so its bands must not overlap, and should
     // hold whole tiles.
-    const bool may_transform = std::ranges::any_of(links_, [](const Chain::Link& link) {
+    const bool may_transform = std::ranges::any_of(links_, [](const Link& link) {
       const auto* contraction = std::get_if<Contraction>(&link.anchor);
       return contraction != nullptr && suits_winograd(*contraction);
     });
@@ -155,7 +153,7 @@ class ChainKernel {
     return context_.chooser.choose("band_rows", options, std::ranges::min(options, {}, cost));
   }
 
-  void keep_in_scratch(const Chain::Link& link, const std::vector<Cut>& cuts) {
+  void keep_in_scratch(const Link& link, const std::vector<Cut>& cuts) {
     Extents extents = link.output.extents();
     Indices origin(extents.size(), 0);
     for (const Cut& cut : cuts) {
@@ -174,35 +172,17 @@ class ChainKernel {
     });
   }
 
-  void emit_link(size_t number, const std::vector<Cut>& cuts, const Target& target) {
-    Chain::Link link = links_[number];
+  void emit_band(size_t number, const std::vector<Cut>& cuts, int threads) {
+    Link link = links_[number];
     if (number + 1 < links_.size()) keep_in_scratch(link, cuts);
-    const Node& stage = *std::ranges::find(context_.task.stages, link.output, &Node::output);
-    Task task = make_task({stage}, Loops{});
-    task.needs_direct_sums = context_.task.needs_direct_sums;
-    // What lies in a band is not worth fetching ahead.
-    if (!cuts.empty() && number > 0) task.strides.clear();
-    const auto take = [&](auto& anchor) {
-      for (const Cut& cut : cuts) narrow(builder_, anchor, cut);
-      task.structure = anchor;
-    };
-    std::visit(take, link.anchor);
-
-    Chooser chooser([&](const Choice& choice) {
-      const std::string name = fmt::format("link{}_{}", number, choice.name);
-      return context_.chooser.choose(name, choice.options, choice.preferred);
-    });
-    // Strassen's algorithm pairs rows that a band may part.
-    AlgorithmLimits limits = context_.limits;
-    limits.fast_algorithms = std::min(limits.fast_algorithms, FastAlgorithms::Safe);
-    const Packing free;
-    TemplateContext context{task, target, limits, chooser, builder_, free};
-    if (!emit_contraction(context)) emit_window(context);
+    for (const Cut& cut : cuts)
+      std::visit([&](TiledReduction& anchor) { narrow(builder_, anchor, cut); }, link.anchor);
+    emit_link(context_, link, number, threads, !cuts.empty() && number > 0);
   }
 
   TemplateContext& context_;
   KernelBuilder& builder_;
-  const std::vector<Chain::Link>& links_;
+  const std::vector<Link>& links_;
   int dimension_;
   int64_t samples_;
   /// How each link but the first reads the one before.

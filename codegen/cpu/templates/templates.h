@@ -22,6 +22,11 @@ bool emit_window(TemplateContext& context);
 void with_turned_output(TemplateContext& context, const std::function<void()>& emit_anchor);
 /// Several of those two kinds, a band of rows at a time.
 bool emit_chain(TemplateContext& context);
+/// Several that are independent, each on its share of the threads.
+bool emit_side_by_side(TemplateContext& context);
+/// One anchor of either, planned for `threads`. The names of its choices get its `number`.
+void emit_link(const TemplateContext& whole, const Link& link, size_t number, int threads,
+               bool reads_from_cache);
 
 /// Stages over shared rows, such as softmax and layer normalisation.
 bool emit_rows(TemplateContext& context);

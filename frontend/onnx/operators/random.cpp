@@ -78,13 +78,14 @@ Results import_random_normal(Call& call, TensorBuilder& b) {
   const double mean = call.number("mean", 0);
   const double scale = call.number("scale", 1);
   Stream stream(call, b);
+  const DType working = accumulator_type(type);
+  const auto draw = [&] { return convert(b, stream.uniform(shape, working), working); };
   // The Box-Muller transform.
-  const Value normal =
-      map(b, {stream.uniform(shape), stream.uniform(shape)}, [&](const Operands& u) {
-        const Expr radius = unary(Op::Sqrt, unary(Op::Log, 1 - u[0]) * -2);
-        const Expr angle = u[1] * like(radius, 2 * std::numbers::pi);
-        return radius * unary(Op::Cos, angle) * like(radius, scale) + like(radius, mean);
-      });
+  const Value normal = map(b, {draw(), draw()}, [&](const Operands& u) {
+    const Expr radius = unary(Op::Sqrt, unary(Op::Log, 1 - u[0]) * -2);
+    const Expr angle = u[1] * like(radius, 2 * std::numbers::pi);
+    return radius * unary(Op::Cos, angle) * like(radius, scale) + like(radius, mean);
+  });
   return convert(b, normal, type);
 }
 

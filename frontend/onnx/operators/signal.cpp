@@ -9,6 +9,7 @@
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
 #include "frontend/onnx/translation/operator_table.h"
+#include "support/arithmetic.h"
 
 namespace ingot {
 namespace {
@@ -28,6 +29,8 @@ struct Transform {
 
   int64_t half() const { return length / 2 + 1; }
   bool gives_real() const { return is_inverse && is_onesided; }
+  int64_t outputs() const { return is_onesided && !is_inverse ? half() : length; }
+  int64_t output_parts() const { return gives_real() ? 1 : 2; }
 
   /// What input `index` is multiplied by besides its rotation.
   double weight(int64_t index) const {
@@ -36,30 +39,119 @@ struct Transform {
   }
 };
 
-/// [inputs, their parts, outputs, their parts]. A number's parts are real, then imaginary.
-Tensor transform_table(TensorBuilder& b, const Transform& transform, DType type, int64_t inputs,
-                       int64_t input_parts) {
-  const int64_t outputs =
-      transform.is_onesided && !transform.is_inverse ? transform.half() : transform.length;
-  const int64_t output_parts = transform.gives_real() ? 1 : 2;
-  Tensor table = table_of(b, type, {inputs, input_parts, outputs, output_parts});
-  for (int64_t n = 0; n < inputs; ++n) {
-    for (int64_t k = 0; k < outputs; ++k) {
-      const double angle = kTurn * static_cast<double>(n * k % transform.length) /
+/// A complex factor. A full circle has as many `turns` as the transform is long.
+struct Rotation {
+  int64_t turns;
+  double scale = 1;
+};
+
+/// [groups, inputs, their parts, outputs with their parts]. A number's parts are real, then
+/// imaginary.
+struct TableShape {
+  int64_t groups;
+  int64_t inputs;
+  int64_t input_parts;
+  int64_t outputs;
+  int64_t output_parts;
+};
+
+/// `rotation_of` takes a group, an input and an output.
+Value rotation_table(TensorBuilder& b, const Transform& transform, DType type, TableShape shape,
+                     const std::function<Rotation(int64_t, int64_t, int64_t)>& rotation_of) {
+  const int64_t columns = shape.outputs * shape.output_parts;
+  const Tensor table = table_of(b, type, {shape.groups, shape.inputs, shape.input_parts, columns});
+  for (int64_t row = 0; row < shape.groups * shape.inputs; ++row) {
+    for (int64_t k = 0; k < shape.outputs; ++k) {
+      const auto [turns, scale] = rotation_of(row / shape.inputs, row % shape.inputs, k);
+      const double angle = kTurn * static_cast<double>(turns % transform.length) /
                            static_cast<double>(transform.length);
-      const double real = std::cos(angle) * transform.weight(n);
-      const double imaginary =
-          std::sin(transform.is_inverse ? angle : -angle) * transform.weight(n);
-      const std::array<double, 4> rotation = {real, imaginary, -imaginary, real};
-      for (int64_t from = 0; from < input_parts; ++from) {
-        for (int64_t to = 0; to < output_parts; ++to) {
-          table.set(((n * input_parts + from) * outputs + k) * output_parts + to,
-                    Scalar::of_float(type, rotation.at(2 * from + to)));
+      const double real = std::cos(angle) * scale;
+      const double imaginary = std::sin(transform.is_inverse ? angle : -angle) * scale;
+      const std::array<double, 4> factors = {real, imaginary, -imaginary, real};
+      for (int64_t from = 0; from < shape.input_parts; ++from) {
+        for (int64_t to = 0; to < shape.output_parts; ++to) {
+          table.set((row * shape.input_parts + from) * columns + k * shape.output_parts + to,
+                    Scalar::of_float(type, factors.at(2 * from + to)));
         }
       }
     }
   }
-  return table;
+  return b.constant(table);
+}
+
+/// One product with a table. `x` is [..., inputs, parts].
+Value transform_directly(TensorBuilder& b, const Value& x, const Transform& transform) {
+  const Shape leading = part(x.shape(), 0, x.rank() - 2);
+  const TableShape shape{1, x.extents().end()[-2], x.extents().back(), transform.outputs(),
+                         transform.output_parts()};
+  const Value table =
+      rotation_table(b, transform, x.dtype(), shape, [&](int64_t /*group*/, int64_t n, int64_t k) {
+        return Rotation{n * k, transform.weight(n)};
+      });
+  const int64_t depth = shape.inputs * shape.input_parts;
+  const Value product = matmul(b, reshape(b, x, chain(leading, {depth})),
+                               reshape(b, table, {depth, shape.outputs * shape.output_parts}));
+  return reshape(b, product, chain(leading, {shape.outputs, shape.output_parts}));
+}
+
+/// One step of Cooley and Tukey's algorithm, for a length of `coarse` times `fine`. The first
+/// product transforms the inputs that lie `fine` apart, and the second, whose table holds the
+/// twiddle factors too, combines those.
+Value transform_in_two_steps(TensorBuilder& b, const Value& x, const Transform& transform,
+                             int64_t coarse) {
+  const int64_t fine = transform.length / coarse;
+  const int axis = x.rank() - 2;
+  const Shape leading = part(x.shape(), 0, axis);
+  const int64_t inputs = x.extents()[axis];
+  const int64_t parts = x.extents().back();
+  const Value padded =
+      b.compute(replaced(x.shape(), axis, transform.length), [&](const Indices& i) {
+        const Expr& n = i[axis];
+        const Expr element = x(replaced(i, axis, minimum(n, inputs - 1)));
+        const Expr has_mirror_image =
+            boolean(transform.gives_real()) & gt(n, 0) & lt(2 * n, transform.length);
+        return select(lt(n, inputs), select(has_mirror_image, element * 2, element), 0);
+      });
+
+  const Value first = rotation_table(
+      b, transform, x.dtype(), {1, coarse, parts, coarse, 2},
+      [&](int64_t /*group*/, int64_t n, int64_t k) { return Rotation{n * k * fine}; });
+  const Value halfway = b.compute(chain(leading, {fine, 2 * coarse}), [&](const Indices& i) {
+    return reduce(Op::Add, Shape{coarse, parts}, [&](const Indices& k) {
+      return padded(chain(part(i, 0, axis), {k[0] * fine + i[axis], k[1]})) *
+             first({0, k[0], k[1], i.back()});
+    });
+  });
+
+  const TableShape shape{coarse, fine, 2, ceil_div(transform.outputs(), coarse),
+                         transform.output_parts()};
+  const Value second =
+      rotation_table(b, transform, x.dtype(), shape, [&](int64_t group, int64_t n, int64_t k) {
+        return Rotation{n * (group + k * coarse), transform.weight(0)};
+      });
+  const Value spectrum =
+      b.compute(chain(leading, {coarse, second.extents().back()}), [&](const Indices& i) {
+        return reduce(Op::Add, Shape{fine, 2}, [&](const Indices& k) {
+          return halfway(chain(part(i, 0, axis), {k[0], i[axis] * 2 + k[1]})) *
+                 second({i[axis], k[0], k[1], i.back()});
+        });
+      });
+  return b.compute(chain(leading, {transform.outputs(), shape.output_parts}),
+                   [&](const Indices& i) {
+                     const Expr column = floor_div(i[axis], coarse) * shape.output_parts + i.back();
+                     return spectrum(chain(part(i, 0, axis), {floor_mod(i[axis], coarse), column}));
+                   });
+}
+
+/// The factor of `length` that is nearest above its root, or 0 if two steps would not pay.
+int64_t coarse_factor(int64_t length) {
+  constexpr int64_t kShortestLength = 256;
+  constexpr int64_t kLeastFactor = 4;
+  if (length < kShortestLength) return 0;
+  for (auto fine = static_cast<int64_t>(std::sqrt(length)); fine >= kLeastFactor; --fine) {
+    if (length % fine == 0) return length / fine;
+  }
+  return 0;
 }
 
 /// Along the last dimension but one of `x`, which is cut or padded to the transform's length.
@@ -73,12 +165,10 @@ Value fourier(TensorBuilder& b, const Value& x, const Transform& transform) {
   }
   const int64_t inputs = std::min(static_size(x.shape()[axis]),
                                   transform.gives_real() ? transform.half() : transform.length);
-  const Tensor table = transform_table(b, transform, x.dtype(), inputs, parts);
-  const Shape leading = part(x.shape(), 0, axis);
-  const Extents result = part(table.extents(), 2);
-  const Value rows = reshape(b, slice(b, x, axis, 0, inputs), chain(leading, {inputs * parts}));
-  const Value matrix = b.constant(table.reshaped({inputs * parts, result[0] * result[1]}));
-  return reshape(b, matmul(b, rows, matrix), chain(leading, static_shape(result)));
+  const Value used = slice(b, x, axis, 0, inputs);
+  const int64_t coarse = inputs > 0 ? coarse_factor(transform.length) : 0;
+  return coarse > 0 ? transform_in_two_steps(b, used, transform, coarse)
+                    : transform_directly(b, used, transform);
 }
 
 Results import_dft(Call& call, TensorBuilder& b) {
@@ -181,8 +271,9 @@ Operators signal_operators() {
   return {
       {"BlackmanWindow", 17, import_blackman_window, kSize},
       {"DFT", 17, import_dft,
-       "`dft_length` and `axis` are constant. A matrix product, so its cost grows with the square "
-       "of the length, which the table's limit holds to between 2896 and 5791."},
+       "`dft_length` and `axis` are constant. A length with no factors near its root costs its "
+       "square, "
+       "and the table's limit holds a prime one to between 2896 and 5791."},
       {"HammingWindow", 17, import_hamming_window, kSize},
       {"HannWindow", 17, import_hann_window, kSize},
       {"MelWeightMatrix", 17, import_mel_weight_matrix,

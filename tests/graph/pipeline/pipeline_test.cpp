@@ -34,7 +34,8 @@ Optimized optimize(const Graph& graph, uint64_t seed = 0) {
     expect_same(interpret(current, inputs), pass);
     result.graph = current;
   });
-  result.program = make_program(optimized, [](const Attention&) { return true; });
+  result.program =
+      make_program(optimized, [](const Attention&) { return true; }, [] { return false; });
   expect_same(simulate(result.program, inputs), "lowering");
   return result;
 }

@@ -91,26 +91,39 @@ void emit_scan_of_rows(TemplateContext& context, const Scan& scan, const Value& 
   });
 }
 
-// A heap holds the k earliest elements so far, with the latest of them on top. Most elements then
-// cost one comparison, and the whole takes O(n log k).
+// A heap holds the k earliest elements so far, with the latest of them on top. Most vectors of
+// elements then cost one comparison, and the whole takes O(n log k).
 void emit_heap_sort(TemplateContext& context, const ArgSort& sort, const Value& output) {
   KernelBuilder& builder = context.builder;
   const Dim& wanted = output.shape()[sort.axis];
   Heap heap(builder, wanted.bound);
   for_each_line(
       context, sizes_of(sort.input.shape()), sort.axis, [&](const Line& line, const Expr& length) {
-        const auto entry_at = [&](const Expr& position) {
+        const auto key_at = [&](const Expr& position) {
           const Expr key = ordering_key(builder.load(sort.input, line(position)));
-          return Heap::Entry{builder.let("key", sort.descending ? unary(Op::Not, key) : key),
-                             position};
+          return sort.descending ? unary(Op::Not, key) : key;
+        };
+        const auto entry_at = [&](const Expr& position) {
+          return Heap::Entry{builder.let("key", key_at(position)), position};
         };
         const Expr kept = builder.let("kept", minimum(length, wanted.extent()));
         builder.loop("position", kept, [&](const Expr& slot) { heap.write(slot, entry_at(slot)); });
         heap.arrange(kept);
-        builder.loop("later", select(gt(kept, 0), length - kept, 0), [&](const Expr& later) {
-          const Heap::Entry entry = entry_at(kept + later);
-          builder.when(lt(entry.key, heap.read(0).key), [&] { heap.replace(0, entry, kept); });
-        });
+        const auto offer = [&](const Expr& first, int64_t count) {
+          builder.loop("later", count, [&](const Expr& later) {
+            const Heap::Entry entry = entry_at(kept + first + later);
+            builder.when(lt(entry.key, heap.read(0).key), [&] { heap.replace(0, entry, kept); });
+          });
+        };
+        for_each_piece(builder, "vector", select(gt(kept, 0), length - kept, 0),
+                       context.lanes_of(DType::Float32), [&](const Expr& first, int64_t count) {
+                         if (count == 1) return offer(first, count);
+                         const Expr position = index_variable("position", length.range().high);
+                         const Expr enters =
+                             vectorize(lt(key_at(position), heap.read(0).key),
+                                       {position, kept + first, static_cast<int>(count)});
+                         builder.when(horizontal(Op::Or, enters), [&] { offer(first, count); });
+                       });
         builder.loop("done", kept, [&](const Expr& done) {
           builder.store_element(output, line(kept - 1 - done), heap.pop(kept - done).tag);
         });
