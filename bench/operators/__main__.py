@@ -14,7 +14,7 @@ import onnx
 import ingot
 from bench.__main__ import ROOT, describe_machine
 from bench.in_process import open_onnxruntime, row, turn
-from bench.operators.cases import WITHOUT_WORK, Case, all_cases, real
+from bench.operators.cases import WITHOUT_PEER, WITHOUT_WORK, Case, all_cases, real
 
 # Below this, the call itself is much of the time.
 SHORTEST_SECONDS = 50e-6
@@ -64,8 +64,8 @@ def main() -> None:
     long = np.array([speeds for *speeds, seconds, _ in results if seconds > SHORTEST_SECONDS])
     print(f"\nOf {len(long)} cases over 50 us, these are under {BAR}: {(long < BAR).sum(axis=0)}")
     manual = re.findall(r"^\| (\w+) \| \d+ to", (ROOT / "docs/operators.md").read_text(), re.M)
-    absent = set(manual) - {case.op for case in cases} - set(WITHOUT_WORK)
-    print(f"Without a case: {', '.join(sorted(absent))}.")
+    absent = set(manual) - {case.op for case in cases} - {*WITHOUT_WORK, *WITHOUT_PEER}
+    print(f"Without a case: {', '.join(sorted(absent)) or 'none'}.")
 
 
 if __name__ == "__main__":

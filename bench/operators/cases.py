@@ -15,6 +15,9 @@ WITHOUT_WORK = """BlackmanWindow Constant ConstantOfShape EyeLike HammingWindow 
     MelWeightMatrix Optional OptionalGetElement OptionalHasElement Range Scan SequenceAt
     SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap
     ConcatFromSequence SplitToSequence Shape Size""".split()  # noqa: SIM905
+# ONNX Runtime has no kernel for these.
+WITHOUT_PEER = """CausalConvWithState DequantizePacked Expm1 GeGLU GroupedMatMul LinearAttention
+    Log1p LogCumSumExp Pack SwiGLU Unpack""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -259,6 +262,9 @@ def movement() -> Iterator[Case]:
         yield Case("ScatterND", TOKENS[0], rows, real(128, 768), reduction=reduction)
     yield Case("TensorScatter", real(1, 8, 512, 64), real(1, 8, 4, 64), whole(9, 1), opset=24)
     yield from (Case("NonZero", FLAGS), Case("Compress", TOKENS, FLAGS[0, 0], axis=2))
+    grams = {"min_gram_length": 1, "max_gram_length": 1, "max_skip_count": 0, "ngram_counts": [0]}
+    pool = {"ngram_indexes": range(100), "pool_int64s": range(100)}
+    yield Case("TfIdfVectorizer", whole(400, 64, 128), mode="TF", **grams, **pool)
     yield Case("Unique", whole(1000, 20000), outputs=4)
 
 

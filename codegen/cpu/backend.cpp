@@ -52,7 +52,7 @@ class CpuBackend : public Backend {
   }
 
   void adapt_graph(Graph& graph, const Target& target, Chooser& arranger) const override {
-    merge_siblings(graph.body, arranger.lazy_flag("merge_siblings", false));
+    merge_siblings(graph.body, arranger.lazy_flag("merge_siblings", true));
     if (target.precision != Precision::BFloat16) return;
     store_operands_as_half(graph.body, DType::BFloat16, [&](const Contraction& contraction) {
       return multiplies_bfloat16(target, contraction);
@@ -68,7 +68,7 @@ class CpuBackend : public Backend {
     mark_direct_sums(program, graph, limits);
     keep_block_codes(program);
     tie_embeddings(program, target);
-    form_chains(program, target, arranger.lazy_flag("chains", true));
+    form_chains(program, target, arranger);
     put_side_by_side(program, target, arranger.lazy_flag("side_by_side", false));
     plan_memory(program);
   }

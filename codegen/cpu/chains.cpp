@@ -2,20 +2,14 @@
 
 #include <algorithm>
 
+#include "codegen/cpu/bands.h"
 #include "codegen/cpu/templates/bilinear/algorithms.h"
-#include "graph/analysis/inlining.h"
-#include "graph/ir/linear_form.h"
-#include "graph/ir/traverse.h"
 
 namespace ingot::cpu {
 namespace {
 
 constexpr size_t kMostLinks = 3;
 constexpr int64_t kFewestRows = 8;
-
-bool is_row(const TiledReduction& anchor, int dimension) {
-  return std::ranges::count(anchor.rows, anchor.output_index[dimension], &Axis::variable) > 0;
-}
 
 // Each band reads all the weights again.
 std::optional<Link> chain_link_of(const Task& task, const Target& target) {
@@ -31,25 +25,51 @@ std::optional<Link> chain_link_of(const Task& task, const Target& target) {
 
 class Chainer {
  public:
-  Chainer(Program& program, const Target& target)
-      : program_(program), target_(target), readers_(count_readers(program)) {}
+  Chainer(Program& program, const Target& target, Chooser& arranger)
+      : program_(program),
+        target_(target),
+        readers_(count_readers(program)),
+        wants_likely_(arranger.lazy_flag("chains", true)),
+        wants_doubtful_(arranger.lazy_flag("doubtful_chains", false)) {}
 
-  void join(std::vector<Instruction>& body, const std::function<bool()>& is_wanted) {
+  void join(std::vector<Instruction>& body) {
     std::vector<Instruction> joined;
-    for (Instruction& instruction : body) {
-      auto* first = joined.empty() ? nullptr : std::get_if<Task>(&joined.back().action);
-      const auto* second = std::get_if<Task>(&instruction.action);
-      std::optional<Chain> chain = first && second ? extended(*first, *second) : std::nullopt;
-      if (chain && is_wanted()) {
-        *first = merge_tasks(*first, *second, std::move(*chain));
+    for (size_t i = 0; i < body.size(); ++i) {
+      if (std::optional<Task> chain = choose(chains_from(std::span(body).subspan(i)))) {
+        i += std::get<Chain>(chain->structure).links.size() - 1;
+        joined.push_back({std::move(*chain)});
       } else {
-        joined.push_back(std::move(instruction));
+        joined.push_back(std::move(body[i]));
       }
     }
     body = std::move(joined);
   }
 
  private:
+  // Those that start with the first instruction, the longest first.
+  std::vector<Task> chains_from(std::span<const Instruction> body) {
+    std::vector<Task> chains;
+    const auto* first = std::get_if<Task>(&body.front().action);
+    for (const Instruction& instruction : body.subspan(1)) {
+      const auto* second = std::get_if<Task>(&instruction.action);
+      std::optional<Chain> chain = first && second ? extended(*first, *second) : std::nullopt;
+      if (!chain) break;
+      first = &*chains.insert(chains.begin(), merge_tasks(*first, *second, std::move(*chain)));
+    }
+    return chains;
+  }
+
+  std::optional<Task> choose(const std::vector<Task>& chains) const {
+    for (const Task& chain : chains) {
+      if (Bands(chain, target_).are_likely_to_pay())
+        return wants_likely_() ? std::optional(chain) : std::nullopt;
+    }
+    for (const Task& chain : chains) {
+      if (!Bands(chain, target_).heights().empty() && wants_doubtful_()) return chain;
+    }
+    return std::nullopt;
+  }
+
   // A chain of one link, if `task` is an anchor. Its bands cut the first long axis of rows.
   std::optional<Chain> as_chain(const Task& task) const {
     if (const auto* chain = std::get_if<Chain>(&task.structure)) return *chain;
@@ -94,6 +114,8 @@ class Chainer {
   const Program& program_;
   const Target& target_;
   std::unordered_map<Value, int> readers_;
+  std::function<bool()> wants_likely_;
+  std::function<bool()> wants_doubtful_;
 };
 
 }  // namespace
@@ -116,27 +138,9 @@ std::optional<Link> link_of(const Task& task, const Target& target) {
   return Link{*contraction, output, strides};
 }
 
-std::optional<Reach> reach_of(const Task& task, const TiledReduction& reader, const Value& source,
-                              int dimension) {
-  if (!is_row(reader, dimension)) return std::nullopt;
-  Expr body = reader.body;
-  for (auto stage = task.stages.rbegin(); stage != task.stages.rend(); ++stage) {
-    if (is_map(*stage)) body = inline_into(body, *stage);
-  }
-  const std::vector<Expr> loads = loads_of(body, source);
-  if (loads.size() != 1) return std::nullopt;
-  const Expr& row = reader.output_index[dimension];
-  const Expr& index = loads[0].operand(dimension);
-  const std::optional<int64_t> stride = stride_along(index, row);
-  if (!stride || *stride < 1) return std::nullopt;
-  const Interval rest = substitute(index, {{row, 0}}).range();
-  return rest.is_bounded() ? std::optional(Reach{*stride, rest.low, rest.high}) : std::nullopt;
-}
-
-void form_chains(Program& program, const Target& target, const std::function<bool()>& is_wanted) {
-  Chainer chainer(program, target);
-  for_each_body(program.body,
-                [&](std::vector<Instruction>& body) { chainer.join(body, is_wanted); });
+void form_chains(Program& program, const Target& target, Chooser& arranger) {
+  Chainer chainer(program, target, arranger);
+  for_each_body(program.body, [&](std::vector<Instruction>& body) { chainer.join(body); });
 }
 
 }  // namespace ingot::cpu

@@ -54,7 +54,8 @@ class ConcatPlacer {
       : groups_(groups), layouts_(layouts), immovable_(immovable), placements_(placements) {
     for (size_t i = 0; i < groups.size(); ++i) {
       const Node& last = groups[i].stages.back();
-      if (last.as<Compute>() != nullptr || last.as<Concat>() != nullptr) {
+      if (last.as<Compute>() != nullptr || last.as<Concat>() != nullptr ||
+          last.as<Scatter>() != nullptr) {
         producers_.emplace(last.output(), i);
       }
       for (const Value& output : last.outputs) positions_.emplace(output, i);
@@ -68,7 +69,7 @@ class ConcatPlacer {
       if (groups_[i].stages.empty()) continue;
       if (groups_[i].stages.back().as<Concat>() != nullptr) {
         place_pieces(groups_[i].stages.back(), reversed);
-      } else {
+      } else if (!dissolve_result(groups_[i])) {
         reversed.push_back(std::move(groups_[i]));
       }
     }
@@ -86,6 +87,9 @@ class ConcatPlacer {
     if (!producers_.contains(value) || immovable_.contains(value) || placements_.contains(value)) {
       return false;
     }
+    // A GPU may leave a Scatter to the host, which then copies back all that the result spans.
+    const bool is_scatter = groups_[producers_.at(value)].stages.back().as<Scatter>() != nullptr;
+    if (is_scatter && (!value.is_static() || value.count() != place.root.count())) return false;
     // The place may depend on the size of a piece that is worked out later.
     const auto is_known = [&](const Expr& size) {
       return std::ranges::all_of(symbols_in(size), [&](const Expr& symbol) {
@@ -123,6 +127,19 @@ class ConcatPlacer {
           place.offset + piece.shape()[concat.axis].extent() * place.strides[concat.axis];
     }
     dissolve_views(moved);
+  }
+
+  // Where a result only reshapes a value, that value is written straight into its buffer.
+  bool dissolve_result(const NodeGroup& group) {
+    const Value result = group.stages.back().output();
+    if (!immovable_.contains(result) || placements_.contains(result) || !result.is_static() ||
+        result.count() == 0 || !producers_.contains(result)) {
+      return false;
+    }
+    const Placement place{result, 0, strides_in(layouts_, result)};
+    dissolve_views({{result, place}});
+    if (group.stages.empty()) placements_.emplace(result, place);
+    return group.stages.empty();
   }
 
   const Compute* view_of(const Value& piece) const {

@@ -45,6 +45,7 @@ class Partitioner {
     }
     for (size_t i = nodes_.size(); i-- > 0;) {
       if (is_anchor(i)) gather_prologues(i);
+      if (nodes_[i].as<Scatter>() != nullptr) gather_base(i);
     }
     std::vector<NodeGroup> result;
     for (size_t i = 0; i < groups_.size(); ++i) {
@@ -142,6 +143,22 @@ class Partitioner {
         groups_[candidate].clear();
       }
     }
+  }
+
+  // A Scatter starts by copying its base, and can as well compute it then.
+  void gather_base(size_t position) {
+    const Scatter& scatter = *nodes_[position].as<Scatter>();
+    const auto producer = producers_.find(scatter.base);
+    Indices reads = scatter.indices;
+    reads.insert(reads.end(), {scatter.condition, scatter.update});
+    const auto reads_base = [&](const Expr& expr) { return !loads_of(expr, scatter.base).empty(); };
+    if (producer == producers_.end() || !uses_.sole_reader(scatter.base) ||
+        groups_[producer->second].size() != 1 || !is_map(nodes_[producer->second]) ||
+        std::ranges::any_of(reads, reads_base)) {
+      return;
+    }
+    groups_[position].insert(producer->second);
+    groups_[producer->second].clear();
   }
 
   const std::vector<Node>& nodes_;

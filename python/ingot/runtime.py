@@ -311,6 +311,8 @@ class Executor:
         return targets
 
     def _output(self, index: int, target: Any) -> Any:
+        if target is not None and not self._outputs[index].data_dependent:
+            return target
         tensor = c.Tensor()
         c.executor_get_output(self._handle, index, tensor)
         shape = tuple(tensor.shape[: tensor.rank])

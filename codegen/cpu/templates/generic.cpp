@@ -11,6 +11,7 @@ bool emit_generic(TemplateContext& context) {
                    [](const Node& stage) { return stage.as<Compute>() != nullptr; })) {
     return false;
   }
+  turn_gathered_inputs(context);
   KernelBuilder& builder = context.builder;
   NestSchedule schedule;
   schedule.unroll = context.chooser.choose("unroll", {1, 2, 4, 8}, schedule.unroll);

@@ -60,6 +60,29 @@ std::set<int64_t> find_cuts(const Expr& value, const Axis& axis) {
   return cuts.size() <= 4 ? cuts : std::set<int64_t>();
 }
 
+bool runs_along_output(const NestPlan& plan) {
+  return plan.kind == NestPlan::Kind::Output || plan.kind == NestPlan::Kind::Folded;
+}
+
+// Combines the lanes of each of `vectors`, whose count is their number of lanes, into one lane
+// each.
+Expr fold(KernelBuilder& builder, Op combiner, std::vector<Expr> vectors) {
+  std::vector<int> even;
+  std::vector<int> odd;
+  for (int lane = 0; lane < vectors[0].lanes(); ++lane) {
+    even.push_back(2 * lane);
+    odd.push_back(2 * lane + 1);
+  }
+  for (size_t count = vectors.size() / 2; count > 0; count /= 2) {
+    for (size_t i = 0; i < count; ++i) {
+      const Expr& a = vectors[2 * i];
+      const Expr& b = vectors[2 * i + 1];
+      vectors[i] = builder.let("folded", binary(combiner, shuffle(a, b, even), shuffle(a, b, odd)));
+    }
+  }
+  return vectors[0];
+}
+
 class NestEmitter {
  public:
   NestEmitter(KernelBuilder& builder, const NestPlan& plan, int64_t unroll)
@@ -70,7 +93,7 @@ class NestEmitter {
     std::vector<Axis> outer = nest.axes;
     const bool takes_last = plan_.kind == Kind::Transposed || plan_.kind == Kind::Interleaved;
     if (takes_last) outer.pop_back();
-    if (takes_last || plan_.kind == Kind::Output) outer = without(outer, plan_.axis);
+    if (takes_last || runs_along_output(plan_)) outer = without(outer, plan_.axis);
     // The reduction is set aside, since at a fixed point it may simplify to another form.
     Nest shell = nest;
     if (const auto reductions = find_all(nest.value, Op::Reduce); !reductions.empty()) {
@@ -85,6 +108,8 @@ class NestEmitter {
         emit_transposed(inner);
       } else if (plan_.kind == Kind::Interleaved) {
         emit_interleaved(inner);
+      } else if (plan_.kind == Kind::Folded) {
+        emit_folded(inner, here(reduction_.operand(0)));
       } else if (reduction_.has_value()) {
         emit_reduction(inner, here(reduction_.operand(0)));
       } else if (plan_.kind == Kind::Output) {
@@ -193,6 +218,31 @@ class NestEmitter {
     });
   }
 
+  void emit_folded(const Nest& nest, const Expr& term) {
+    const Axis& axis = nest.axes[plan_.axis];
+    const Axis depth = reduction_axes(reduction_)[0];
+    const Op combiner = reduction_.combiner();
+    const int lanes = plan_.lanes;
+    builder_.loop("tile", ceil_div(axis.extent, lanes), [&](const Expr& tile) {
+      const Lanes outputs{axis.variable,
+                          builder_.let("start", block_start(tile, lanes, axis.extent)), lanes};
+      std::vector<Expr> totals;
+      for (int i = 0; i < lanes; ++i) {
+        const Expr here = substitute(term, {{axis.variable, outputs.first + i}});
+        Expr total = vectorize(here, {depth.variable, 0, lanes});
+        for (int64_t first = lanes; first < depth.bound(); first += lanes)
+          total = accumulate(combiner, total, vectorize(here, {depth.variable, first, lanes}));
+        totals.push_back(builder_.let("total", total));
+      }
+      // The identity makes a sum of negative zeros positive, as in the other plans.
+      const Expr result =
+          binary(combiner, broadcast(Expr(identity_of(combiner, term.dtype())), lanes),
+                 fold(builder_, combiner, totals));
+      store_lanes(builder_, nest.buffer, nest.index, outputs,
+                  vectorize(nest.value, outputs, {{result_, result}}));
+    });
+  }
+
   DType sum_type() const {
     const bool is_long_sum = reduction_.combiner() == Op::Add && is_float(reduction_.dtype()) &&
                              count_points(reduction_axes(reduction_)) > kLongestNarrowSum;
@@ -278,7 +328,7 @@ Extents choose_chunk(const TemplateContext& context, const Nest& nest, const Nes
   Extents chunk(bounds.size(), 1);
   std::vector<size_t> order;
   for (size_t d = bounds.size(); d-- > 0;) order.push_back(d);
-  if (plan.kind == NestPlan::Kind::Output) chunk[plan.axis] = plan.lanes * schedule.unroll;
+  if (runs_along_output(plan)) chunk[plan.axis] = plan.lanes * schedule.unroll;
   if (plan.kind == NestPlan::Kind::Transposed || plan.kind == NestPlan::Kind::Interleaved) {
     chunk[plan.axis] = chunk.back() = std::max(2 * plan.lanes, kWidestShuffledStride);
     std::erase(order, plan.axis);
@@ -302,6 +352,27 @@ Extents choose_chunk(const TemplateContext& context, const Nest& nest, const Nes
   return chunk;
 }
 
+// Normalising splits an axis that a load divides, as in DepthToSpace. The innermost one may then be
+// too short to transpose into, and is better left whole.
+NestPlan normalize_and_plan(const TemplateContext& context, Nest& nest) {
+  Nest whole = nest;
+  std::erase_if(whole.axes, [](const Axis& axis) { return axis.extent == Expr(1); });
+  const bool may_stay =
+      !whole.axes.empty() && are_static(nest.axes) && find_all(nest.value, Op::Reduce).empty();
+  for (const Axis& axis : nest.axes) {
+    if (axis.extent != Expr(1)) continue;
+    whole.index = substitute(whole.index, {{axis.variable, 0}});
+    whole.value = substitute(whole.value, {{axis.variable, 0}});
+  }
+  nest = normalize(std::move(nest));
+  const NestPlan plan = plan_nest(context, nest);
+  if (!may_stay || plan.kind == NestPlan::Kind::Transposed) return plan;
+  const NestPlan other = plan_nest(context, whole);
+  if (other.kind != NestPlan::Kind::Transposed || other.cost >= plan.cost) return plan;
+  nest = std::move(whole);
+  return other;
+}
+
 }  // namespace
 
 void emit_nest(const TemplateContext& context, Nest nest, const NestSchedule& schedule) {
@@ -312,8 +383,7 @@ void emit_nest(const TemplateContext& context, Nest nest, const NestSchedule& sc
 
 void emit_parallel_nest(const TemplateContext& context, Nest nest, const NestSchedule& schedule) {
   if (count_points(nest.axes) == 0) return;
-  nest = normalize(std::move(nest));
-  const NestPlan plan = plan_nest(context, nest);
+  const NestPlan plan = normalize_and_plan(context, nest);
   const Extents chunk = choose_chunk(context, nest, plan, schedule);
   Indices blocks;
   bool overlap = false;

@@ -16,6 +16,7 @@ constexpr double kGatheredLane = 1.5;
 constexpr double kScatteredLane = 2;
 constexpr double kMask = 4;
 constexpr double kHorizontal = 8;
+constexpr double kFold = 3;
 constexpr double kTransposition = 4;
 
 // Visits what is computed per element, leaving out addresses, conditions on them and reductions.
@@ -72,6 +73,13 @@ double busy_lanes(const Axis& axis, int lanes) {
   return static_cast<double>(extent) / static_cast<double>(ceil_div(extent, lanes));
 }
 
+// The whole reduction is unrolled, for each of `lanes` outputs.
+bool can_fold(const std::vector<Axis>& depth, const Axis& axis, int lanes) {
+  constexpr int64_t kMostVectors = 2;
+  return lanes >= 4 && depth.size() == 1 && depth[0].is_static() && depth[0].bound() % lanes == 0 &&
+         depth[0].bound() <= kMostVectors * lanes && axis.is_static() && axis.bound() >= lanes;
+}
+
 }  // namespace
 
 int64_t estimate_work(const Expr& value) {
@@ -94,12 +102,9 @@ NestPlan plan_nest(const TemplateContext& context, const Nest& nest) {
            static_cast<double>(typical_points(depth));
   };
 
-  NestPlan best;
-  auto least = static_cast<double>(estimate_work(nest.value));
+  NestPlan best{.cost = static_cast<double>(estimate_work(nest.value))};
   const auto consider = [&](NestPlan::Kind kind, size_t axis, double cost) {
-    if (cost >= least) return;
-    least = cost;
-    best = {kind, axis, lanes};
+    if (cost < best.cost) best = {kind, axis, lanes, cost};
   };
   for (size_t d = nest.axes.size(); d-- > 0;) {
     const Axis& axis = nest.axes[d];
@@ -107,6 +112,12 @@ NestPlan plan_nest(const TemplateContext& context, const Nest& nest) {
     const double compute = cost_of(nest.value, axis.variable, used) + reduction_cost(axis, used);
     const double store = stride_along(nest.index, axis.variable) == 1 ? 1 : kScatteredLane * used;
     consider(NestPlan::Kind::Output, d, (compute + store) / busy_lanes(axis, lanes));
+
+    if (can_fold(depth, axis, lanes)) {
+      const double rest = cost_of(nest.value, axis.variable, lanes) + store;
+      consider(NestPlan::Kind::Folded, d,
+               reduction_cost(depth[0], lanes) / lanes + kFold + rest / busy_lanes(axis, lanes));
+    }
 
     const Axis& last = nest.axes.back();
     const auto fills_tile = [&](const Axis& a) { return typical(a) >= lanes; };

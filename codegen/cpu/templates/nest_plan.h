@@ -16,11 +16,16 @@ struct NestPlan {
     Transposed,
     /// The same for a last axis of a few elements, whose vectors are shuffled into one run.
     Interleaved,
+    /// Lanes run along a short reduction. Those of neighbours along output axis `axis` are folded
+    /// together, which leaves their results in one vector.
+    Folded,
   };
 
   Kind kind = Kind::Scalar;
   size_t axis = 0;
   int lanes = 1;
+  /// Estimated instructions for each point.
+  double cost = 0;
 };
 
 /// The plan with the fewest estimated instructions, for a normalised nest.

@@ -161,8 +161,10 @@ class RowKernel {
 
 bool emit_rows(TemplateContext& context) {
   const auto* structure = std::get_if<Rows>(&context.task.structure);
-  if (structure != nullptr) RowKernel(context, structure->rows).emit();
-  return structure != nullptr;
+  if (structure == nullptr) return false;
+  turn_gathered_inputs(context);
+  RowKernel(context, structure->rows).emit();
+  return true;
 }
 
 }  // namespace ingot::cpu

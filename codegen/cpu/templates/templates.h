@@ -28,6 +28,9 @@ bool emit_side_by_side(TemplateContext& context);
 void emit_link(const TemplateContext& whole, const Link& link, size_t number, int threads,
                bool reads_from_cache);
 
+/// For a task of Compute stages that samples an image at places from data: gives it a copy of the
+/// image with its channels last.
+void turn_gathered_inputs(TemplateContext& context);
 /// Stages over shared rows, such as softmax and layer normalisation.
 bool emit_rows(TemplateContext& context);
 /// Any Compute stages: maps, reductions, gathers.

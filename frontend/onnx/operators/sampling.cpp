@@ -207,22 +207,34 @@ Results import_roi_align(Call& call, TensorBuilder& b) {
   }));
 }
 
-/// For MaxRoiPool, whether each pixel along one dimension is in each bin: [region, bin, pixel].
+/// For MaxRoiPool, the pixels of each bin along one dimension.
+struct Bins {
+  /// [region, bin]
+  Value first;
+  Value count;
+  /// The largest count.
+  Dim most;
+};
+
 /// `column` is that of the regions' lower edge.
-Value bin_members(TensorBuilder& b, const Value& regions, int column, double scale, const Dim& size,
-                  int64_t bins) {
-  return b.compute({regions.shape()[0], bins, size}, [&](const Indices& i) {
-    const auto edge = [&](int at) {
-      const Expr x = regions({i[0], at}) * literal(regions.dtype(), scale);
-      const Expr away = unary(Op::Floor, unary(Op::Abs, x) + like(x, 0.5));
-      return select(lt(x, 0), -away, away);
-    };
-    const Expr start = edge(column);
-    const Expr bin_size = maximum(edge(column + 2) - start + 1, 1) / bins;
-    const auto real = [&](const Expr& index) { return cast(regions.dtype(), index); };
-    return ge(real(i[2]), start + unary(Op::Floor, real(i[1]) * bin_size)) &
-           lt(real(i[2]), start + unary(Op::Ceil, real(i[1] + 1) * bin_size));
-  });
+Bins bins_along(TensorBuilder& b, const Value& regions, int column, double scale, const Dim& size,
+                int64_t bins) {
+  const auto border = [&](Op rounding, int64_t later) {
+    return b.compute({regions.shape()[0], bins}, [&](const Indices& i) {
+      const auto edge = [&](int at) {
+        const Expr x = regions({i[0], at}) * literal(regions.dtype(), scale);
+        const Expr away = unary(Op::Floor, unary(Op::Abs, x) + like(x, 0.5));
+        return select(lt(x, 0), -away, away);
+      };
+      const Expr bin_size = maximum(edge(column + 2) - edge(column) + 1, 1) / bins;
+      const Expr within = unary(rounding, cast(regions.dtype(), i[1] + later) * bin_size);
+      return clamp(pixel_index(edge(column) + within), 0, size.extent());
+    });
+  };
+  const Value first = border(Op::Floor, 0);
+  const Value count = combine(b, Op::Sub, border(Op::Ceil, 1), first);
+  const Value most = reduce_axes(b, Op::Max, count, {0, 1}, ReducedAxes::Drop);
+  return {first, count, b.dimension(most({}), size.bound)};
 }
 
 Results import_max_roi_pool(Call& call, TensorBuilder& b) {
@@ -236,23 +248,20 @@ Results import_max_roi_pool(Call& call, TensorBuilder& b) {
     refuse_shapes("it needs two sizes in pooled_shape, and an image.");
   }
   const double scale = call.number("spatial_scale", 1);
-  const Value rows = bin_members(b, regions, 2, scale, sizes[0], bins[0]);
-  const Value columns = bin_members(b, regions, 1, scale, sizes[1], bins[1]);
-  const Value has_rows = reduce_axes(b, Op::Or, rows, {2}, ReducedAxes::Drop);
-  const Value has_columns = reduce_axes(b, Op::Or, columns, {2}, ReducedAxes::Drop);
-  const Expr lowest(identity_of(Op::Max, image.dtype()));
-  const Dim& channels = image.shape()[1];
-  const Value strips = b.compute({count, channels, bins[0], sizes[1]}, [&](const Indices& i) {
+  const Bins rows = bins_along(b, regions, 2, scale, sizes[0], bins[0]);
+  const Bins columns = bins_along(b, regions, 1, scale, sizes[1], bins[1]);
+  return call.narrow(b.compute({count, image.shape()[1], bins[0], bins[1]}, [&](const Indices& i) {
     const Expr batch = checked_index(to_index(regions({i[0], 0})), image.shape()[0].extent());
-    return reduce(Op::Max, Shape{sizes[0]}, [&](const Indices& k) {
-      return select(rows({i[0], i[2], k[0]}), image({batch, i[1], k[0], i[3]}), lowest);
+    const Expr height = rows.count({i[0], i[2]});
+    const Expr width = columns.count({i[0], i[3]});
+    // A bin that is smaller than the largest takes its last pixel again.
+    const Expr best = reduce(Op::Max, Shape{rows.most, columns.most}, [&](const Indices& k) {
+      return image(
+          {batch, i[1],
+           trusted_index(rows.first({i[0], i[2]}) + minimum(k[0], height - 1), sizes[0]),
+           trusted_index(columns.first({i[0], i[3]}) + minimum(k[1], width - 1), sizes[1])});
     });
-  });
-  return call.narrow(b.compute({count, channels, bins[0], bins[1]}, [&](const Indices& i) {
-    const Expr best = reduce(Op::Max, Shape{sizes[1]}, [&](const Indices& k) {
-      return select(columns({i[0], i[3], k[0]}), strips({i[0], i[1], i[2], k[0]}), lowest);
-    });
-    return select(has_rows({i[0], i[2]}) & has_columns({i[0], i[3]}), best, 0);
+    return select(gt(height, 0) & gt(width, 0), best, 0);
   }));
 }
 
@@ -313,7 +322,7 @@ Operators sampling_operators() {
   return {
       {"DeformConv", 19, import_deform_conv, kRank},
       {"GridSample", 16, import_grid_sample, kRank},
-      {"MaxRoiPool", 1, import_max_roi_pool, "Each row of bins costs as much as the whole image."},
+      {"MaxRoiPool", 1, import_max_roi_pool},
       {"RoiAlign", 10, import_roi_align,
        "With `sampling_ratio` 0, a region over 4 times the image's size fails the run."},
   };
