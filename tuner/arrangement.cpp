@@ -60,7 +60,7 @@ class ArrangementSearch {
       : run_(run), settings_(run.settings()), build_(build), key_(key), history_(history) {}
 
   void run(const Chooser& defaults, double seconds_each) {
-    const double timing = std::clamp(0.01 * settings_.seconds, 0.2, 5.);
+    const double timing = std::clamp(0.01 * settings_.seconds, 0.2, 3.);
     const double end = settings_.start + (kShareOfTime * settings_.seconds);
     std::optional<Entrant> incumbent;
     for (const Choice& choice : defaults.choices()) {

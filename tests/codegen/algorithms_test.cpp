@@ -105,6 +105,21 @@ TEST(Algorithms, ArgSortWithTiesAndExtremes) {
   });
 }
 
+TEST(Algorithms, AFewOfALongLine) {
+  for_each_case(44, [](AlgorithmCase& c, DType type) {
+    // From hardly any ties to hardly anything else.
+    const auto reach = c.dice.pick<int64_t>({1, 100});
+    const Tensor data = c.noise(type, {2, c.dice.between(130, 900)}, -reach, reach);
+    for (int64_t i = 0; i < data.count(); i += c.dice.between(1, 60))
+      data.set(i, Scalar::of_float(type, c.dice.pick<double>({kNan, kInf, -kInf, -0.0})));
+    const Value x = c.some_part_of(data);
+    const auto wanted = c.dice.pick<int64_t>({1, 4, 30, 60});
+    const Dim kept = c.builder.dimension(minimum(x.shape()[1].extent(), wanted), wanted);
+    c.check(c.builder.add(ArgSort{x, 1, c.dice.one_in(2)},
+                          {c.builder.declare(DType::Int64, {x.shape()[0], kept})}));
+  });
+}
+
 /// Updates of a matrix along `axis`, at `targets` that are not negative.
 std::vector<Value> scatter_elements(AlgorithmCase& c, DType type, const Tensor& targets, int axis) {
   const Value base = c.given(c.noise(type, {7, 7}, 0, 3));

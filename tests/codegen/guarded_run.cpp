@@ -298,7 +298,11 @@ CompiledModel compile_with(const Graph& graph, const RunOptions& options) {
                          options.schedule_seed != 0 ? &dice : nullptr);
   };
   if (options.schedule_seed % 3 == 2) generation.weights = WeightForm::Compact;
-  Program program = build_program(graph, options.target, options.limits);
+  Chooser arranger([&](const Choice& choice) {
+    if (options.fixed.contains(choice.name)) return options.fixed.at(choice.name);
+    return options.schedule_seed != 0 ? dice.between(0, 1) : choice.preferred;
+  });
+  Program program = build_program(graph, options.target, options.limits, arranger);
   if (options.forces_fast_algorithms) {
     for_each_task(program.body, [](Task& task) { task.needs_direct_sums = false; });
   }

@@ -50,5 +50,6 @@ def test_the_stored_database_opens(ingot):
     for line in database.read_text().splitlines():
         assert json.loads(line)["summary"] in listing.stdout
     result = ingot("compile", ingot.save(MODEL), *TUNED_FOR, "--database", database, "-o", "out")
-    assert "Found 8 of 11 tasks" in result.stderr
+    # Of the eight tasks that it has, one is now computed within a Scatter.
+    assert "Found 7 of 10 tasks" in result.stderr
     assert "damaged" not in result.stderr

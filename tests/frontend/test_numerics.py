@@ -224,3 +224,52 @@ def test_rounding_by_a_large_addend_survives_a_scaled_product(runner):
     x = np.arange(16, dtype=np.float32).reshape(8, 2) * 0.203125
     w = np.array([[1, 0, 1, 1], [0, 1, 1, -1]], np.float32)
     runner.check(model, [x], [np.round(x @ w * np.float32([1, 2, 1, 2]))])
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32"])
+def test_quotients_beside_whole_numbers_are_exact(runner, dtype):
+    random, largest = np.random.default_rng(0), np.iinfo(dtype).max
+    y = (largest >> random.integers(0, 31, 600)) - random.integers(0, 2, 600) | 1
+    x = largest // y * y - random.integers(0, 2, 600)
+    x, y = x.astype(dtype), y.astype(dtype)
+    runner.check(*single_node("Div", 14, x, y), [x // y])
+
+
+@pytest.mark.parametrize("length", [256, 400, 1021, 1028, 6000])
+@pytest.mark.parametrize(
+    ("parts", "inverse", "onesided"), [(1, 0, 1), (2, 0, 0), (2, 1, 0), (2, 1, 1)]
+)
+def test_long_fourier_transforms(runner, length, parts, inverse, onesided):
+    # An input that is too short is padded with zeros.
+    x = floats(3, length // 2 - 5, parts)
+    numbers = x.astype(np.float64) @ np.array([1, 1j][:parts])
+    transforms = [[np.fft.fft, np.fft.rfft], [np.fft.ifft, np.fft.irfft]]
+    y = transforms[inverse][onesided](numbers, length)
+    want = np.stack([y.real, y.imag] if np.iscomplexobj(y) else [y], -1).astype(np.float32)
+    size = Fixed(np.array(length))
+    runner.check(*single_node("DFT", 20, x, size, inverse=inverse, onesided=onesided), [want])
+
+
+def test_grams_are_counted_in_a_large_pool(runner):
+    random = np.random.default_rng(0)
+    rows = random.integers(-3, 9, (3, 50))
+    words = [(word,) for word in random.permutation(np.arange(-5, 8))]
+    pairs = [(code // 12 - 3, code % 12 - 3) for code in random.permutation(144)[:77]]
+    grams = words + pairs
+    want = np.zeros((3, len(grams)), np.float32)
+    for counts, row in zip(want, rows, strict=True):
+        seen = [*zip(row), *zip(row, row[1:], strict=False), *zip(row, row[2:], strict=False)]
+        counts[:] = [seen.count(gram) for gram in grams]
+    node = single_node(
+        "TfIdfVectorizer",
+        9,
+        rows,
+        mode="TF",
+        min_gram_length=1,
+        max_gram_length=2,
+        max_skip_count=1,
+        ngram_counts=[0, len(words)],
+        ngram_indexes=range(len(grams)),
+        pool_int64s=[int(token) for gram in grams for token in gram],
+    )
+    runner.check(*node, [want])

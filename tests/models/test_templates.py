@@ -81,7 +81,8 @@ def encoder_layer(attention):
 @pytest.mark.parametrize("spelling", ATTENTION)
 def test_a_transformer_layer_keeps_its_kernels(ingot, spelling):
     calls, shares = work_by_template(ingot, ingot.save(encoder_layer(ATTENTION[spelling])))
-    assert (calls["attention"], calls["contraction"], calls["rows"]) == (1, 6, 1)
+    # Q, K and V are one contraction.
+    assert (calls["attention"], calls["contraction"], calls["rows"]) == (1, 4, 1)
     assert shares.get("generic", 0) < 0.001
 
 

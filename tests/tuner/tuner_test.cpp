@@ -112,5 +112,42 @@ TEST_F(Tuning, ResumesAfterAnInterruptWithoutRepeatingATrial) {
   EXPECT_EQ(distinct.size(), 7);
 }
 
+// A model that does its work once or many times over, by a choice of its arrangement.
+ProgramBuilder wasteful_by(const std::string& choice, bool by_default) {
+  return [=](Chooser& arranger) {
+    std::vector<Program> programs = one_map();
+    std::vector<Instruction>& body = programs[0].body;
+    if (arranger.choose_flag(choice, false) != by_default)
+      body.insert(body.end(), 200, Instruction(body[0]));
+    return programs;
+  };
+}
+
+TEST_F(Tuning, KeepsTheArrangementThatMakesTheWholeModelFaster) {
+  settings.seconds = 600;
+  plant({});
+  const ProgramBuilder build = wasteful_by("thrifty", true);
+  EXPECT_EQ(tune_model(build, settings, *this).programs[0].body.size(), 1);
+  // A later run finds the answer, and does not try it again.
+  EXPECT_EQ(tune_model(build, settings, *this).programs[0].body.size(), 1);
+
+  const Catalog catalog = read_catalog(settings.database, [](const std::string&) { FAIL(); });
+  EXPECT_EQ(build_as_recorded(catalog, build, settings.target, {})[0].body.size(), 1);
+  const std::vector<Program> untuned = build_as_recorded({}, build, settings.target, {});
+  EXPECT_EQ(untuned[0].body.size(), 201);
+  EXPECT_EQ(catalog.at(arrangement_key(untuned, settings.target, {})).trials, 1);
+}
+
+TEST_F(Tuning, RejectsAnArrangementThatMakesItSlower) {
+  settings.seconds = 600;
+  plant({});
+  const TuningResult result = tune_model(wasteful_by("wasteful", false), settings, *this);
+  EXPECT_EQ(result.programs[0].body.size(), 1);
+  const Catalog catalog = read_catalog(settings.database, [](const std::string&) { FAIL(); });
+  const TaskHistory& history = catalog.at(arrangement_key(result.programs, settings.target, {}));
+  EXPECT_EQ(history.trials, 1);
+  EXPECT_EQ(history.best(), nullptr);
+}
+
 }  // namespace
 }  // namespace ingot

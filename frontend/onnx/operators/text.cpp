@@ -1,6 +1,8 @@
 // TfIdfVectorizer, on token numbers.
 
 #include <algorithm>
+#include <bit>
+#include <set>
 
 #include "frontend/onnx/tensors/math.h"
 #include "frontend/onnx/tensors/views.h"
@@ -9,21 +11,62 @@
 namespace ingot {
 namespace {
 
-/// How often each of `grams` [gram, token] occurs in each of `rows` [row, token], with up to
-/// `most_skipped` tokens left out between neighbours.
-Value count_grams(TensorBuilder& b, const Value& rows, const Value& grams, int64_t most_skipped) {
-  const int64_t length = grams.extents()[1];
+/// Whether the tokens `a` come before the tokens `b`, as words do in a dictionary.
+Expr precedes(const Indices& a, const Indices& b) {
+  Expr result = boolean(false);
+  for (size_t n = a.size(); n-- > 0;) result = lt(a[n], b[n]) | (eq(a[n], b[n]) & result);
+  return result;
+}
+
+/// How often each of `grams`, which are equally long, occurs in each of `rows` [row, token], with
+/// up to `most_skipped` tokens left out between neighbours. Each occurrence is found by bisection.
+Value count_grams(TensorBuilder& b, const Value& rows, const std::vector<Extents>& grams,
+                  int64_t most_skipped) {
+  const std::set<Extents> distinct(grams.begin(), grams.end());
+  const std::vector<Extents> sorted(distinct.begin(), distinct.end());
+  const int64_t size = std::ssize(sorted);
+  const int64_t length = std::ssize(sorted.front());
+  Extents words;
+  for (const Extents& gram : sorted) words.insert(words.end(), gram.begin(), gram.end());
+  const Value table = b.constant(Tensor::of_integers(DType::Int64, {size, length}, words));
+  const auto entry = [&](const Expr& number) {
+    Indices gram;
+    for (int64_t n = 0; n < length; ++n) gram.push_back(table({trusted_index(number, size), n}));
+    return gram;
+  };
+
+  // An occurrence is a row, a spacing and a first token.
   const Dim& tokens = rows.shape()[1];
-  const int64_t spacings = length == 1 ? 1 : std::min(most_skipped, tokens.bound) + 1;
-  return b.compute({rows.shape()[0], grams.shape()[0]}, [&](const Indices& i) {
-    return reduce(Op::Add, Shape{spacings, tokens}, [&](const Indices& k) {
-      Expr matches = lt(k[1] + (k[0] + 1) * (length - 1), tokens.extent());
-      for (int64_t n = 0; n < length; ++n) {
-        const Expr place = trusted_index(k[1] + (k[0] + 1) * n, tokens);
-        matches = matches & eq(rows({i[0], place}), grams({i[1], n}));
-      }
-      return cast(DType::Float32, matches);
+  const Shape space = {rows.shape()[0], length == 1 ? 1 : std::min(most_skipped, tokens.bound) + 1,
+                       tokens};
+  const auto occurrence = [&](const Indices& i) {
+    Indices gram;
+    for (int64_t n = 0; n < length; ++n)
+      gram.push_back(rows({i[0], trusted_index(i[2] + (i[1] + 1) * n, tokens)}));
+    return gram;
+  };
+  Value found = b.filled(space, 0);
+  for (auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(size - 1)); step > 0; step /= 2) {
+    found = b.compute(space, [&](const Indices& i) {
+      const Expr later = minimum(found(i) + step, size - 1);
+      return select(precedes(occurrence(i), entry(later)), found(i), later);
     });
+  }
+  const auto count_one = [&](const Indices& i) {
+    Expr matches = lt(i[2] + (i[1] + 1) * (length - 1), tokens.extent());
+    for (int64_t n = 0; n < length; ++n)
+      matches = matches & eq(occurrence(i)[n], entry(found(i))[n]);
+    return Write{{i[0], trusted_index(found(i), size)}, cast(DType::Float32, matches)};
+  };
+  const Value zeros = b.filled({rows.shape()[0], size}, literal(DType::Float32, 0));
+  const Value counts = scatter(b, zeros, space, count_one, Op::Add);
+
+  Extents ranks;
+  for (const Extents& gram : grams)
+    ranks.push_back(std::ranges::lower_bound(sorted, gram) - sorted.begin());
+  const Value rank_of = b.constant(Tensor::of_integers(DType::Int64, {std::ssize(ranks)}, ranks));
+  return b.compute({rows.shape()[0], std::ssize(ranks)}, [&](const Indices& i) {
+    return counts({i[0], trusted_index(rank_of({i[1]}), size)});
   });
 }
 
@@ -42,12 +85,15 @@ Value count_pool(Call& call, TensorBuilder& b, const Value& rows) {
   std::vector<Value> counts;
   for (int64_t length = 1; length < std::ssize(starts); ++length) {
     const Extents tokens = part(pool, starts[length - 1], starts[length]);
-    const int64_t grams = std::ssize(tokens) / length;
-    if (grams * length != std::ssize(tokens)) refuse("the pool ends within a gram.");
-    const Value table = b.constant(Tensor::of_integers(DType::Int64, {grams, length}, tokens));
-    counts.push_back(length >= shortest && length <= longest
-                         ? count_grams(b, rows, table, most_skipped)
-                         : b.filled({rows.shape()[0], grams}, literal(DType::Float32, 0)));
+    if (std::ssize(tokens) % length != 0) refuse("the pool ends within a gram.");
+    std::vector<Extents> grams;
+    for (int64_t first = 0; first < std::ssize(tokens); first += length)
+      grams.push_back(part(tokens, first, first + length));
+    const bool may_occur =
+        length >= shortest && length <= longest && !grams.empty() && rows.count() > 0;
+    counts.push_back(
+        may_occur ? count_grams(b, rows, grams, most_skipped)
+                  : b.filled({rows.shape()[0], std::ssize(grams)}, literal(DType::Float32, 0)));
   }
   return concat(b, counts, 1);
 }
