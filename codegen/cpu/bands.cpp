@@ -106,6 +106,14 @@ Extents Bands::heights() const {
 }
 
 bool Bands::are_likely_to_pay() const {
+  // Each band reads all the weights again.
+  const auto has_far_weights = [&](const Link& link) {
+    const auto* contraction = std::get_if<Contraction>(&link.anchor);
+    if (contraction == nullptr) return false;
+    const Value& weights = contraction->weight.source();
+    return weights.count() * size_of(weights.dtype()) > target_.l2_cache_bytes / 4;
+  };
+  if (std::ranges::any_of(links_, has_far_weights)) return false;
   const Extents options = heights();
   return !options.empty() && estimate_cost(options.front()) < estimate_cost(0);
 }

@@ -11,15 +11,10 @@ namespace {
 constexpr size_t kMostLinks = 3;
 constexpr int64_t kFewestRows = 8;
 
-// Each band reads all the weights again.
+// Weights from the run would be packed again for each band.
 std::optional<Link> chain_link_of(const Task& task, const Target& target) {
   const auto* contraction = std::get_if<Contraction>(&task.structure);
-  if (contraction != nullptr) {
-    const Value& weights = contraction->weight.source();
-    if (!weights.is_constant() ||
-        weights.count() * size_of(weights.dtype()) > target.l2_cache_bytes / 4)
-      return std::nullopt;
-  }
+  if (contraction != nullptr && !contraction->weight.source().is_constant()) return std::nullopt;
   return link_of(task, target);
 }
 

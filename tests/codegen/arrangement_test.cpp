@@ -42,6 +42,23 @@ TEST(ChainTemplate, AConvolutionAndThePointwiseOneAfterIt) {
   });
 }
 
+TEST(ChainTemplate, TheTwoProductsOfAFeedForwardLayer) {
+  for_each_case(6, [](Case& c) {
+    c.options.target.l2_cache_bytes = 8 << 10;
+    c.options.fixed = {{"chains", 1}, {"doubtful_chains", 1}};
+    const auto project = [&](const Value& x, int64_t width) {
+      const Value w = c.weights({x.extents()[2], width});
+      return c.builder.compute({1, x.shape()[1], width}, [&](const Indices& i) {
+        return reduce(Op::Add, {x.shape()[2]},
+                      [&](const Indices& k) { return x({0, i[1], k[0]}) * w({k[0], i[2]}); });
+      });
+    };
+    const Value x = c.input({1, c.dice.between(40, 70), 24});
+    const Value y = c.add(project(c.silu(project(x, 96)), 24), x);
+    EXPECT_TRUE(compiles_correctly(c.finished(y), c.options, "band_rows"));
+  });
+}
+
 Program arranged(const Graph& graph, const Case& c) {
   Chooser arranger = Chooser::replaying(c.options.fixed);
   return build_program(graph, c.options.target, {}, arranger);

@@ -243,9 +243,11 @@ class Planner {
     const bool are_near = weight_bytes <= 2 * target.l1_cache_bytes ||
                           (plan_.on_matrices && weight_bytes <= target.l2_cache_bytes / 2 &&
                            typical(c_.column) > depth());
+    // Results that far outweigh their data are written faster a panel at a time.
+    const bool expands = group() == 1 && typical(c_.column) >= 4 * depth();
     plan_.rows_outer =
         !context_.task.decodes_weights && (plan_.block_panels == 1 || plan_.tiles.count() == 1 ||
-                                           chooser.choose_flag("rows_outer", are_near));
+                                           chooser.choose_flag("rows_outer", are_near && !expands));
   }
 
   // A size below the typical may leave too few blocks of rows, and the columns are then cut finer.
