@@ -13,6 +13,7 @@ import sys
 import time
 from pathlib import Path
 
+import onnx
 import pytest
 from small_models import contents, two_convolutions
 
@@ -327,3 +328,29 @@ def test_a_terminal_gets_a_live_table(start_tuner, monkeypatch):
     assert b" left; " in shown
     assert shown.count(b"GFLOP/s") > 1
     assert b"\x1b[J" in shown
+
+
+def test_an_arrangement_that_has_won_is_compiled_listed_and_verified(ingot):
+    model = ingot.save(
+        onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["" : 18]>
+        gated (float[8, 4] x) => (float[8, 16] y)
+        <float[4, 16] u = {{{", ".join(map(str, range(64)))}}},
+         float[4, 16] v = {{{", ".join(map(str, range(64, 0, -1)))}}}>
+        {{ a = MatMul(x, u)  b = MatMul(x, v)  p = Softmax(a)  q = Softmax(b)  y = Add(p, q) }}""")
+    )
+    options = ["--database=db.jsonl", "--threads=1"]
+    assert (
+        "With merge_siblings=0" in ingot("tune", model, *options, "--time=1m", "--trials=1").stderr
+    )
+    (trial,) = (record for record in trials(ingot) if record["template"] == "arrangement")
+    database = ingot.folder / "db.jsonl"
+    # Whichever was faster here, a database can say either.
+    for event, contractions in [("trial", "8x32"), ("winner", "8x16")]:
+        database.write_text(json.dumps(trial | {"event": event}, separators=(",", ":")) + "\n")
+        assert f"contraction {contractions}" in ingot("inspect", model, *options).stdout
+    ingot("compile", model, *options, "-o", "out")
+    metadata = json.loads((ingot.folder / "out/deploy_graph.json").read_text())["metadata"]
+    assert [key.split(".")[-1] for key in metadata["model"]] == ["merge_siblings"]
+    # It would say so if it could not make the same tasks again.
+    assert "kernel" not in ingot("verify", model, "out").stderr

@@ -250,7 +250,8 @@ def test_long_fourier_transforms(runner, length, parts, inverse, onesided):
     runner.check(*single_node("DFT", 20, x, size, inverse=inverse, onesided=onesided), [want])
 
 
-def test_grams_are_counted_in_a_large_pool(runner):
+@pytest.mark.parametrize("spread", [1, 2**59])
+def test_grams_are_counted_in_a_large_pool(runner, spread):
     random = np.random.default_rng(0)
     rows = random.integers(-3, 9, (3, 50))
     words = [(word,) for word in random.permutation(np.arange(-5, 8))]
@@ -263,13 +264,13 @@ def test_grams_are_counted_in_a_large_pool(runner):
     node = single_node(
         "TfIdfVectorizer",
         9,
-        rows,
+        rows * spread,
         mode="TF",
         min_gram_length=1,
         max_gram_length=2,
         max_skip_count=1,
         ngram_counts=[0, len(words)],
         ngram_indexes=range(len(grams)),
-        pool_int64s=[int(token) for gram in grams for token in gram],
+        pool_int64s=[int(token) * spread for gram in grams for token in gram],
     )
     runner.check(*node, [want])

@@ -151,9 +151,11 @@ class AttentionKernel {
                       padded(round_up(ceil_div(keys(), ceil_div(keys(), fit)), tile_.rows)));
     };
     const int64_t cache = context_.target.l1_cache_bytes;
+    // Small blocks let a mask hide more of them, which a few keys do not repay.
+    const bool skips_blocks = may_be_causal() && keys() > 64;
     block_keys_ = context_.chooser.choose(
         "block_keys", {keys_in(cache / 4), keys_in(cache / 2), keys_in(cache), keys_in(2 * cache)},
-        keys_in(may_be_causal() ? cache / 6 : cache / 2));
+        keys_in(skips_blocks ? cache / 6 : cache / 2));
     if (!on_matrices_) unroll_ = tile_.choose_unroll(context_.chooser, micro_kernel_);
   }
 

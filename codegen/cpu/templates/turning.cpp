@@ -27,19 +27,23 @@ bool is_scattered(TemplateContext& context, const TiledReduction& anchor, const 
          stride_along(index, anchor.rows.back().variable) == 1;
 }
 
-// Of a load whose place depends on data: the dimension that a long axis of `compute` alone moves.
-std::optional<int> channels_of_gather(const Expr& load, const Compute& compute, int64_t lanes) {
+// Of a load whose place depends on data: a dimension that a long axis of `compute` alone moves, and
+// that lanes could run along. None if such a one is contiguous already.
+std::optional<int> channels_of_gather(const Expr& load, const Indices& strides,
+                                      const Compute& compute, int64_t lanes) {
   const Indices& indices = load.operands();
-  for (int d = std::ssize(indices) - 1; d >= 0; --d) {
+  std::optional<int> channels;
+  for (int d = 0; d < std::ssize(indices); ++d) {
     const auto axis = std::ranges::find(compute.axes, indices[d], &Axis::variable);
     const auto moves = [&](const Expr& index) { return depends_on(index, indices[d]); };
-    if (axis != compute.axes.end() && axis->bound() >= lanes &&
-        std::ranges::count_if(indices, moves) == 1 &&
-        std::any_of(indices.begin() + d + 1, indices.end(), depends_on_data)) {
-      return d;
+    if (axis == compute.axes.end() || axis->bound() < lanes ||
+        std::ranges::count_if(indices, moves) > 1) {
+      continue;
     }
+    if (strides[d] == Expr(1)) return std::nullopt;
+    if (std::any_of(indices.begin() + d + 1, indices.end(), depends_on_data)) channels = d;
   }
-  return std::nullopt;
+  return channels;
 }
 
 // The inputs that are gathered from at least twice over, each with the dimension to put innermost.
@@ -54,11 +58,10 @@ std::map<size_t, int> find_gathered_inputs(const TemplateContext& context) {
     for (const Expr& load : find_all(compute.body, Op::Load)) {
       const Value& input = load.source();
       const size_t position = std::ranges::find(task.inputs, input) - task.inputs.begin();
-      const auto channels = channels_of_gather(load, compute, context.lanes_of(input.dtype()));
-      if (position == task.inputs.size() || !channels || input.count() < kFewestElements ||
-          task.strides.at(input)[*channels] == Expr(1)) {
-        continue;
-      }
+      if (position == task.inputs.size() || input.count() < kFewestElements) continue;
+      const auto channels = channels_of_gather(load, task.strides.at(input), compute,
+                                               context.lanes_of(input.dtype()));
+      if (!channels) continue;
       reads[position] += typical_points(compute.axes) * repeats;
       if (reads[position] >= 2 * typical_count(input)) gathered[position] = *channels;
     }

@@ -18,6 +18,29 @@ Expr precedes(const Indices& a, const Indices& b) {
   return result;
 }
 
+/// Narrows a search among sorted grams to those whose first token has the same high bits.
+struct Buckets {
+  explicit Buckets(const std::vector<Extents>& sorted)
+      : lowest(sorted.front()[0]), highest(sorted.back()[0]) {
+    while ((highest >> shift) / 4 - (lowest >> shift) / 4 > std::ssize(sorted)) ++shift;
+    for (int64_t number = 0; number < std::ssize(sorted); ++number) {
+      starts.resize((sorted[number][0] >> shift) - (lowest >> shift) + 1, number);
+      fullest = std::max(fullest, number - starts.back() + 1);
+    }
+  }
+
+  Expr bucket_of(const Expr& token) const {
+    return binary(Op::Shr, clamp(token, lowest, highest), shift) - Expr(lowest >> shift);
+  }
+
+  int64_t lowest;
+  int64_t highest;
+  int shift = 0;
+  /// Of each bucket, the number of its first gram.
+  Extents starts;
+  int64_t fullest = 1;
+};
+
 /// How often each of `grams`, which are equally long, occurs in each of `rows` [row, token], with
 /// up to `most_skipped` tokens left out between neighbours. Each occurrence is found by bisection.
 Value count_grams(TensorBuilder& b, const Value& rows, const std::vector<Extents>& grams,
@@ -45,8 +68,15 @@ Value count_grams(TensorBuilder& b, const Value& rows, const std::vector<Extents
       gram.push_back(rows({i[0], trusted_index(i[2] + (i[1] + 1) * n, tokens)}));
     return gram;
   };
-  Value found = b.filled(space, 0);
-  for (auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(size - 1)); step > 0; step /= 2) {
+  const Buckets buckets(sorted);
+  const int64_t bucket_count = std::ssize(buckets.starts);
+  const Value starts =
+      b.constant(Tensor::of_integers(DType::Int64, {bucket_count}, buckets.starts));
+  Value found = b.compute(space, [&](const Indices& i) {
+    return starts({trusted_index(buckets.bucket_of(occurrence(i)[0]), bucket_count)});
+  });
+  for (auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(buckets.fullest - 1)); step > 0;
+       step /= 2) {
     found = b.compute(space, [&](const Indices& i) {
       const Expr later = minimum(found(i) + step, size - 1);
       return select(precedes(occurrence(i), entry(later)), found(i), later);
