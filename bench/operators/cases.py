@@ -262,9 +262,9 @@ def movement() -> Iterator[Case]:
         yield Case("ScatterND", TOKENS[0], rows, real(128, 768), reduction=reduction)
     yield Case("TensorScatter", real(1, 8, 512, 64), real(1, 8, 4, 64), whole(9, 1), opset=24)
     yield from (Case("NonZero", FLAGS), Case("Compress", TOKENS, FLAGS[0, 0], axis=2))
-    grams = {"min_gram_length": 1, "max_gram_length": 1, "max_skip_count": 0, "ngram_counts": [0]}
-    pool = {"ngram_indexes": range(100), "pool_int64s": range(100)}
-    yield Case("TfIdfVectorizer", whole(400, 64, 128), mode="TF", **grams, **pool)
+    words: dict[str, Any] = {"min_gram_length": 1, "max_gram_length": 1, "max_skip_count": 0}
+    words |= {"ngram_counts": [0], "ngram_indexes": range(100), "pool_int64s": range(100)}
+    yield Case("TfIdfVectorizer", whole(400, 64, 128), mode="TF", **words)
     yield Case("Unique", whole(1000, 20000), outputs=4)
 
 
