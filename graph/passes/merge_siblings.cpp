@@ -16,6 +16,9 @@
 namespace ingot {
 namespace {
 
+// Each element of a joined constant is picked among all the siblings'.
+constexpr size_t kMostSiblings = 8;
+
 /// A contraction, as a form that its siblings share and the constants that tell them apart.
 struct Sibling {
   size_t position;
@@ -154,17 +157,23 @@ void merge_siblings(Block& block, const std::function<bool()>& is_wanted) {
              return !input.is_constant() && uses.readers(input).size() > 1;
            });
   };
-  std::map<std::string, std::vector<Sibling>> families;
+  std::vector<std::vector<Sibling>> families;
+  std::unordered_map<std::string, size_t> latest_families;
   for (size_t i = 0; i < block.nodes.size(); ++i) {
-    if (!shares_input(block.nodes[i])) continue;
-    if (const auto sibling = as_sibling(block, uses, i))
-      families[sibling->form].push_back(*sibling);
+    const auto sibling = shares_input(block.nodes[i]) ? as_sibling(block, uses, i) : std::nullopt;
+    if (!sibling) continue;
+    size_t& family = latest_families.try_emplace(sibling->form, families.size()).first->second;
+    if (family == families.size() || families[family].size() == kMostSiblings) {
+      family = families.size();
+      families.emplace_back();
+    }
+    families[family].push_back(*sibling);
   }
-  std::erase_if(families, [](const auto& entry) { return entry.second.size() < 2; });
+  std::erase_if(families, [](const auto& siblings) { return siblings.size() < 2; });
   if (families.empty() || !is_wanted()) return;
 
   std::map<size_t, Node> merged;
-  for (const auto& [form, siblings] : families)
+  for (const std::vector<Sibling>& siblings : families)
     merged.emplace(siblings.front().position, merge(block, siblings));
   std::vector<Node> nodes;
   for (size_t i = 0; i < block.nodes.size(); ++i) {

@@ -102,6 +102,17 @@ TEST(Siblings, BecomeOneContraction) {
   });
 }
 
+TEST(Siblings, AreMergedAFewAtATime) {
+  Case c(1);
+  c.options.fixed = {{"merge_siblings", 1}, {"side_by_side", 0}};
+  const Value x = c.input({1, 8, 4, 5});
+  std::vector<Value> results;
+  while (results.size() < 17) results.push_back(layer(c, x, 16, 1, 1, false));
+  const Graph graph = with_results_turned(c, results);
+  EXPECT_EQ(count_contractions(arranged(graph, c)), 3);
+  EXPECT_TRUE(compiles_correctly(graph, c.options));
+}
+
 TEST(Siblings, StayApartUnlessOnlyTheirConstantsDiffer) {
   using Other = std::function<Value(Case&, const Value&)>;
   const std::vector<Other> near_misses = {

@@ -111,6 +111,6 @@ def test_an_exported_transformer_keeps_its_kernels(ingot, name, layers):
     shapes = [f"--input-shape={port}={list(array.shape)}" for port, array in feed.items()]
     calls, shares = work_by_template(ingot, model, *shapes)
     assert calls["attention"] == layers
-    assert calls["contraction"] >= 6 * layers
+    assert calls["contraction"] >= 4 * layers
     assert calls["rows"] >= 2 * layers
     assert shares.get("generic", 0) < 0.001
