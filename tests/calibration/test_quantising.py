@@ -58,6 +58,22 @@ def test_every_layer_of_a_detector_is_int8_and_its_decoding_is_not(ingot):
     assert 1e-4 < relative_error(got[:, 4:], want[:, 4:]) < 0.01
 
 
+def blocks_that_float32_joins():
+    """An inverted residual too large for the cache, and two heads that read its result."""
+    net = Network()
+    wide = net.node("Relu", net.conv("x", 16, 96))
+    mixed = net.node("Relu", net.conv(wide, 96, 96, 3, group=96))
+    narrow = net.conv(mixed, 96, 16)
+    heads = [net.conv(net.silu(net.conv(narrow, 16, 32)), 32, 16) for _ in range(2)]
+    net.node("Concat", *heads, axis=1, name="y")
+    return net.model({"x": [1, 16, 256, 48]}, {"y": [1, 32, 256, 48]})
+
+
+def test_layers_are_calibrated_where_float32_would_chain_or_merge_them(ingot):
+    compiled, _ = calibrated(ingot, blocks_that_float32_joins(), noise(4, 1, 16, 256, 48))
+    assert list(modes_of(compiled).values()) == ["int8"] * 7
+
+
 def test_the_report_gives_each_parts_error_on_samples_that_set_no_range(ingot):
     model, samples = detector(), noise(6, 1, 3, 16, 24)
     usual, _ = calibrated(ingot, model, samples)

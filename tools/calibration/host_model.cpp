@@ -21,7 +21,9 @@ CompiledModel compile_for_host(Graph graph, Precision precision, const std::stri
   options.on_progress = [&](size_t done, size_t total) {
     reporter.progress(activity, done, total);
   };
-  return generate({build_program(std::move(graph), target)}, target, options);
+  // Layers that are merged or chained would not show their results to a visitor.
+  Chooser apart([](const Choice& /*choice*/) { return 0; });
+  return generate({build_program(std::move(graph), target, {}, apart)}, target, options);
 }
 
 class VisitingObserver : public engine::StepObserver {
