@@ -1,13 +1,13 @@
 #include "frontend/kernel/translation.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
-#include <cstdlib>
 #include <utility>
 
 #include "frontend/common/limits.h"
-#include "frontend/common/ranges.h"
+#include "frontend/kernel/declared_sizes.h"
+#include "frontend/kernel/functions.h"
+#include "frontend/kernel/indices.h"
 #include "frontend/kernel/syntax.h"
 #include "graph/builder/builder.h"
 #include "graph/ir/linear_form.h"
@@ -25,49 +25,6 @@ constexpr double kMostElements = 0x1p32;
 constexpr double kMostTerms = 0x1p48;
 /// At one place: those of the left side and of the reductions around it.
 constexpr int kMostIndices = kMaxRank;
-/// Of any part of an index, so that none wraps.
-constexpr double kLargestIndex = 0x1p48;
-
-struct Function {
-  std::string_view name;
-  size_t arity;
-  Op op;
-  bool needs_floats = false;
-};
-
-constexpr auto kFunctions = std::to_array<Function>({
-    {"+", 2, Op::Add},
-    {"-", 2, Op::Sub},
-    {"*", 2, Op::Mul},
-    {"/", 2, Op::Div},
-    {"%", 2, Op::Rem},
-    {"-", 1, Op::Neg},
-    {"abs", 1, Op::Abs},
-    {"minimum", 2, Op::Min},
-    {"maximum", 2, Op::Max},
-    {"pow", 2, Op::Pow, true},
-    {"floor", 1, Op::Floor, true},
-    {"ceil", 1, Op::Ceil, true},
-    {"sqrt", 1, Op::Sqrt, true},
-    {"exp", 1, Op::Exp, true},
-    {"log", 1, Op::Log, true},
-    {"sigmoid", 1, Op::Sigmoid, true},
-    {"tanh", 1, Op::Tanh, true},
-    {"erf", 1, Op::Erf, true},
-    {"sin", 1, Op::Sin, true},
-    {"cos", 1, Op::Cos, true},
-});
-
-Op combiner_named(const std::string& name) {
-  if (name == "sum") return Op::Add;
-  if (name == "prod") return Op::Mul;
-  return name == "max" ? Op::Max : Op::Min;
-}
-
-int64_t largest_magnitude(const Expr& index) {
-  const auto [low, high] = index.range();
-  return index.range().is_bounded() ? std::max(std::abs(low), std::abs(high)) : INT64_MAX;
-}
 
 void for_each_term(const Term& term, const std::function<void(const Term&)>& visit) {
   visit(term);
@@ -82,51 +39,11 @@ bool mentions(const Term& root, const std::string& name) {
   return found;
 }
 
-/// An index that runs from `first` for `count` steps. `step` says which it is at.
-struct Index {
-  std::string name;
-  Expr first = 0;
-  Dim count;
-  Expr step;
-};
-using Scope = std::vector<Index>;
-
-Shape shape_of(const Scope& scope) {
-  Shape shape;
-  for (const Index& index : scope) shape.emplace_back(index.count);
-  return shape;
-}
-
-Scope at_steps(Scope scope, const Indices& steps) {
-  for (size_t i = 0; i < scope.size(); ++i) scope[i].step = steps[i];
-  return scope;
-}
-
-/// The least or the greatest value of `index` over the steps of `scope`, in terms of the sizes if
-/// it is affine.
-Expr extreme_of(const Expr& index, const Scope& scope, bool is_greatest) {
-  if (!LinearForm(index).is_affine()) return is_greatest ? index.range().high : index.range().low;
-  Expr extreme = index;
-  for (const Index& each : scope) {
-    if (each.step.op() != Op::Var) continue;
-    const std::optional<int64_t> stride = stride_along(index, each.step);
-    if (!stride) continue;
-    extreme = substitute(
-        extreme, {{each.step, (*stride > 0) == is_greatest ? each.count.extent() - 1 : Expr(0)}});
-  }
-  return extreme;
-}
-
 /// What a statement puts into a box of its tensor.
 struct Write {
   Value block;
   Indices corner;
   bool adds = false;
-};
-
-struct Size {
-  Token name;
-  Dim dim;
 };
 
 struct Variable {
@@ -140,24 +57,25 @@ struct Variable {
 
 class Translator {
  public:
-  Translator(const std::string& file, const Bindings& bindings)
-      : file_(file), bindings_(bindings) {}
+  Translator(const std::string& file, const Bindings& bindings, const std::vector<Line>& lines)
+      : file_(file),
+        bindings_(bindings),
+        lines_(lines),
+        sizes_(file, bindings, lines),
+        indices_(file, sizes_) {}
 
-  Graph translate(const std::vector<Line>& lines) && {
-    take_compiled_sizes(lines);
-    for (const Line& line : lines) std::visit([&](const auto& content) { add(content); }, line);
+  Graph translate() && {
+    for (const Line& line : lines_) std::visit([&](const auto& content) { add(content); }, line);
     if (outputs_.empty())
       refuse("{} declares no output; add a line such as `output y: float32[8]`", file_);
     if (!bindings_.input_ranges.empty())
       refuse("give the sizes of {} with --dim, or in the file", file_);
-    for (const auto& entry : bindings_.dims) require_size(entry.first);
-    for (const auto& entry : bindings_.dim_ranges) require_size(entry.first);
-    for (const auto& entry : bindings_.typical) require_size(entry.first);
+    sizes_.require_bindings_used();
     for (const auto& entry : bindings_.input_shapes) require_input(entry.first);
     for (const auto& entry : bindings_.constants) require_input(entry.first);
     for (const std::string& name : outputs_) builder_.output(name, value_of(variables_.at(name)));
     Graph graph = std::move(builder_).finish();
-    require_sizes_in_inputs(graph);
+    sizes_.require_in_inputs(graph);
     return graph;
   }
 
@@ -173,47 +91,6 @@ class Translator {
     }
   }
 
-  void require_size(const std::string& name) const {
-    if (!sizes_.contains(name))
-      refuse("{} declares no size '{}'; leave out --dim and --typical for it", file_, name);
-  }
-
-  /// A run learns each size from an input's shape.
-  void require_sizes_in_inputs(const Graph& graph) const {
-    const std::vector<RangedDimension> known = ranged_dimensions(graph.body.parameters);
-    for (const auto& [name, size] : sizes_) {
-      if (size.dim.is_static() ||
-          std::ranges::count(known, size.dim.size, &RangedDimension::size) > 0)
-        continue;
-      fail(size.name, fmt::format("'{}' must stand alone as a dimension of an input", name));
-    }
-  }
-
-  void take_compiled_sizes(const std::vector<Line>& lines) {
-    for (const Line& line : lines) {
-      const auto* declared = std::get_if<Declaration>(&line);
-      if (declared == nullptr || !bindings_.exact_shapes.contains(declared->name.text)) continue;
-      const Shape& shape = bindings_.exact_shapes.at(declared->name.text);
-      for (size_t d = 0; d < std::min(shape.size(), declared->sizes.size()); ++d) {
-        compiled_sizes_.emplace(declared->sizes[d].token.text, shape[d]);
-      }
-    }
-  }
-
-  /// --dim takes the place of the file's range.
-  Dim dim_for(const std::string& name, SizeRange range) const {
-    if (compiled_sizes_.contains(name)) return compiled_sizes_.at(name);
-    if (bindings_.dim_ranges.contains(name)) range = bindings_.dim_ranges.at(name);
-    if (const auto listed = bindings_.dims.find(name); listed != bindings_.dims.end()) {
-      if (listed->second.size() != 1) refuse("a size of {} takes one number or one range", file_);
-      range = {listed->second[0], listed->second[0]};
-    }
-    const auto typical = bindings_.typical.find(name);
-    return ranged_dim(
-        name, range,
-        typical != bindings_.typical.end() ? typical->second : (range.low + range.high) / 2);
-  }
-
   void require_new(const Token& name) const {
     if (variables_.contains(name.text) || sizes_.contains(name.text)) {
       fail(name, fmt::format("'{}' is declared twice", name.text));
@@ -222,14 +99,14 @@ class Translator {
 
   void add(const SizeDeclaration& declared) {
     require_new(declared.name);
-    sizes_[declared.name.text] = {declared.name, dim_for(declared.name.text, declared.range)};
+    sizes_.add(declared);
   }
 
   Shape shape_for(const Declaration& declared) {
     Shape shape;
     double count = 1;
     for (const Term& term : declared.sizes) {
-      const Expr size = index_value(term, {});
+      const Expr size = indices_.read(term, {});
       count *= static_cast<double>(size.range().high);
       if (size.range().low < 1 || count > kMostElements || shape.size() == kHighestRank) {
         fail(term.token, fmt::format("a tensor has 1 to {:.0f} elements, in at most {} dimensions",
@@ -313,8 +190,8 @@ class Translator {
       fail(range.name, fmt::format("the name '{}' is already in use", name));
     }
     if (!range.bounds.empty()) {
-      const Expr first = index_value(range.bounds[0], {});
-      const Expr count = index_value(range.bounds[1], {}) - first;
+      const Expr first = indices_.read(range.bounds[0], {});
+      const Expr count = indices_.read(range.bounds[1], {}) - first;
       if (count.range().low < 1) {
         fail(range.name,
              count.has_symbols() ? "this range is empty at some sizes" : "this range is empty");
@@ -339,30 +216,6 @@ class Translator {
     return {name, 0, extents[0]};
   }
 
-  static const Index* find_index(const Scope& scope, const std::string& name) {
-    const auto found = std::find_if(scope.begin(), scope.end(),
-                                    [&](const Index& index) { return index.name == name; });
-    return found != scope.end() ? &*found : nullptr;
-  }
-
-  /// Splits an index of a statement's target into its name, if any, and its offset.
-  std::pair<const Token*, Expr> split_target_index(const Term& term) {
-    if (term.kind == Term::Kind::Number || is_size(term)) return {nullptr, index_value(term, {})};
-    if (term.kind == Term::Kind::Name) return {&term.token, 0};
-    const bool adds = term.token.text == "+";
-    if (term.operands.size() == 2 && (adds || term.token.text == "-")) {
-      const auto [left_name, left] = split_target_index(term.operands[0]);
-      const auto [right_name, right] = split_target_index(term.operands[1]);
-      if (right_name == nullptr) return {left_name, adds ? left + right : left - right};
-      if (left_name == nullptr && adds) return {right_name, left + right};
-    }
-    fail(term.token, "an index on the left is a name, a number, or a name plus or minus a number");
-  }
-
-  bool is_size(const Term& term) const {
-    return term.kind == Term::Kind::Name && sizes_.contains(term.token.text);
-  }
-
   void require_within(const Term& element, size_t dimension, const Expr& low, const Expr& high) {
     const Expr extent = variable_of(element).shape[dimension].extent();
     if (low.range().low >= 0 && (extent - high).range().low > 0) return;
@@ -374,7 +227,7 @@ class Translator {
 
   /// Where the sizes keep the bounds of an index from being known now, the run checks it.
   Expr index_into(const Term& element, size_t dimension, const Scope& scope) {
-    Expr index = index_value(element.operands[dimension], scope);
+    Expr index = indices_.read(element.operands[dimension], scope);
     const Dim& dim = variable_of(element).shape[dimension];
     if (!dim.is_static() && !LinearForm(index).is_affine()) return checked_index(index, dim.size);
     require_within(element, dimension, extreme_of(index, scope, false),
@@ -392,7 +245,7 @@ class Translator {
     Write write{.adds = statement.adds};
     std::vector<Range> unused = statement.ranges;
     for (size_t d = 0; d < target.operands.size(); ++d) {
-      const auto [name, offset] = split_target_index(target.operands[d]);
+      const auto [name, offset] = indices_.split_target(target.operands[d]);
       Index index{.count = 1};
       if (name != nullptr) {
         index = index_for(take_range(unused, *name), {&target, &statement.value}, scope);
@@ -466,53 +319,8 @@ class Translator {
     })(steps);
   }
 
-  const Function& function_of(const Term& term) const {
-    for (const Function& function : kFunctions) {
-      if (function.name == term.token.text && function.arity == term.operands.size())
-        return function;
-    }
-    fail(term.token, fmt::format("there is no function '{}' of {} argument(s)", term.token.text,
-                                 term.operands.size()));
-  }
-
-  Expr index_value(const Term& term, const Scope& scope) {
-    if (term.kind == Term::Kind::Number) return whole_number(term.token, file_);
-    if (is_size(term)) return sizes_.at(term.token.text).dim.extent();
-    const Index* index =
-        term.kind == Term::Kind::Name ? find_index(scope, term.token.text) : nullptr;
-    if (index != nullptr) return index->step + index->first;
-    if (term.kind == Term::Kind::Name && scope.empty()) {
-      fail(term.token,
-           fmt::format("'{0}' is not an index here, nor a size; declare one as `size {0}: 1..64`",
-                       term.token.text));
-    }
-    if (term.kind == Term::Kind::Name) {
-      fail(term.token, fmt::format("'{0}' is not an index here; put it on the left, or in sum({0})",
-                                   term.token.text));
-    }
-    if (term.kind != Term::Kind::Operation || function_of(term).needs_floats) {
-      fail(term.token, "an index is made of index names, whole numbers and + - * / %");
-    }
-    Op op = function_of(term).op;
-    const Expr left = index_value(term.operands[0], scope);
-    // The clamp changes no value, and makes the range known.
-    if (op == Op::Abs) return clamp(unary(op, left), 0, largest_magnitude(left));
-    if (is_unary(op)) return unary(op, left);
-    const Expr right = index_value(term.operands[1], scope);
-    const auto a = static_cast<double>(largest_magnitude(left));
-    const auto b = static_cast<double>(largest_magnitude(right));
-    if ((op == Op::Mul ? a * b : a + b) > kLargestIndex) {
-      fail(term.token, "this part of an index can pass 2^48; use smaller numbers");
-    }
-    if (op == Op::Div || op == Op::Rem) {
-      if (right.range().low <= 0) fail(term.token, "an index's divisor must be positive");
-      op = op == Op::Div ? Op::FloorDiv : Op::FloorMod;
-    }
-    return binary(op, left, right);
-  }
-
   Expr operation(const Term& term, const Scope& scope, DType type) {
-    const Function& function = function_of(term);
+    const Function& function = function_of(term, file_);
     if (function.needs_floats && !is_float(type)) {
       fail(term.token, fmt::format("{} needs a float tensor on the left", function.name));
     }
@@ -538,9 +346,9 @@ class Translator {
       return is_float(type) ? literal(type, real_number(term.token))
                             : integer_literal(type, whole_number(term.token, file_));
     }
-    if (is_size(term) ||
+    if (sizes_.is_named_by(term) ||
         (term.kind == Term::Kind::Name && find_index(scope, term.token.text) != nullptr)) {
-      return cast(type, index_value(term, scope));
+      return cast(type, indices_.read(term, scope));
     }
     Variable& variable = variable_of(term);
     Indices indices;
@@ -550,10 +358,10 @@ class Translator {
 
   const std::string& file_;
   const Bindings& bindings_;
+  const std::vector<Line>& lines_;
+  DeclaredSizes sizes_;
+  IndexReader indices_;
   GraphBuilder builder_;
-  std::map<std::string, Size> sizes_;
-  /// Those that a compiled model has already.
-  std::map<std::string, Dim> compiled_sizes_;
   std::map<std::string, Variable> variables_;
   std::vector<std::string> outputs_;
   std::string origin_;
@@ -577,8 +385,8 @@ std::vector<Declaration> kernel_file_inputs(std::string_view text, const std::st
 
 Graph translate_kernel_file(std::string_view text, const std::string& file,
                             const Bindings& bindings) {
-  Graph graph =
-      kernel_language::Translator(file, bindings).translate(kernel_language::parse(text, file));
+  const std::vector<kernel_language::Line> lines = kernel_language::parse(text, file);
+  Graph graph = kernel_language::Translator(file, bindings, lines).translate();
   verify(graph);
   return graph;
 }
