@@ -315,11 +315,15 @@ Expr with_operands(const Expr& original, std::vector<Expr> operands) {
   }
 }
 
-Expr flatten(const Indices& indices, const Extents& strides) {
+Expr offset_at(const Indices& indices, const Indices& strides) {
   INGOT_CHECK(indices.size() == strides.size());
-  Expr position = 0;
-  for (size_t d = 0; d < indices.size(); ++d) position = position + indices[d] * strides[d];
-  return position;
+  Expr offset = 0;
+  for (size_t d = 0; d < indices.size(); ++d) offset = offset + indices[d] * strides[d];
+  return offset;
+}
+
+Expr flatten(const Indices& indices, const Extents& strides) {
+  return offset_at(indices, Indices(strides.begin(), strides.end()));
 }
 
 Indices unflatten(const Expr& position, const Extents& extents) {

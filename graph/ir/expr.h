@@ -209,6 +209,8 @@ inline Expr gt(const Expr& a, const Expr& b) { return lt(b, a); }
 inline Expr ge(const Expr& a, const Expr& b) { return le(b, a); }
 
 /// The sum of each index times its stride.
+Expr offset_at(const Indices& indices, const Indices& strides);
+/// The same with constant strides.
 Expr flatten(const Indices& indices, const Extents& strides);
 /// The indices of row-major `position` within `extents`.
 Indices unflatten(const Expr& position, const Extents& extents);

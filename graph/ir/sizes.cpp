@@ -100,13 +100,6 @@ Indices dense_strides(const Indices& sizes) {
   return strides;
 }
 
-Expr offset_at(const Indices& indices, const Indices& strides) {
-  INGOT_CHECK(indices.size() == strides.size());
-  Expr offset = 0;
-  for (size_t d = 0; d < indices.size(); ++d) offset = offset + indices[d] * strides[d];
-  return offset;
-}
-
 Indices point_at(const Expr& position, const Indices& sizes) {
   Extents extents;
   for (const Expr& size : sizes) {

@@ -43,9 +43,8 @@ inline Expr ceil_div(const Expr& size, const Expr& divisor) {
 }
 inline Expr round_up(const Expr& size, const Expr& unit) { return ceil_div(size, unit) * unit; }
 
-/// As row_major_strides(), flatten() and unflatten(), at true sizes.
+/// As row_major_strides() and unflatten(), at true sizes.
 Indices dense_strides(const Indices& sizes);
-Expr offset_at(const Indices& indices, const Indices& strides);
 Indices point_at(const Expr& position, const Indices& sizes);
 
 /// A dimension of a graph's inputs that takes any of a range of sizes: its symbol times `step`,
