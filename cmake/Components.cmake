@@ -9,7 +9,7 @@ function(ingot_set_warnings target)
                          $<$<BOOL:${INGOT_WARNINGS_AS_ERRORS}>:-Werror>)
   # It takes any reference that a function returns for one to its argument.
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
-    target_compile_options(${target} PRIVATE -Wno-dangling-reference)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-reference>)
   endif()
 endfunction()
 
