@@ -18,6 +18,11 @@ struct CoarseSum {
 std::optional<CoarseSum> coarsen(const Expr& sum, const Node& original) {
   const std::vector<Axis>& axes = original.as<Compute>()->axes;
   Extents factors(axes.size(), 1);
+  // An upsampling of a single pixel has no division left: the sum does not use the axis at all.
+  for (size_t d = 0; d < axes.size(); ++d) {
+    if (axes[d].is_static() && !depends_on(sum, axes[d].variable))
+      factors[d] = std::max<int64_t>(axes[d].bound(), 1);
+  }
   for (const Expr& quotient : find_all(sum, Op::FloorDiv)) {
     for (size_t d = 0; d < axes.size(); ++d) {
       const int64_t factor = quotient.operand(1).as_integer().value_or(0);

@@ -108,6 +108,23 @@ def test_one_calibration_serves_other_shapes_and_samples_never_mix(ingot):
     np.testing.assert_array_equal(beside_others[0], ingot.run(other, {"x": x})[0][0])
 
 
+@pytest.mark.parametrize(("calibrated_side", "side"), [(6, 1), (1, 6)])
+def test_one_calibration_serves_an_upsampling_of_a_single_pixel(ingot, calibrated_side, side):
+    net = Network()
+    coarse = net.silu(net.conv("x", 8, 16))
+    doubling = "", np.float32([1, 1, 2, 2])
+    fine = net.silu(net.conv(net.node("Resize", "x", *doubling), 8, 16))
+    net.conv(
+        net.node("Concat", net.node("Resize", coarse, *doubling), fine, axis=1), 32, 16, name="y"
+    )
+    model = net.model({"x": [1, 8, "side", "side"]}, {"y": [1, 16, None, None]})
+    samples = noise(256, 1, 8, calibrated_side, calibrated_side)
+    first, _ = calibrated(ingot, model, samples, f"--dim=side={calibrated_side}")
+    file = first / "calibration.json"
+    other = ingot.compile(model, *INT8, "--calibrate", file, f"--dim=side={side}")
+    assert 1e-4 < error_on(ingot, model, other, noise(1, 8, side, side, seed=5)) < 0.03
+
+
 def test_uneven_channels_get_factors(ingot):
     net = Network()
     sizes = np.float32(2.0 ** (np.arange(16) % 6))
