@@ -29,8 +29,19 @@ constexpr int kFunctionOverloadField = 13;
 template <typename T>
 using Repeated = google::protobuf::RepeatedPtrField<T>;
 
-std::vector<std::string> newer_fields(const google::protobuf::UnknownFieldSet& fields, int number) {
+// The bytes of a string, or of each of a list of messages, that only some versions of the ONNX
+// library have a field for. The others keep it among the unknown fields.
+std::vector<std::string> newer_fields(const google::protobuf::Message& message, int number) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
   std::vector<std::string> contents;
+  if (const auto* known = message.GetDescriptor()->FindFieldByNumber(number)) {
+    if (!known->is_repeated()) return {reflection.GetString(message, known)};
+    contents.resize(reflection.FieldSize(message, known));
+    for (int i = 0; i < std::ssize(contents); ++i)
+      contents[i] = reflection.GetRepeatedMessage(message, known, i).SerializeAsString();
+    return contents;
+  }
+  const google::protobuf::UnknownFieldSet& fields = reflection.GetUnknownFields(message);
   for (int i = 0; i < fields.field_count(); ++i) {
     const google::protobuf::UnknownField& field = fields.field(i);
     if (field.number() == number && field.type() == field.TYPE_LENGTH_DELIMITED) {
@@ -40,8 +51,8 @@ std::vector<std::string> newer_fields(const google::protobuf::UnknownFieldSet& f
   return contents;
 }
 
-std::string newer_string(const google::protobuf::UnknownFieldSet& fields, int number) {
-  const std::vector<std::string> contents = newer_fields(fields, number);
+std::string newer_string(const google::protobuf::Message& message, int number) {
+  const std::vector<std::string> contents = newer_fields(message, number);
   return contents.empty() ? "" : contents.back();
 }
 
@@ -189,7 +200,7 @@ class Converter {
     for (const std::string& name : value_names(proto.output()))
       result.body.outputs.push_back({.name = name});
     for (const std::string& name : proto.attribute()) result.attributes.push_back({.name = name});
-    for (const std::string& bytes : newer_fields(proto.unknown_fields(), kFunctionDefaultsField)) {
+    for (const std::string& bytes : newer_fields(proto, kFunctionDefaultsField)) {
       onnx::AttributeProto fallback;
       if (!parse(fallback, bytes)) refuse("the model is damaged. Download or export it again.");
       result.attributes.push_back(attribute(fallback));
@@ -281,7 +292,7 @@ class Converter {
       result.push_back({.name = proto.name(),
                         .domain = domain_named(proto.domain()),
                         .op_type = proto.op_type(),
-                        .overload = newer_string(proto.unknown_fields(), kNodeOverloadField),
+                        .overload = newer_string(proto, kNodeOverloadField),
                         .inputs = value_names(proto.input()),
                         .outputs = value_names(proto.output())});
       for (auto& entry : *proto.mutable_attribute()) {
@@ -320,9 +331,8 @@ Model parse_model(std::string_view bytes, const std::string& path) {
   if (!proto.producer_version().empty()) model.producer += " " + proto.producer_version();
   sort_nodes(model.graph);
   for (onnx::FunctionProto& entry : *proto.mutable_functions()) {
-    const std::string key =
-        function_key(domain_named(entry.domain()), entry.name(),
-                     newer_string(entry.unknown_fields(), kFunctionOverloadField));
+    const std::string key = function_key(domain_named(entry.domain()), entry.name(),
+                                         newer_string(entry, kFunctionOverloadField));
     Function function = converter.function(entry);
     function.opsets.insert(model.opsets.begin(), model.opsets.end());
     if (!model.functions.emplace(key, std::move(function)).second) {
