@@ -21,7 +21,7 @@
 namespace ingot::file {
 namespace {
 
-// Fields newer than the ONNX library that we link.
+// Fields that ONNX 1.12, the oldest library that we link, does not know.
 constexpr int kNodeOverloadField = 8;
 constexpr int kFunctionDefaultsField = 11;
 constexpr int kFunctionOverloadField = 13;
