@@ -62,8 +62,8 @@ Expr accumulate(Op combiner, const Expr& total, const Expr& term) {
   if (combiner == Op::Add && term.op() == Op::Mul) {
     return mul_add(term.operand(0), term.operand(1), total);
   }
-  // A float minimum or maximum tests its first operand for NaN. That test need not wait for the
-  // total if the term comes first.
+  // A float minimum or maximum tests its first operand for NaN. With the term first, that test
+  // does not wait for the previous step's total.
   if (combiner == Op::Min || combiner == Op::Max) return binary(combiner, term, total);
   return binary(combiner, total, term);
 }

@@ -7,7 +7,8 @@
 
 namespace ingot::kernel_language {
 
-/// The `size` lines of a file, as the user's options bind them. The arguments must outlive it.
+/// The sizes that a file declares, after options such as --dim are applied.
+/// It keeps references to `file` and `bindings`.
 class DeclaredSizes {
  public:
   DeclaredSizes(const std::string& file, const Bindings& bindings, const std::vector<Line>& lines);
@@ -22,7 +23,7 @@ class DeclaredSizes {
 
   /// Refuses an option for a size that the file does not declare.
   void require_bindings_used() const;
-  /// A run learns each size from an input's shape.
+  /// Refuses a ranged size that no input has as a dimension, since a run could not learn it.
   void require_in_inputs(const Graph& graph) const;
 
  private:

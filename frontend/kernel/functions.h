@@ -13,10 +13,10 @@ struct Function {
   bool needs_floats = false;
 };
 
-/// Of an Operation. Rejects a name that is unknown with that many operands.
+/// The function that an Operation calls. Rejects the term if none has its name and operand count.
 const Function& function_of(const Term& term, const std::string& file);
 
-/// Of a Reduction's name.
+/// The operation that combines the terms of `sum`, `prod`, `max` or `min`.
 Op combiner_named(const std::string& name);
 
 }  // namespace ingot::kernel_language

@@ -26,7 +26,7 @@ const Index* find_index(const Scope& scope, const std::string& name);
 /// it is affine.
 Expr extreme_of(const Expr& index, const Scope& scope, bool is_greatest);
 
-/// Turns terms into int64 expressions that cannot wrap. The arguments must outlive it.
+/// Turns terms into int64 expressions that cannot wrap. It keeps references to its arguments.
 class IndexReader {
  public:
   IndexReader(const std::string& file, const DeclaredSizes& sizes) : file_(file), sizes_(sizes) {}

@@ -18,7 +18,8 @@ struct CoarseSum {
 std::optional<CoarseSum> coarsen(const Expr& sum, const Node& original) {
   const std::vector<Axis>& axes = original.as<Compute>()->axes;
   Extents factors(axes.size(), 1);
-  // An upsampling of a single pixel has no division left: the sum does not use the axis at all.
+  // When a single pixel is upsampled, its index simplifies to 0 and leaves no division to find.
+  // The sum is then the same along the whole axis.
   for (size_t d = 0; d < axes.size(); ++d) {
     if (axes[d].is_static() && !depends_on(sum, axes[d].variable))
       factors[d] = std::max<int64_t>(axes[d].bound(), 1);

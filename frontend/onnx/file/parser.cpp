@@ -29,8 +29,8 @@ constexpr int kFunctionOverloadField = 13;
 template <typename T>
 using Repeated = google::protobuf::RepeatedPtrField<T>;
 
-// The bytes of a string, or of each of a list of messages, that only some versions of the ONNX
-// library have a field for. The others keep it among the unknown fields.
+// The bytes of each value of field `number`, which is a string or a list of messages. A newer ONNX
+// library parses that field. An older one leaves it among the unknown fields.
 std::vector<std::string> newer_fields(const google::protobuf::Message& message, int number) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   std::vector<std::string> contents;
